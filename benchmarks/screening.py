@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.big_ledger import BENCH
 from dq_ledger import Ledger, screen
-from dq_ledger.producers.screening import screens
+from dq_ledger.screening import screens
 from dq_ledger.text import table
 from dq_ledger.times import now
 

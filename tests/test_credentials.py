@@ -11,7 +11,8 @@ import pytest
 from support import s3
 from support.histories import record
 
-from dq_ledger import DQError, Ledger, settings
+from dq_ledger import DQError, Ledger
+from dq_ledger.airflow import settings
 from dq_ledger.times import now
 
 bucket = s3.bucket

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from dq_ledger import DQError
-from dq_ledger.producers.hooks import database_hook
+from dq_ledger.airflow.hooks import database_hook
 
 
 @pytest.mark.parametrize(

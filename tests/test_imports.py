@@ -37,7 +37,7 @@ def loaded_by(program):
 
 def test_parsing_a_dag_loads_no_heavy_library_and_nothing_that_reaches_the_ledger():
     loaded = loaded_by(PARSED)
-    assert "dq_ledger.gates.gate_operator" in loaded
+    assert "dq_ledger.airflow.gate_operator" in loaded
     assert loaded.isdisjoint({"duckdb", "sqlglot", "pyarrow", "fsspec", "openlineage", "dq_ledger.ledger.ledger"})
 
 

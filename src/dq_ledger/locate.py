@@ -3,6 +3,7 @@
 import os
 
 from dq_ledger.errors import LedgerError
+from dq_ledger.host import host
 from dq_ledger.ledger.ledger import Ledger, as_ledger
 
 LedgerLike = Ledger | str | os.PathLike[str] | None
@@ -14,11 +15,9 @@ def find_ledger(given: LedgerLike) -> Ledger:
         return as_ledger(given)
     if location := os.environ.get("DQ_LEDGER"):
         return Ledger(location)
-    from dq_ledger import settings
-
-    if settings.setting("results_path") is None:
+    if (found := host().ledger()) is None:
         raise LedgerError(
             "no ledger is set; give one (--ledger URL, or ledger= in Python), or set DQ_LEDGER or Airflow's "
             "[dq] results_path"
         )
-    return settings.airflow_ledger()
+    return found

@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 from support.engines import NOW, ruleset
 
+from dq_ledger.airflow.hooks import database_hook
 from dq_ledger.engine.evaluate import evaluate
 from dq_ledger.engine.sources.database import DatabaseSession
 from dq_ledger.engine.sources.drivers import driver_of
@@ -14,7 +15,6 @@ from dq_ledger.engine.sources.failures import QueryError, explained
 from dq_ledger.engine.sources.source import Limits
 from dq_ledger.engine.sql.dialects import dialect_named
 from dq_ledger.errors import SourceError
-from dq_ledger.producers.hooks import database_hook
 
 
 class BigQueryHook:

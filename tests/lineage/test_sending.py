@@ -179,8 +179,8 @@ def test_replay_says_when_it_cannot_send(server, send_to, ledger, dq):
 
 def test_run_checks_sends_nothing_from_a_task_that_the_provider_leaves_out(server, airflow, monkeypatch):
     monkeypatch.setattr("airflow.providers.openlineage.conf.selective_enable", lambda: True)
-    monkeypatch.setattr(sending.in_airflow, "provider_is_active", lambda: True)
-    monkeypatch.setattr(sending.in_airflow, "provider_client", sending.standard_client)
+    monkeypatch.setattr("dq_ledger.airflow.openlineage.provider_is_active", lambda: True)
+    monkeypatch.setattr("dq_ledger.airflow.openlineage.provider_client", sending.standard_client)
     airflow.define(f"""
         from airflow.providers.openlineage.utils.selective_enable import enable_lineage
 

@@ -55,13 +55,13 @@ def test_the_plugin_is_light_and_links_every_check_and_gate():
         import airflow.sdk.plugins_manager
         from airflow.sdk import BaseOperatorLink
         before = set(sys.modules)
-        from dq_ledger.web.plugin import QualityPlugin
+        from dq_ledger.airflow.plugin import QualityPlugin
         plugin = QualityPlugin()
         assert not {"fastapi", "duckdb", "pygal", "dq_ledger.producers"} & (set(sys.modules) - before)
 
         import dq_ledger
-        from dq_ledger.gates.gate_operator import GateTask
-        from dq_ledger.producers.check_task import CheckTask
+        from dq_ledger.airflow.gate_operator import GateTask
+        from dq_ledger.airflow.check_task import CheckTask
         public = [getattr(dq_ledger, name) for name in dq_ledger.__all__]
         tasks = {each for each in public if isinstance(each, type) and issubclass(each, (CheckTask, GateTask))}
         assert tasks and tasks <= set(plugin.operator_extra_links[0].operators), tasks

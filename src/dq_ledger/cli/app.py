@@ -1,7 +1,9 @@
 """The `dq` command: its subcommands, and how it ends."""
 
+import argparse
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -65,3 +67,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # A fault of ours must not exit with 1, which scripts read as a verdict.
         sys.excepthook(*sys.exc_info())
         sys.exit(output.COULD_NOT_RUN)
+
+
+def main_under_airflow(parsed: argparse.Namespace) -> None:
+    """`airflow dq`. Airflow has bound its log to standard output, so the answer gets a descriptor of its own."""
+    sys.stdout.flush()
+    with os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding) as answer, redirect_stdout(answer):
+        os.dup2(2, 1)
+        main(parsed.arguments)

@@ -1,6 +1,5 @@
 """The options that name the data that a command reads."""
 
-import os
 from typing import Annotated, Any
 
 import typer
@@ -43,8 +42,7 @@ def open_source(source: str, table: str | None) -> Any:
 
 def database_hook(conn_id: str) -> Any:
     """The hook of an Airflow connection. Airflow is imported only if a command needs one."""
-    from dq_ledger.producers import hooks
+    from dq_ledger.airflow import hooks, internals
 
-    # A hook looks its connection up again. Airflow's own commands set this, so that it looks in their database too.
-    os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+    internals.let_hooks_read_the_database()
     return hooks.database_hook(conn_id)

@@ -10,12 +10,12 @@ from openlineage.client.event_v2 import RunEvent
 
 from dq_ledger.errors import DQError, LedgerDamageError, LedgerError
 from dq_ledger.extras import install_extra
+from dq_ledger.host import host
 from dq_ledger.ledger.chain import Chain
 from dq_ledger.ledger.decisions import DECISIONS, Decision
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.runs import RUNS, TaskRun
-from dq_ledger.lineage import in_airflow
 from dq_ledger.lineage.events import check_events, decision_events
 from dq_ledger.lineage.sending import standard_client
 from dq_ledger.lineage.standing import newest_task_runs, standing
@@ -70,10 +70,10 @@ def replay(ledger: Ledger, assets: Sequence[str] = (), since: datetime | None = 
 
 def _client() -> tuple[Any, str]:
     try:
-        found = standard_client() or (in_airflow.provider_client() if in_airflow.provider_is_active() else None)
+        found = standard_client() or host().lineage_client()
     except Exception as error:
         raise DQError(f"OpenLineage's configuration is wrong: {without_secrets(str(error))}") from None
-    if found is None and in_airflow.provider_is_missing():
+    if found is None and host().lineage_provider_is_missing():
         raise DQError(f"Airflow's [openlineage] settings need its provider: {install_extra('openlineage')}")
     if found is None:
         raise DQError(

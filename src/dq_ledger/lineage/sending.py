@@ -2,18 +2,17 @@
 
 import logging
 import os
-import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from threading import Thread
 from typing import Any
 
+from dq_ledger.host import host
 from dq_ledger.ledger.decisions import Decision
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.runs import Dataset, TaskRun
-from dq_ledger.lineage import in_airflow
 from dq_ledger.lineage.naming import dataset_of
 from dq_ledger.lineage.standing import standing
 from dq_ledger.redact import without_secrets
@@ -41,8 +40,8 @@ def standard_client() -> tuple[Any, str] | None:
 
 def checked_dataset(source: object, table: str | None, *, reachable: bool) -> Dataset | None:
     """The name to record. A hook's takes queries to find, so it is only looked for if someone listens."""
-    if table and hasattr(type(source), "get_conn") and (_in_reported_task() or _is_configured()):
-        return in_airflow.hook_dataset(source, table, reachable=reachable)
+    if table and hasattr(type(source), "get_conn") and (host().reports_task() or _is_configured()):
+        return host().hook_dataset(source, table, reachable=reachable)
     return dataset_of(source, table)
 
 
@@ -70,22 +69,15 @@ def _is_configured() -> bool:
     )
 
 
-def _in_reported_task() -> bool:
-    in_task = hasattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS")
-    return in_task and in_airflow.provider_is_active()
-
-
 def _send(build: Callable[[Any, str], list[Any]]) -> None:
     global _resting_until
-    through_provider = _in_reported_task()
+    through_provider = host().reports_task()
     if not (through_provider or _is_configured()) or time.monotonic() < _resting_until:
         return
     try:
         from dq_ledger.lineage import events
 
-        if through_provider and in_airflow.task_opted_out():
-            return
-        if (found := in_airflow.provider_client() if through_provider else standard_client()) is None:
+        if (found := host().lineage_client() if through_provider else standard_client()) is None:
             return
         client, space = found
         sent: Future[None] = Future()

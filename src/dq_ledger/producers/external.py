@@ -1,7 +1,6 @@
 """Record results that another tool worked out."""
 
 import os
-import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime
@@ -11,11 +10,10 @@ from pydantic import Field
 
 from dq_ledger.engine.outcome import Outcome
 from dq_ledger.errors import DQError
-from dq_ledger.ledger.runs import Wiring
+from dq_ledger.host import host
 from dq_ledger.lineage.pins import pin_inputs
 from dq_ledger.lineage.sending import send_check
 from dq_ledger.locate import LedgerLike, find_ledger
-from dq_ledger.producers import wiring
 from dq_ledger.producers.checks import Check
 from dq_ledger.producers.occasion import Occasion, begin
 from dq_ledger.producers.report import Report, RuleResult
@@ -53,13 +51,7 @@ class Recorder:
     @property
     def context(self) -> Any:
         """The context of the Airflow task that runs in this process, if the results are to join its run."""
-        # Where Airflow is not loaded no task is running, and loading it takes seconds.
-        if self.run_id is not None or (sdk := sys.modules.get("airflow.sdk")) is None:
-            return None
-        try:
-            return sdk.get_current_context()
-        except RuntimeError:
-            return None
+        return host().task_context() if self.run_id is None else None
 
     def begin(self, asset: object, upstream: object = None, *, pin: bool = True, **defaults: Any) -> Occasion:
         """The occasion of one asset's results. `defaults` are the `run_id` and `as_of` to use outside Airflow."""
@@ -67,12 +59,11 @@ class Recorder:
             keys = defaults | (_exported_task() if self.run_id is None else {"run_id": self.run_id})
             keys |= {"as_of": self.as_of} if self.as_of else {}
             return begin(find_ledger(self.ledger), asset, partition=self.partition, upstream=upstream, **keys)
-        from dq_ledger.producers.task_context import begin_in_task
-
         ledger = None if self.ledger is None else find_ledger(self.ledger)
-        occasion = begin_in_task(context, asset, ledger=ledger, partition=self.partition, upstream=upstream, pin=pin)
-        as_of = min(to_utc(self.as_of or occasion.as_of), now())
-        return replace(occasion, as_of=as_of, wiring=Wiring(**wiring.describe(context["task"], occasion.asset)))
+        occasion: Occasion = host().begin(
+            context, asset, ledger=ledger, partition=self.partition, upstream=upstream, pin=pin
+        )
+        return replace(occasion, as_of=min(to_utc(self.as_of or occasion.as_of), now()))
 
     def built_from(self, occasion: Occasion, inputs: Iterable[str], began: datetime) -> Occasion:
         """The occasion with exactly these inputs, which were read from `began` on."""
@@ -95,9 +86,7 @@ class Recorder:
         report = check.record(report, occasion, source=source, external=True)
         send_check(occasion.ledger, report.task_run)
         if (context := self.context) is not None and report.task_run:
-            from dq_ledger.producers.task_context import announce
-
-            announce(context, occasion.asset, report.task_run, occasion.ledger)
+            host().announce(context, occasion.asset, report.task_run, occasion.ledger)
         return report
 
 

@@ -20,9 +20,9 @@ def doctor(
     json: JsonOption = False,
 ) -> None:
     """Check the set-up, and the wiring of checks and gates. Exits with 1 on a fault."""
-    from dq_ledger import settings
-    from dq_ledger.gates.dag_folder import load_dags
-    from dq_ledger.gates.doctor import Finding, examine_dags, examine_ledger, examine_providers
+    from dq_ledger.airflow import settings
+    from dq_ledger.airflow.doctor import Finding, examine_dags, examine_ledger, examine_providers
+    from dq_ledger.airflow.internals import load_dags
 
     if dags is not None and not dags.exists():
         raise DQError(f"there is no folder {dags}")

@@ -40,7 +40,7 @@ def screen(
     json: JsonOption = False,
 ) -> None:
     """Screen files before they are loaded, with no rules."""
-    from dq_ledger.producers.screening import baseline, screens
+    from dq_ledger.screening import baseline, screens
 
     found, thresholds = open_ledger(ledger), _thresholds(threshold or []) | ({"fail_on": fail_on} if fail_on else {})
     if save_thresholds:

@@ -1,0 +1,4 @@
+"""All that imports Airflow: operators, decorators, callbacks, the trigger, the plugin and the settings.
+
+What Airflow's public interface cannot do is in `internals.py`, and nowhere else.
+"""

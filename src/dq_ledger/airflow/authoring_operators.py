@@ -1,0 +1,106 @@
+"""The tasks that profile a table, and that draft rules for it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from dq_ledger.airflow.assets import quality_settings
+from dq_ledger.airflow.source_task import SourceTask, as_template
+from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
+
+
+class _ProfilingTask(SourceTask):
+    template_fields: Sequence[str] = (*SourceTask.template_fields, "by", "related", "references")
+    ui_color = "#e4ecfa"
+
+    def __init__(
+        self,
+        *,
+        by: str | None = None,
+        related: Sequence[str] = (),
+        references: Mapping[str, str] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.by, self.related, self.references = by, related, references
+        self.require_source()
+
+    def profile_options(self) -> dict[str, Any]:
+        scope = {"table": self.table, "where": self.partition_clause, "by": self.by}
+        return scope | {"related": self.related, "references": self.references} | self.engine_options()
+
+
+class DQProfileOperator(_ProfilingTask):
+    """Profile a table or files, record the profile, and log what moved since the last. It emits no asset event.
+
+    >>> DQProfileOperator(task_id="profile", asset=orders, related=["customers"])
+    """
+
+    def execute(self, context: Any) -> dict[str, Any]:
+        from dataclasses import asdict
+
+        from dq_ledger.airflow.task_context import begin_in_task
+        from dq_ledger.authoring.profile_diff import moves, moves_text
+        from dq_ledger.authoring.profile_text import describe
+        from dq_ledger.authoring.profiling import profile
+        from dq_ledger.ledger.profiles import newest_profile, record_profile
+
+        occasion = begin_in_task(context, self.recorded_as, pin=False)
+        # Logs and XCom outlive the data, and more people read them, so they too get no text from cells.
+        found = profile(self.source(), **self.profile_options()).without_text()
+        found = found.model_copy(update={"notes": tuple(map(occasion.scrub, found.notes))})
+        self.log.info("Profile\n%s", describe(found))
+        before = newest_profile(occasion.ledger, occasion.asset)
+        moved = moves(before.profile, found) if before else []
+        if before:
+            self.log.info("Since %s\n%s", before.recorded_at.date(), moves_text(moved))
+        where = self.partition_clause and occasion.scrub(self.partition_clause)
+        fields = {"table": self.table, "where": where, **occasion.run._asdict()}
+        event = record_profile(occasion.ledger, occasion.asset, found, **fields)
+        return {"asset": event.asset, "position": event.position, "rows": found.rows, "moved": [*map(asdict, moved)]}
+
+
+class DQLearnOperator(_ProfilingTask):
+    """Draft rules into `draft_path`, a path or URL: those of `ruleset`, if there is one, with additions and proposals.
+
+    >>> DQLearnOperator(task_id="learn", asset=orders, draft_path="s3://bucket/drafts/orders-{{ ds }}.yaml")
+    """
+
+    template_fields: Sequence[str] = (*_ProfilingTask.template_fields, "draft_path", "ruleset")
+
+    def __init__(
+        self,
+        *,
+        draft_path: str | Path,
+        draft_conn_id: str | None = None,
+        ruleset: RuleSetLike | None = None,
+        limit: int = 30,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        ruleset = quality_settings(self.asset).get("ruleset") if ruleset is None else ruleset
+        self.ruleset = as_ruleset(ruleset) if isinstance(ruleset, Mapping) else as_template(ruleset)
+        self.draft_path, self.draft_conn_id, self.limit = as_template(draft_path), draft_conn_id, limit
+
+    def execute(self, context: Any) -> dict[str, Any]:
+        from dq_ledger.airflow.hooks import file_options
+        from dq_ledger.authoring.draft_file import drafted_at
+        from dq_ledger.authoring.suggesting import suggest
+        from dq_ledger.redact import without_secrets
+
+        folder = Path(self.dag.fileloc).parent
+        start = folder / self.ruleset if isinstance(self.ruleset, str) else self.ruleset
+        options = file_options(self.draft_path, self.draft_conn_id).get("storage_options") or {}
+        with drafted_at(self.draft_path, options, start) as path:
+            found = suggest(
+                self.source(),
+                path,
+                name=self.recorded_as,
+                limit=self.limit,
+                render=lambda text: str(self.render_template(text, context)),
+                **self.profile_options(),
+            )
+        # A proposed list of values is text from cells, which belongs in the file alone.
+        told = found.to_dict() | {"changed": list(found.changed), "draft_path": without_secrets(self.draft_path)}
+        self.log.info("Drafted %s", told)
+        return told

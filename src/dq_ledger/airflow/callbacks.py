@@ -1,0 +1,102 @@
+"""One-line callbacks, for the tasks that load and publish an asset without checking it."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from dq_ledger.airflow import wiring
+from dq_ledger.errors import DQError
+from dq_ledger.names import asset_name, listed
+
+Callback = Callable[..., None]
+
+
+def record_lineage(asset: object, upstream: object = None, *, partition: str | None = None) -> Callback:
+    """For `post_execute`: record that the task rebuilt the asset from `upstream`, its inlets and its DAG's schedule.
+
+    >>> SQLExecuteQueryOperator(..., outlets=[staging], post_execute=record_lineage(staging, upstream=[raw]))
+    """
+    name = asset_name(asset)
+
+    def callback(context: Any, result: Any = None) -> None:
+        from dq_ledger.airflow.task_context import begin_in_task
+        from dq_ledger.ledger.runs import Lineage
+
+        occasion = begin_in_task(context, name, partition=_rendered(context, partition), upstream=upstream)
+        # With no inputs it says nothing, and the pins before it stand.
+        if occasion.inputs:
+            occasion.ledger.record(Lineage(**occasion.event_fields()))
+
+    return callback
+
+
+def mark_unchecked(asset: object, *, partition: str | None = None) -> Callback:
+    """For `on_failure_callback`: close the asset's gates until a check has seen what the failed load left.
+
+    >>> SQLExecuteQueryOperator(..., on_failure_callback=mark_unchecked(orders))
+    """
+    name = asset_name(asset)
+    return lambda context: _record_failure(context, name, partition)
+
+
+def promote(asset: object) -> Callback:
+    """For `post_execute` of the publishing task: let this run's staged checks count, and emit their summary.
+
+    >>> SQLExecuteQueryOperator(..., outlets=[orders], post_execute=promote(orders))
+    """
+    name = asset_name(asset)
+
+    def callback(context: Any, result: Any = None) -> None:
+        from dq_ledger.airflow.task_context import announce, begin_in_task
+        from dq_ledger.producers.staging import promote_run
+
+        occasion = begin_in_task(context, name, pin=False)
+        promoted = promote_run(occasion.ledger, name, occasion.run)
+        if not promoted:
+            _record_failure(context, name, None)
+            raise DQError(
+                f"{name!r} was published, but this run has no staged check of it to promote, so its gates are closed; "
+                "put a check with staged=True upstream of this task"
+            )
+        announce(context, asset, promoted[0], occasion.ledger)
+
+    return callback
+
+
+def with_dead_check_marked(arguments: Mapping[str, Any]) -> dict[str, list[Callback]]:
+    """A check's callbacks on a failure, ours first. They also run if a template fails, or if the worker is lost."""
+    return {
+        name: [_mark_dead_check, *(each for each in listed(arguments.get(name)) if each is not _mark_dead_check)]
+        for name in ("on_failure_callback", "on_retry_callback")
+    }
+
+
+def _mark_dead_check(context: Any) -> None:
+    """Gates would otherwise judge the new data by the run before it."""
+    from dq_ledger.airflow.task_context import begin_in_task
+    from dq_ledger.ledger.history import History
+    from dq_ledger.ledger.runs import LoadFailure, TaskRun
+
+    task, partition = context["task"], None
+    asset = wiring.checked_asset(task)
+    if asset is None or wiring.argument(task, "staged") or wiring.argument(task, "recorded_check"):
+        return
+    with suppress(Exception):  # It may be this template that failed the task.
+        partition = _rendered(context, wiring.argument(task, "partition"))
+    occasion = begin_in_task(context, asset, partition=partition, pin=False)
+    # Where the run has a result of this task, gates judge that run, and ask Airflow how the task ended.
+    recorded = (each for each in History(occasion.ledger, asset).of_run(occasion.run) if isinstance(each, TaskRun))
+    if (occasion.task_id, occasion.partition) not in {(each.task_id, each.partition) for each in recorded}:
+        occasion.ledger.record(LoadFailure(**occasion.event_fields(), in_check=True))
+
+
+def _record_failure(context: Any, asset: str, partition: str | None) -> None:
+    from dq_ledger.airflow.task_context import begin_in_task
+    from dq_ledger.ledger.runs import LoadFailure
+
+    occasion = begin_in_task(context, asset, partition=_rendered(context, partition), pin=False)
+    occasion.ledger.record(LoadFailure(**occasion.event_fields()))
+
+
+def _rendered(context: Any, text: str | None) -> Any:
+    return context["task"].render_template(text, context)

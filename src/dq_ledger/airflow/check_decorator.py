@@ -1,0 +1,57 @@
+"""The `@task.dq_check` decorator."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from airflow.sdk.bases.decorator import DecoratedOperator, task_decorator_factory
+
+from dq_ledger.airflow.check_operator import DQCheckOperator
+from dq_ledger.airflow.check_task import ImpliedOutlets
+from dq_ledger.producers.contents import refuse_contents
+from dq_ledger.rules.rule import DQRule
+from dq_ledger.rules.ruleset import RuleSet
+
+_RULE_FILES = (".yaml", ".yml")
+
+
+class DecoratedCheck(DecoratedOperator, DQCheckOperator):
+    """A check whose function returns the ruleset to use, the data to check, or None."""
+
+    custom_operator_name = "@task.dq_check"
+    template_fields: Sequence[str] = (*DecoratedOperator.template_fields, *DQCheckOperator.template_fields)
+
+    def execute(self, context: Any) -> dict[str, Any]:
+        keywords = {**self.determine_kwargs(context), **self.op_kwargs}
+        returned = self.python_callable(*self.op_args, **keywords)
+        data = None
+        if isinstance(returned, list) and returned and all(isinstance(item, DQRule) for item in returned):
+            self.ruleset = RuleSet(name=self.task_id, rules=returned)
+        elif isinstance(returned, RuleSet | Mapping) or self._is_rule_file(returned):
+            self.ruleset = returned
+        elif isinstance(returned, str | os.PathLike):
+            refuse_contents(returned)
+            self.conn_id = None if self.table else self.conn_id
+            self.table, self.data_path = None, returned
+        else:
+            data = returned
+        self.require_rules()
+        if data is None:
+            self.require_source()
+        return self.check(context, data)
+
+    def _is_rule_file(self, returned: object) -> bool:
+        is_path = isinstance(returned, str | os.PathLike)
+        return is_path and (self.ruleset is None or str(returned).lower().endswith(_RULE_FILES))
+
+
+def dq_check(python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
+    """Make a check task of a function. It takes DQCheckOperator's arguments.
+
+    >>> @task.dq_check(asset=orders)
+    ... def check(logical_date=None):
+    ...     return "weekend.yaml" if logical_date.weekday() >= 5 else None
+    """
+    # The task returns the summary whatever the function's annotation says, so Airflow must not unroll it.
+    arguments = {"multiple_outputs": False, **kwargs, "outlets": ImpliedOutlets(kwargs)}
+    return task_decorator_factory(python_callable, decorated_operator_class=DecoratedCheck, **arguments)

@@ -1,0 +1,205 @@
+"""The base of each task that evaluates a ruleset and records the results."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import Asset
+from airflow.sdk.exceptions import AirflowFailException
+
+from dq_ledger.airflow import wiring
+from dq_ledger.airflow.assets import quality_settings
+from dq_ledger.airflow.callbacks import with_dead_check_marked
+from dq_ledger.airflow.openlineage import ReportsLineage
+from dq_ledger.airflow.source_task import SourceTask, as_template
+from dq_ledger.alerts.routes import Routes, Targets
+from dq_ledger.errors import DataQualityError, DQError
+from dq_ledger.names import asset_name, listed
+from dq_ledger.producers.contents import refuse_contents
+from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
+from dq_ledger.rules.common_sql import ruleset_keys
+from dq_ledger.rules.rule import DQRule
+from dq_ledger.rules.ruleset import RuleSet
+from dq_ledger.scoring import FailOn, as_fail_on
+
+if TYPE_CHECKING:
+    from dq_ledger.engine.dead_letter import DeadLetter
+    from dq_ledger.engine.quarantine import Quarantine
+    from dq_ledger.producers.checks import Check
+    from dq_ledger.producers.occasion import Occasion
+    from dq_ledger.producers.report import Report
+
+
+class ImpliedOutlets(list[Any]):
+    """A mapped check's outlets while its DAG is parsed. Each instance works its own out again from `given`."""
+
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        self.given = arguments.get("outlets")
+        emit = arguments.get("emit", True) and not arguments.get("staged", False)
+        super().__init__(_outlets(self.given, arguments.get("asset") if emit else None))
+
+
+class CheckTask(SourceTask, ReportsLineage):
+    """The arguments and the work that the check operator and the sensor on rules share."""
+
+    template_fields: Sequence[str] = (*SourceTask.template_fields, "ruleset", "partition", "quarantine", "dead_letter")
+
+    def __init__(
+        self,
+        *,
+        ruleset: RuleSetLike | None = None,
+        rules: Iterable[DQRule | Mapping[str, Any]] | None = None,
+        column_mapping: Mapping[str, Any] | None = None,
+        checks: Mapping[str, Any] | None = None,
+        accept_none: bool = False,
+        partition: str | None = None,
+        fail_on: FailOn = "error",
+        emit: bool = True,
+        staged: bool = False,
+        upstream: Any = None,
+        quarantine: str | os.PathLike[str] | None = None,
+        quarantine_conn_id: str | None = None,
+        quarantine_limit: int | None = None,
+        dead_letter: str | os.PathLike[str] | None = None,
+        dead_letter_conn_id: str | None = None,
+        on_warn: Targets = None,
+        on_fail: Targets = None,
+        on_recover: Targets = None,
+        repeat_alerts: bool = False,
+        retry_on_failure: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        given = kwargs.pop("outlets", None)
+        super().__init__(**kwargs)
+        fail_on = as_fail_on(fail_on, f"task {self.task_id}: ")
+        if rules is not None and ruleset is not None:
+            raise DQError(f"task {self.task_id}: give ruleset or rules, not both")
+        if column_mapping is not None or checks is not None:
+            if rules is not None or ruleset is not None:
+                raise DQError(f"task {self.task_id}: column_mapping and checks take the place of ruleset and rules")
+            ruleset = ruleset_keys(self.task_id, column_mapping, checks, accept_none=accept_none)
+        elif accept_none:
+            raise DQError(f"task {self.task_id}: with a ruleset, use its allow_empty instead of accept_none")
+        elif rules is not None:
+            ruleset = RuleSet(name=self.task_id, rules=rules)
+        elif ruleset is None:
+            ruleset = quality_settings(self.asset).get("ruleset")
+        # A dict would be rendered whole, patterns too. A RuleSet has only its SQL rendered, and keeps its definition.
+        self.ruleset = as_ruleset(ruleset) if isinstance(ruleset, Mapping) else as_template(ruleset)
+        self.partition, self.fail_on, self.staged, self.upstream = partition, fail_on, staged, upstream
+        self.quarantine, self.quarantine_conn_id = as_template(quarantine), quarantine_conn_id
+        self.quarantine_limit, self.retry_on_failure = quarantine_limit, retry_on_failure
+        self.dead_letter, self.dead_letter_conn_id = as_template(dead_letter), dead_letter_conn_id
+        self.alert_routes = Routes.of(repeat_alerts, warn=on_warn, fail=on_fail, recover=on_recover)
+        given = given.given if isinstance(given, ImpliedOutlets) else given
+        self.outlets = _outlets(given, self.asset if emit and not staged else None)
+        self._drop_own_trigger()
+        for name, callbacks in with_dead_check_marked(vars(self)).items():
+            setattr(self, name, callbacks)
+
+    def require_rules(self) -> None:
+        """Refuse a check that has none."""
+        if self.ruleset is None:
+            raise DQError(f"task {self.task_id}: give ruleset= or rules=, or an asset from asset_quality that has one")
+
+    def checked_source(self) -> Any:
+        return self.source()
+
+    def new_check(self, context: Any, table: str | None = None) -> "Check":
+        """The task's rules, with their templates rendered."""
+        from dq_ledger.producers.checks import Check
+
+        return Check(
+            as_ruleset(self.ruleset, Path(self.dag.fileloc).parent),
+            table=table,
+            where=self.partition_clause,
+            fail_on=self.fail_on,
+            render=lambda text: str(self.render_template(text, context)),
+        )
+
+    def evaluate(self, context: Any, data: Any = None) -> "tuple[Check, Report, Occasion]":
+        """Run the rules on the task's source, or on `data`, and log the results."""
+        check = self.new_check(context, self.table if data is None else None)
+        occasion = self.begin(context)
+        quarantine, dead_letter = self._quarantine(occasion), self.open_dead_letter(occasion)
+        try:
+            data = self.source() if data is None else data
+            options = self.engine_options(ruleset=check.ruleset.name)
+        except DQError as error:
+            report = check.unreachable(str(error))
+        else:
+            moment = check.moment(occasion.as_of, occasion.partition)
+            report = check.run(
+                data, moment=moment, occasion=occasion, quarantine=quarantine, dead_letter=dead_letter, **options
+            )
+        self._read = occasion.scrub(data) if isinstance(data, str) else data
+        self.log.info("Results\n%s", report)
+        return check, report, occasion
+
+    def begin(self, context: Any) -> "Occasion":
+        """Pin the task's inputs, before it reads its data."""
+        from dq_ledger.airflow.task_context import begin_in_task
+        from dq_ledger.ledger.runs import Wiring
+
+        refuse_contents(self.data_path)
+        self._drop_own_trigger()
+        return begin_in_task(
+            context,
+            self.recorded_as,
+            partition=self.partition,
+            upstream=self.upstream,
+            staged=self.staged,
+            wiring=Wiring(**wiring.describe(self, self.recorded_as)),
+        )
+
+    def record(self, context: Any, check: "Check", report: "Report", occasion: "Occasion") -> dict[str, Any]:
+        """Append the results, and put their summary on the asset event. Returns the summary."""
+        from dq_ledger.airflow.task_context import announce
+
+        source = self.data_path or self.conn_id
+        lineage = self.lineage_fields(context, self._read, check.table, reachable=not report.unreachable)
+        task_run = self.recorded_check = check.record(
+            report, occasion, source=source and str(source), **lineage
+        ).task_run
+        assert task_run is not None
+        self.log.info("Recorded as %s, position %d, in %s", occasion.asset, task_run.position, occasion.ledger.location)
+        return announce(context, self.asset, task_run, occasion.ledger)
+
+    def fail_if_blocked(self, report: Any) -> None:
+        """Fail the task: for good, if it is the data that is bad and the task is not to retry on that."""
+        try:
+            report.raise_on_block()
+        except DataQualityError as error:
+            if self.retry_on_failure:
+                raise
+            raise AirflowFailException(str(error)) from error
+
+    def open_dead_letter(self, occasion: "Occasion") -> "DeadLetter | None":
+        """The place for a blocked batch, if the task has one."""
+        if self.dead_letter is None:
+            return None
+        from dq_ledger.airflow.hooks import file_options
+        from dq_ledger.engine.dead_letter import DeadLetter
+
+        options = file_options(self.dead_letter, self.dead_letter_conn_id)
+        return DeadLetter(self.dead_letter, ledger=occasion.ledger.location, **options)
+
+    def _quarantine(self, occasion: "Occasion") -> "Quarantine | None":
+        if self.quarantine is None:
+            return None
+        from dq_ledger.airflow.hooks import file_options
+        from dq_ledger.engine.quarantine import Quarantine
+
+        options = file_options(self.quarantine, self.quarantine_conn_id)
+        return Quarantine(self.quarantine, limit=self.quarantine_limit, ledger=occasion.ledger.location, **options)
+
+    def _drop_own_trigger(self) -> None:
+        if self.get_dag() is not None and wiring.scheduled_on(self.dag, self.recorded_as, self.outlets):
+            self.outlets = [outlet for outlet in self.outlets if not wiring.is_asset(outlet, self.recorded_as)]
+
+
+def _outlets(given: Any, asset: Any) -> list[Any]:
+    outlets = listed(given)
+    implied = isinstance(asset, Asset) and not any(wiring.is_asset(each, asset_name(asset)) for each in outlets)
+    return [*outlets, asset] if implied else outlets

@@ -1,0 +1,164 @@
+"""Find faults in the set-up, and in how DAGs wire their checks and gates."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from dq_ledger.airflow import wiring
+from dq_ledger.airflow.assets import quality_settings
+from dq_ledger.airflow.openlineage import provider_is_missing
+from dq_ledger.airflow.provider import get_provider_info
+from dq_ledger.errors import DQError
+from dq_ledger.extras import install_extra
+from dq_ledger.ledger.chain import prove_create_if_absent
+from dq_ledger.ledger.history import History
+from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.runs import RUNS, TaskRun
+from dq_ledger.names import asset_name, suggestion
+from dq_ledger.producers.rulesets import as_ruleset
+from dq_ledger.rules.ruleset import RuleSet
+
+# Not `one_failed` and `all_failed`: tasks under those are there to handle a failure.
+_NOT_STOPPED_BY_FAILURE = ("all_done", "one_done", "none_skipped", "all_done_min_one_success")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault, where it is, and what to do."""
+
+    code: str
+    where: str
+    message: str
+
+
+def examine_ledger(ledger: Ledger) -> Iterator[Finding]:
+    """Whether the ledger can be listed, written and read back. It leaves one small object in `probes/`."""
+    try:
+        ledger.store.names(RUNS.name)
+        path = f"probes/{uuid4().hex}"
+        if ledger.store.claim(path, b"dq doctor\n") != ledger.store.read([path])[0]:
+            yield Finding("ledger", ledger.location, "an object that was just written cannot be read back")
+        prove_create_if_absent(ledger.store)
+    except DQError as error:
+        yield Finding("ledger", ledger.location, str(error))
+
+
+def examine_providers() -> Iterator[Finding]:
+    """Whether an Airflow provider is missing, or another claims our decorators, settings or command."""
+    if provider_is_missing():
+        message = f"no event is sent without the provider: {install_extra('openlineage')}"
+        yield Finding("missing_provider", "[openlineage]", message)
+    ours = get_provider_info()
+    for entry in entry_points(group="apache_airflow_provider"):
+        theirs = entry.load()()
+        if theirs["package-name"] != ours["package-name"] and (shared := sorted(_claims(ours) & _claims(theirs))):
+            message = f"it also claims {', '.join(shared)}, and Airflow uses only one of us; uninstall one"
+            yield Finding("name_clash", theirs["package-name"], message)
+
+
+def examine_dags(dags: Iterable[Any], ledger: Ledger | None, on_block: str) -> Iterator[Finding]:
+    """The faults in these DAGs' wiring. Checks from outside them are looked for in the ledger, if there is one."""
+    tasks = sorted((task for dag in dags for task in dag.tasks), key=_where)
+    # For each checked asset, its rulesets; None stands for one that is only known at run time.
+    checked: dict[str, list[RuleSet | None]] = {}
+    for task in tasks:
+        if asset := wiring.checked_asset(task):
+            checked.setdefault(asset, [])
+            try:
+                checked[asset].append(_ruleset(task))
+            except DQError as error:
+                checked[asset].append(None)
+                yield Finding("bad_rules", _where(task), str(error))
+    gates = [task for task in tasks if getattr(task, "gated_assets", None)]
+    for gate in gates:
+        for asset in gate.gated_assets:
+            if type(asset).__name__ not in ("AssetAlias", "AssetUriRef"):  # Those have no name until they run.
+                yield from _unsatisfiable(gate, asset_name(asset), checked, ledger)
+    yield from _bypasses(gates, on_block)
+    yield from _conflicts(tasks)
+
+
+def _claims(info: dict[str, Any]) -> set[str]:
+    decorators = {f"@task.{decorator['name']}" for decorator in info.get("task-decorators", ())}
+    return decorators | {f"the [{section}] settings" for section in info.get("config", {})}
+
+
+def _where(task: Any) -> str:
+    return f"{task.dag.dag_id}.{task.task_id}"
+
+
+def _ruleset(task: Any) -> RuleSet | None:
+    given = wiring.argument(task, "ruleset") or quality_settings(wiring.argument(task, "asset")).get("ruleset")
+    if rules := wiring.argument(task, "rules"):
+        given = RuleSet(name=task.task_id, rules=rules)
+    if not isinstance(given, RuleSet | dict | str | Path) or "{{" in str(given if isinstance(given, str) else ""):
+        return None
+    ruleset = as_ruleset(given, Path(task.dag.fileloc).parent)
+    return None if getattr(task, "python_callable", None) else ruleset
+
+
+def _unsatisfiable(
+    gate: Any, asset: str, checked: dict[str, list[RuleSet | None]], ledger: Ledger | None
+) -> Iterator[Finding]:
+    rulesets = [ruleset for ruleset in checked.get(asset, ()) if ruleset]
+    rules = {name for each in rulesets for rule in each.rules for name in (rule.name, rule.uid, rule.previous_name)}
+    names = {ruleset.name for ruleset in rulesets}
+    for task_run in _checked_elsewhere(ledger, asset) if ledger else ():
+        if task_run.ruleset not in {ruleset.name for ruleset in rulesets}:
+            names.add(task_run.ruleset)
+            rules |= {name for result in task_run.results for name in (result.rule, result.rule_uid)}
+    if asset not in checked and not names:
+        message = f"nothing checks {asset!r}{suggestion(asset, checked)}, so the gate can never open; add a check"
+        yield Finding("unchecked_asset", _where(gate), message)
+    elif None not in checked.get(asset, ()):
+        for rule in (rule for rule in gate.policy.must_pass if rule not in rules):
+            hint = suggestion(rule, filter(None, rules))
+            yield Finding("unknown_rule", _where(gate), f"must_pass names {rule!r}, no rule of {asset!r}{hint}")
+        if (name := gate.policy.ruleset) and name not in names:
+            hint = suggestion(name, names)
+            yield Finding("unknown_ruleset", _where(gate), f"{asset!r} has no ruleset {name!r}{hint}")
+
+
+def _checked_elsewhere(ledger: Ledger, asset: str) -> list[TaskRun]:
+    history = History(ledger, asset)
+    newest = history.carry(history.head).rulesets.values()
+    return [event for run in newest for event in history.events(run.first, run.last) if isinstance(event, TaskRun)]
+
+
+def _bypasses(gates: list[Any], on_block: str) -> Iterator[Finding]:
+    for dag in {gate.dag.dag_id: gate.dag for gate in gates}.values():
+        own = [gate for gate in gates if gate.dag is dag]
+        before = {name for gate in own for name in (gate.task_id, *gate.get_flat_relative_ids(upstream=True))}
+        for task in (task for task in dag.tasks if task.task_id not in before and not task.is_teardown):
+            holders = [gate for gate in own if task.task_id in gate.get_flat_relative_ids(upstream=False)]
+            if not holders and not task.is_setup:
+                message = f"it does not wait for the gate {own[0].task_id}; put it downstream of the gate"
+                yield Finding("bypass", _where(task), message)
+            elif holders and all(_slips_past(task, gate, on_block) for gate in holders):
+                message = f"its trigger_rule lets it run while the gate {holders[0].task_id} is closed"
+                yield Finding("bypass", _where(task), message)
+
+
+def _slips_past(task: Any, gate: Any, on_block: str) -> bool:
+    rule = getattr(task.trigger_rule, "value", task.trigger_rule)
+    held = {gate.task_id, *gate.get_flat_relative_ids(upstream=False)}
+    starts_early = rule == "always" or (rule in ("one_success", "one_done") and not task.upstream_task_ids <= held)
+    gate_fails = (getattr(gate, "on_block", "wait") or on_block) in ("fail", "wait")
+    return starts_early or (gate_fails and rule in _NOT_STOPPED_BY_FAILURE)
+
+
+def _conflicts(tasks: list[Any]) -> Iterator[Finding]:
+    attached: dict[str, list[tuple[Any, str]]] = {}
+    for task in tasks:
+        for asset in (*task.inlets, *task.outlets, wiring.argument(task, "asset"), *wiring.schedule_assets(task.dag)):
+            if ruleset := quality_settings(asset).get("ruleset"):
+                meant = (Path(task.dag.fileloc).parent / ruleset).resolve() if isinstance(ruleset, str) else ruleset
+                attached.setdefault(asset_name(asset), []).append(((ruleset, meant), task.dag.dag_id))
+    for asset, [((first, first_meant), first_dag), *others] in attached.items():
+        other = next((dag for (ruleset, meant), dag in others if ruleset != first and meant != first_meant), None)
+        if other:
+            message = f"asset_quality gives it one ruleset in {first_dag} and another in {other}; define the asset once"
+            yield Finding("two_rulesets", asset, message)

@@ -1,0 +1,159 @@
+"""The task that holds a consumer back."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, get_args
+
+from airflow.sdk import Asset, AssetAlias, BaseOperator
+from airflow.sdk.exceptions import AirflowSensorTimeout, AirflowSkipException
+
+from dq_ledger.airflow import internals
+from dq_ledger.airflow.openlineage import ReportsLineage
+from dq_ledger.alerts.routes import Routes, Targets
+from dq_ledger.errors import GateClosedError, PolicyError
+from dq_ledger.gates.policy import QualityPolicy, as_policy
+from dq_ledger.names import asset_name, listed
+from dq_ledger.times import format_duration, now, parse_duration, to_utc
+
+if TYPE_CHECKING:
+    from dq_ledger.airflow.gate_task import Verdict
+
+OnBlock = Literal["skip", "fail", "wait", "warn"]
+
+
+class GateTask(BaseOperator, ReportsLineage):
+    """The arguments and the work that the gate operator and the sensor on a policy share."""
+
+    template_fields: Sequence[str] = ("gate_partition",)
+
+    def set_gate(self, asset: Any, policy: QualityPolicy | None, keys: dict[str, Any], routes: Routes | None) -> None:
+        self.alert_routes = routes
+        self.gated_assets = listed(asset)
+        if not self.gated_assets:
+            raise PolicyError("a gate needs at least one asset")
+        for each in self.gated_assets:
+            if not isinstance(each, internals.reference_types()):
+                asset_name(each)
+        # Kept apart from the policy until the task runs, so that it may be a template or another task's result.
+        self.gate_partition = keys.pop("partition", None)
+        self.policy = as_policy(policy, keys)
+        if self.gate_partition is None:
+            self.gate_partition = list(self.policy.partition)
+        self.inlets = [*self.inlets, *(each for each in self.gated_assets if isinstance(each, Asset | AssetAlias))]
+
+    def decide(self, context: Any, on_block: OnBlock) -> "Verdict":
+        """Decide, record, log and push the decision."""
+        from dq_ledger.airflow.gate_task import decide_in_task
+
+        policy = as_policy(self.policy, {"partition": [str(label) for label in listed(self.gate_partition)]})
+        verdict = decide_in_task(context, self.gated_assets, policy, on_block)
+        self.decisions = verdict.parts
+        (self.log.info if verdict.decision.open else self.log.warning)("%s", verdict.decision)
+        if self.do_xcom_push:
+            context["ti"].xcom_push("return_value", verdict.decision.to_dict())
+        if verdict.decision.action == "quiet_skip":
+            self.skip_downstream(context, "The producer has a check to come, whose event will bring another run.")
+        if self.alert_routes:
+            from dq_ledger.alerts.decisions import alert_on_decision
+
+            for decision in verdict.parts:
+                alert_on_decision(context, self.alert_routes, verdict.reader, decision)
+        return verdict
+
+    def skip_downstream(self, context: Any, why: str) -> NoReturn:
+        """End as skipped, with all that is downstream, whatever its trigger rule. Teardowns still run."""
+        from dq_ledger.airflow.skipping import skip_downstream
+
+        skip_downstream(context)
+        raise AirflowSkipException(why)
+
+    def wait(self, watches: Sequence[Any], interval: timedelta, deadline: datetime, why: str) -> NoReturn:
+        """Free the worker until something changes, then call `resume`. Past the deadline, fail."""
+        from dq_ledger.airflow.trigger import GateTrigger
+
+        if now() >= deadline:
+            raise AirflowSensorTimeout(f"The wait has timed out.\n{why}")
+        self.log.info("Waiting for at most %s more", format_duration(deadline - now()))
+        dumped = [watch.model_dump(mode="json") for watch in watches]
+        self.defer(trigger=GateTrigger(dumped, interval.total_seconds(), deadline.isoformat()), method_name="resume")
+
+
+def take_policy_keys(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Remove the policy's keys from an operator's arguments, and return them."""
+    return {key: arguments.pop(key) for key in list(arguments) if key in QualityPolicy.model_fields}
+
+
+class DQGateOperator(GateTask):
+    """The operator that `require_quality` makes.
+
+    >>> DQGateOperator(task_id="gate", asset=orders, min_score=0.95)
+    """
+
+    ui_color = "#fdf0d5"
+    # Makes Airflow skip a downstream task that is cleared alone while this gate stands closed.
+    _can_skip_downstream = True
+
+    def __init__(
+        self,
+        *,
+        asset: Any,
+        policy: QualityPolicy | None = None,
+        on_block: OnBlock | None = None,
+        timeout: str | timedelta | float = "24h",
+        poke_interval: str | timedelta | float = "30s",
+        on_close: Targets = None,
+        repeat_alerts: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        keys = take_policy_keys(kwargs)
+        if "min_score" not in keys and policy is None:
+            raise PolicyError("a gate needs min_score, such as min_score=0.95")
+        super().__init__(**kwargs)
+        self.set_gate(asset, policy, keys, Routes.of(repeat_alerts, close=on_close))
+        self.on_block = on_block and _on_block(on_block, "on_block")
+        self.timeout, self.poke_interval = _period(timeout), _period(poke_interval)
+
+    def execute(self, context: Any) -> None:
+        self._act(context, now() + self.timeout)
+
+    def resume(self, context: Any, event: dict[str, Any]) -> None:
+        self._act(context, to_utc(event["deadline"]))
+
+    def _act(self, context: Any, deadline: datetime) -> None:
+        from dq_ledger.airflow.settings import setting
+
+        on_block = self.on_block or _on_block(setting("on_block") or "skip", "[dq] on_block")
+        verdict = self.decide(context, on_block)
+        if verdict.decision.open or on_block == "warn":
+            return
+        if on_block == "skip":
+            self.skip_downstream(context, f"The gate on {verdict.decision.asset} is closed.")
+        if on_block == "wait":
+            self.wait(verdict.watches, self.poke_interval, deadline, str(verdict.decision))
+        raise GateClosedError(str(verdict.decision))
+
+
+def require_quality(asset: Any, policy: QualityPolicy | None = None, **arguments: Any) -> DQGateOperator:
+    """A task that lets what is downstream run only if the asset, or each of a list of assets, meets the policy.
+
+    It takes QualityPolicy's keys, `on_block`, `timeout`, `poke_interval`, `on_close` and any operator's arguments.
+
+    >>> require_quality(orders, min_score=0.95, last=3) >> publish()
+    """
+    if "task_id" not in arguments:
+        from airflow.sdk.bases.decorator import get_unique_task_id
+
+        arguments["task_id"] = get_unique_task_id("require_quality", arguments.get("dag"), arguments.get("task_group"))
+    return DQGateOperator(asset=asset, policy=policy, **arguments)
+
+
+def _on_block(value: Any, name: str) -> OnBlock:
+    chosen: OnBlock = str(value).lower()  # type: ignore[assignment]
+    if chosen not in get_args(OnBlock):
+        raise PolicyError(f"{name} is {value!r}; it must be 'skip', 'fail', 'wait' or 'warn'")
+    return chosen
+
+
+def _period(value: str | timedelta | float) -> timedelta:
+    # Airflow's sensors take these in seconds.
+    return parse_duration(timedelta(seconds=value) if isinstance(value, int | float) else value)

@@ -1,0 +1,157 @@
+"""Decide a gate inside a running Airflow task, and record the decision."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from airflow.sdk import AssetAll, AssetAny
+
+from dq_ledger.airflow import internals
+from dq_ledger.airflow.evidence import Scheduler, States, event_is_coming, pending_ancestors, reasons_from
+from dq_ledger.airflow.settings import airflow_ledger
+from dq_ledger.airflow.task_context import as_trigger, concrete_names, triggers
+from dq_ledger.errors import LedgerError
+from dq_ledger.gates.deciding import Hearing, combine, hear, record_decision
+from dq_ledger.gates.policy import QualityPolicy
+from dq_ledger.gates.reader import Reader
+from dq_ledger.gates.watching import Watch, gist
+from dq_ledger.ledger.decisions import DECISIONS, Decision
+from dq_ledger.ledger.history import History
+from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.runs import RunKey
+from dq_ledger.lineage.pins import Trigger
+from dq_ledger.names import asset_name
+from dq_ledger.times import now, to_utc
+
+# How many of an asset's events are asked for at first.
+_EVENTS_READ = 1000
+# How many of an asset's latest decisions a waiting gate searches for its own last one.
+_DECISIONS_SEARCHED = 50
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a gate's task decided, for each of its assets and in all."""
+
+    decision: Decision
+    parts: list[Decision]
+    # What would have to change for the gate to be worth deciding again.
+    watches: list[Watch]
+    reader: Reader
+
+
+def decide_in_task(context: Any, assets: Sequence[Any], policy: QualityPolicy, on_block: str) -> Verdict:
+    """Decide, and record what the task will do about it. A waiting gate records only a decision that changed."""
+    ti, reader = context["ti"], Reader(airflow_ledger())
+    names = {asset_name(name): name for asset in assets for name in concrete_names(context, asset)}
+    heard = []
+    quiet, starting = False, set()
+    for asset, airflow_name in names.items():
+        events = [trigger for trigger in triggers(context) if trigger.asset == asset]
+        history, scheduler = reader.history(asset), _scheduler(context, airflow_name)
+        hearing = _hear(reader, asset, policy, events)
+        from_airflow = reasons_from(scheduler, history, hearing.case) + pending_ancestors(scheduler, reader, hearing)
+        if (hearing.reasons or from_airflow) and _starts_a_run(context, asset, _sufficient(context["dag"].timetable)):
+            starting.add(asset)
+            quiet = quiet or (bool(from_airflow) and event_is_coming(scheduler, history, events))
+        heard.append((hearing, from_airflow))
+    if not any(hearing.reasons or from_airflow for hearing, from_airflow in heard):
+        action = "pass"
+    else:
+        action = "quiet_skip" if quiet and on_block != "warn" else on_block
+    task = {"dag_id": ti.dag_id, "run_id": ti.run_id, "task_id": ti.task_id, "map_index": ti.map_index}
+    decisions = [
+        hearing.decision(from_airflow, **task, action=action, event_starts_a_run=hearing.case.asset in starting)
+        for hearing, from_airflow in heard
+    ]
+    recorded = []
+    for decision in decisions:
+        earlier = _unchanged(reader.ledger, decision) if action == "wait" else None
+        recorded.append(record_decision(reader.ledger, decision) if earlier is None else earlier)
+    return Verdict(combine(recorded), recorded, [Watch.of(*pair) for pair in heard], reader)
+
+
+def task_states(ti: Any, run: RunKey, task_id: str) -> States:
+    """The state of each instance of one task. One task at a time, since `check_1` may be a task or a map index."""
+    states = ti.get_task_states(dag_id=run.dag_id, task_ids=[task_id], run_ids=[run.run_id]).get(run.run_id, {})
+    return {-1 if key == task_id else int(key.rpartition("_")[2]): state for key, state in states.items()}
+
+
+def _sufficient(timetable: Any) -> Any:
+    """The schedule's assets, unless a run also waits for the clock, or for a rollup's other partitions."""
+    return None if internals.waits_for_more(timetable) else internals.asset_condition(timetable)
+
+
+def _starts_a_run(context: Any, asset: str, condition: Any) -> bool:
+    """Whether an event of this asset alone meets the schedule. Under `a & b` it would wait for the next `b`."""
+    if isinstance(condition, AssetAll | AssetAny):
+        met = (_starts_a_run(context, asset, part) for part in condition.objects)
+        return all(met) if isinstance(condition, AssetAll) else any(met)
+    return asset in map(asset_name, concrete_names(context, condition))
+
+
+def _hear(reader: Reader, asset: str, policy: QualityPolicy, events: list[Trigger]) -> Hearing:
+    partitions = {event.partition for event in events}
+    if not policy.partition and None not in partitions:
+        policy = policy.model_copy(update={"partition": tuple(sorted(filter(None, partitions)))})
+    history = reader.history(asset)
+    positions = sorted({position for event in events for position in _positions(history, event)})
+    hearing = hear(reader, asset, policy, triggers=positions)
+    for event in events:
+        recorded = history.event(event.position) if event.position else None
+        if recorded and event.uid and recorded.uid != event.uid:
+            raise LedgerError(
+                f"an event of {asset!r} names position {event.position}, but the ledger at {reader.ledger.location} "
+                "has another run there. Producer and consumer must use the same ledger"
+            )
+    return hearing
+
+
+def _positions(history: History, event: Trigger) -> list[int]:
+    """Where the run is that an event tells of. A load or a publishing task names no position, but has a run."""
+    if event.position is not None:
+        return [event.position]
+    return [execution.position for execution in history.of_run(event.source)[:1]] if event.source else []
+
+
+def _scheduler(context: Any, airflow_name: str) -> Scheduler:
+    ti = context["ti"]
+
+    def events_after(moment: datetime) -> Iterator[Trigger]:
+        events = internals.asset_events(asset=airflow_name).after(moment.isoformat()).ascending(False)
+        seen, limit = 0, _EVENTS_READ
+        # Airflow has no offset. An event that arrives meanwhile repeats one, and skips none.
+        while True:
+            yield from map(as_trigger, events.limit(limit)[seen:])
+            if len(events) < limit:
+                return
+            seen, limit = limit, limit * 4
+
+    return Scheduler(
+        states=lambda run, task_id: task_states(ti, run, task_id),
+        failures=_failures,
+        events_after=events_after,
+        own_run=RunKey(ti.dag_id, ti.run_id),
+        held=frozenset(context["dag"].get_task(ti.task_id).get_flat_relative_ids(upstream=False)),
+    )
+
+
+def _failures(dag_id: str, task_id: str, map_index: int) -> Iterable[tuple[str, datetime]]:
+    # Airflow orders them by logical date alone, and Postgres puts the runs that have none first.
+    found = [internals.latest_instance(dag_id, task_id, map_index, "failed")]
+    if found[0] and found[0].logical_date is None:
+        found.append(internals.latest_instance(dag_id, task_id, map_index, "failed", now()))
+    return [(each.run_id, to_utc(each.end_date)) for each in found if each and each.end_date]
+
+
+def _unchanged(ledger: Ledger, decision: Decision) -> Decision | None:
+    """The task's last recorded decision, if it says the same."""
+    chain, task = ledger.chain(DECISIONS, decision.asset), {"dag_id", "run_id", "task_id", "map_index", "policy"}
+    for position in islice(range(chain.last_position(), 0, -1), _DECISIONS_SEARCHED):
+        [earlier] = chain.read([position])
+        if isinstance(earlier, Decision) and earlier.model_dump(include=task) == decision.model_dump(include=task):
+            same = earlier.action == decision.action and gist(earlier.reasons) == gist(decision.reasons)
+            return earlier if same else None
+    return None

@@ -1,0 +1,242 @@
+"""Everything that we use below Airflow's public interface. Read this file first when Airflow is upgraded.
+
+Nothing here has a fallback: if Airflow renames something, the call fails instead of quietly answering "no".
+Imports are late, since DAG files, tasks, commands and the API server each need only a part.
+"""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+# Inside a running task
+
+
+def in_task() -> bool:
+    """Whether this process has a supervisor to ask, as tasks, their callbacks and triggers do."""
+    # Where the runner is not loaded no task is running, and loading it takes seconds.
+    if (runner := sys.modules.get("airflow.sdk.execution_time.task_runner")) is None:
+        return False
+    if "SUPERVISOR_COMMS" in vars(runner):
+        return True
+    runner.__annotations__["SUPERVISOR_COMMS"]  # It is declared there, and set only under a supervisor.
+    return False
+
+
+def _ask_supervisor(message: Any) -> Any:
+    from airflow.sdk.execution_time import task_runner
+
+    return task_runner.SUPERVISOR_COMMS.send(message)
+
+
+def skip_instances(ti: Any, task_ids: list[str], instances: list[str | tuple[str, int]]) -> None:
+    """Skip task instances now, and again if one of those tasks is cleared alone."""
+    from airflow.sdk.bases.skipmixin import XCOM_SKIPMIXIN_KEY, XCOM_SKIPMIXIN_SKIPPED
+    from airflow.sdk.execution_time.comms import SkipDownstreamTasks
+
+    ti.xcom_push(XCOM_SKIPMIXIN_KEY, {XCOM_SKIPMIXIN_SKIPPED: task_ids})
+    _ask_supervisor(SkipDownstreamTasks(tasks=instances))
+
+
+def latest_instance(dag_id: str, task_id: str, map_index: int, state: str, before: datetime | None = None) -> Any:
+    """A task's instance in that state, from the run of the greatest logical date; None if there is none."""
+    from airflow.sdk import TaskInstanceState
+    from airflow.sdk.execution_time.comms import GetPreviousTI
+
+    place = {"dag_id": dag_id, "task_id": task_id, "map_index": map_index}
+    asked = GetPreviousTI.model_validate({**place, "state": TaskInstanceState(state), "logical_date": before})
+    return _ask_supervisor(asked).task_instance
+
+
+def asset_events(*, asset: str | None = None, alias: str | None = None) -> Any:
+    """The events of an asset or an alias that need not be an inlet of the task."""
+    from airflow.sdk.execution_time.context import InletEventsAccessor
+
+    return InletEventsAccessor(asset_name=asset, alias_name=alias)
+
+
+def masked(text: str) -> str:
+    """The text without the secrets that Airflow knows of."""
+    from airflow.sdk._shared.secrets_masker import redact
+
+    return str(redact(text))
+
+
+# DAGs and their tasks
+
+
+def reference_types() -> tuple[type[Any], type[Any]]:
+    """The classes of `Asset.ref(name=...)` and of `Asset.ref(uri=...)`."""
+    from airflow.sdk.definitions.asset import AssetNameRef, AssetUriRef
+
+    return AssetNameRef, AssetUriRef
+
+
+def mapped_arguments(task: Any) -> Mapping[str, Any]:
+    """The arguments that all instances of a mapped task share."""
+    arguments: Mapping[str, Any] = task.partial_kwargs
+    return arguments
+
+
+def mapped_class(task: Any) -> Any:
+    """The operator of a mapped task."""
+    return task.operator_class
+
+
+def asset_condition(timetable: Any) -> Any:
+    """The assets that a timetable waits for, as an asset, an alias or a combination; None for a clock alone."""
+    return timetable.asset_condition
+
+
+def waits_for_more(timetable: Any) -> bool:
+    """Whether a run needs more than its assets' events: the clock too, or a rollup's other partitions."""
+    from airflow.sdk import PartitionedAssetTimetable
+
+    def flag(of: Any, name: str) -> bool:
+        # Airflow gained these flags after 3.2, with the kinds of schedule that set them.
+        return bool(getattr(of, name) if _airflow_version() >= (3, 4) else getattr(of, name, False))
+
+    mappers = []
+    if isinstance(timetable, PartitionedAssetTimetable):
+        mappers = [timetable.default_partition_mapper, *timetable.partition_mapper_config.values()]
+    return flag(timetable, "asset_gated") or any(flag(mapper, "is_rollup") for mapper in mappers)
+
+
+def _airflow_version() -> tuple[int, ...]:
+    from airflow import __version__
+
+    return tuple(map(int, __version__.split(".")[:2]))
+
+
+def load_dags(folder: Path | None) -> tuple[list[Any], dict[str, str]]:
+    """The DAGs in a folder, by default Airflow's, and the error of each file that failed to load."""
+    from airflow.dag_processing.dagbag import BundleDagBag
+    from airflow.sdk import conf
+
+    path = (folder or Path(conf.get_mandatory_value("core", "dags_folder"))).absolute()
+    bag = BundleDagBag(dag_folder=path, bundle_path=path if path.is_dir() else path.parent)
+    return list(bag.dags.values()), bag.import_errors
+
+
+# Connections
+
+
+def stored_connection(conn_id: str) -> Any:
+    """A connection, outside a task: there the SDK does not look in Airflow's database."""
+    from airflow.models import Connection
+
+    return Connection.get_connection_from_secrets(conn_id)
+
+
+def let_hooks_read_the_database() -> None:
+    """A hook looks its connection up again. Airflow's own commands set this, so that it looks in their database too."""
+    os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+
+
+def aws_session(connection: Any) -> Any:
+    """The Amazon provider's session, which assumes the connection's role and renews it."""
+    from airflow.providers.amazon.aws.hooks.base_aws import SessionFactory
+    from airflow.providers.amazon.aws.utils.connection_wrapper import AwsConnectionWrapper
+
+    # Not through a hook, which would look the connection up again and, outside a task, go on without it.
+    return SessionFactory(conn=AwsConnectionWrapper(connection)).create_session(deferrable=True)
+
+
+# The API server
+
+
+def api_server() -> tuple[str, Any]:
+    """The API server's root path, and the FastAPI dependency that gives the user who is logged in."""
+    from airflow.api_fastapi.app import API_ROOT_PATH
+    from airflow.api_fastapi.core_api.security import GetUserDep
+
+    return API_ROOT_PATH, GetUserDep
+
+
+def auth_manager() -> Any:
+    """The API server's auth manager."""
+    from airflow.api_fastapi.app import get_auth_manager
+
+    return get_auth_manager()
+
+
+def readable_dags(user: Any) -> dict[str, bool]:
+    """Each DAG in Airflow's database, and whether the user may read it."""
+    from airflow.models import DagModel
+    from airflow.utils.session import create_session
+    from sqlalchemy import select
+
+    with create_session(scoped=False) as session:
+        readable = auth_manager().get_authorized_dag_ids(user=user, session=session)
+        return {dag_id: dag_id in readable for dag_id in session.scalars(select(DagModel.dag_id))}
+
+
+def stored_assets() -> Iterator[tuple[str, str]]:
+    """The name and the id of each asset in Airflow's database."""
+    from airflow.models.asset import AssetModel
+    from airflow.utils.session import create_session
+    from sqlalchemy import select
+
+    with create_session(scoped=False) as session:
+        for name, asset_id in session.execute(select(AssetModel.name, AssetModel.id)):
+            yield name, str(asset_id)
+
+
+# The OpenLineage provider
+
+
+def openlineage_settings() -> Any:
+    """The provider's `conf` module."""
+    from airflow.providers.openlineage import conf
+
+    return conf
+
+
+def openlineage_adapter() -> Any:
+    """The class that makes the provider's client and its run ids."""
+    from airflow.providers.openlineage.plugins.adapter import OpenLineageAdapter
+
+    return OpenLineageAdapter
+
+
+def openlineage_dataset(asset: Any) -> Any:
+    """An asset as the provider names it, or None."""
+    from airflow.providers.openlineage.utils.utils import translate_airflow_asset
+
+    return translate_airflow_asset(asset, None)
+
+
+def openlineage_reports(task: Any) -> bool:
+    """Whether the provider's settings let the task's events reach the server."""
+    from airflow.providers.openlineage.utils.utils import is_operator_disabled, is_selective_lineage_enabled
+
+    try:
+        from airflow.providers.openlineage.utils.emission_policy import resolve_task_emission_policy
+    except ImportError:  # An older provider.
+        return not is_operator_disabled(task) and is_selective_lineage_enabled(task)
+    return resolve_task_emission_policy(task, task.dag_id, task.task_id).emit
+
+
+def openlineage_namespace(database_info: Any) -> str:
+    """The namespace that the provider gives a database's tables."""
+    from airflow.providers.openlineage.sqlparser import SQLParser
+
+    return SQLParser.create_namespace(database_info)
+
+
+def openlineage_inputs(hook: Any, database_info: Any, sql: str) -> Sequence[Any]:
+    """The datasets that a query reads. The provider only parses it, and looks them up in the information schema."""
+    from airflow.providers.openlineage.sqlparser import SQLParser
+    from airflow.providers.openlineage.utils.utils import should_use_external_connection
+
+    # Not `get_openlineage_facets_with_sql`, whose older releases look the connection up again, and may miss it.
+    connects, engine = should_use_external_connection(hook), None
+    with suppress(Exception):  # The parser does without one.
+        engine = hook.get_sqlalchemy_engine() if connects else None
+    parser = SQLParser(hook.get_openlineage_database_dialect(hook.connection), hook.get_openlineage_default_schema())
+    return parser.generate_openlineage_metadata_from_sql(
+        sql, hook, database_info, sqlalchemy_engine=engine, use_connection=connects
+    ).inputs

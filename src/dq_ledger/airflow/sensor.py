@@ -1,0 +1,73 @@
+"""A sensor that waits for good data."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from airflow.sdk import BaseSensorOperator, PokeReturnValue, conf
+
+from dq_ledger.airflow.check_task import CheckTask
+from dq_ledger.airflow.gate_operator import GateTask, take_policy_keys
+from dq_ledger.alerts.routes import Routes
+from dq_ledger.gates.policy import QualityPolicy
+from dq_ledger.times import now, to_utc
+
+
+class DataQualitySensor(BaseSensorOperator, GateTask, CheckTask):
+    """Wait until an asset meets a policy or, given no policy, until rules pass on a source.
+
+    With `min_score` or `policy` it takes `require_quality`'s arguments; without, DQCheckOperator's, and it records the
+    attempt that passes. It pokes, reschedules or defers, like any sensor.
+
+    >>> DataQualitySensor(task_id="good", asset=orders, min_score=0.95, deferrable=True)
+    >>> DataQualitySensor(task_id="landed", ruleset="orders.yaml", data_path="s3://in/{{ ds }}.csv", mode="reschedule")
+    """
+
+    template_fields: Sequence[str] = (*GateTask.template_fields, *CheckTask.template_fields)
+    _can_skip_downstream = True
+
+    def __init__(
+        self, *, asset: Any = None, policy: QualityPolicy | None = None, deferrable: bool | None = None, **kwargs: Any
+    ) -> None:
+        self.waits_for_policy = policy is not None or "min_score" in kwargs
+        keys = take_policy_keys(kwargs) if self.waits_for_policy else {}
+        repeat = kwargs.get("repeat_alerts", False)
+        routes = Routes.of(repeat, close=kwargs.pop("on_close", None)) if self.waits_for_policy else None
+        super().__init__(asset=None if self.waits_for_policy else asset, **kwargs)
+        by_default = conf.getboolean("operators", "default_deferrable", fallback=False)
+        self.deferrable = by_default if deferrable is None else deferrable
+        self.records_results = not self.waits_for_policy
+        self.gate_partition = None
+        self._watches: Sequence[Any] = ()
+        self._why = ""
+        if self.waits_for_policy:
+            self.set_gate(asset, policy, keys, routes)
+        else:
+            self.require_rules()
+            self.require_source()
+
+    def poke(self, context: Any) -> PokeReturnValue:
+        if self.waits_for_policy:
+            verdict = self.decide(context, "wait")
+            self._watches, self._why = verdict.watches, str(verdict.decision)
+            return PokeReturnValue(verdict.decision.open, verdict.decision.to_dict())
+        check, report, occasion = self.evaluate(context)
+        # Rules that were all skipped vouch for nothing.
+        if report.blocked or report.unreachable or report.score is None:
+            self._why = report.unreachable or report.headline()
+            return PokeReturnValue(False)
+        return PokeReturnValue(True, self.record(context, check, report, occasion))
+
+    def execute(self, context: Any) -> Any:
+        if not self.deferrable:
+            return super().execute(context)
+        return self._poke_or_defer(context, now() + timedelta(seconds=self.timeout))
+
+    def resume(self, context: Any, event: dict[str, Any]) -> Any:
+        return self._poke_or_defer(context, to_utc(event["deadline"]))
+
+    def _poke_or_defer(self, context: Any, deadline: datetime) -> Any:
+        poked = self.poke(context)
+        if not poked.is_done:
+            self.wait(self._watches, timedelta(seconds=self.poke_interval), deadline, self._why)
+        return poked.xcom_value

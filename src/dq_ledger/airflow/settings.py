@@ -1,0 +1,74 @@
+"""Airflow's `[dq]` settings and connections."""
+
+from typing import TYPE_CHECKING, Any, cast
+
+from airflow.sdk import Connection, conf
+from airflow.sdk.exceptions import AirflowNotFoundException
+
+from dq_ledger.airflow import internals
+from dq_ledger.credentials import Login, fsspec_options, protocol_of
+from dq_ledger.errors import DQError, LedgerError
+from dq_ledger.links import AIRFLOW_MOUNT
+from dq_ledger.redact import without_secrets
+
+if TYPE_CHECKING:
+    from dq_ledger.ledger.ledger import Ledger
+
+
+def setting(name: str) -> str | None:
+    """A `[dq]` setting, or None if it is not set."""
+    return (conf.get("dq", name, fallback=None) or "").strip() or None
+
+
+def pages_url(path: str) -> str:
+    """The address of one of our pages in Airflow's web interface."""
+    base = conf.get("api", "base_url", fallback=None) or "http://localhost:8080"
+    return f"{base.rstrip('/')}{AIRFLOW_MOUNT}{path}"
+
+
+def connection(conn_id: str) -> Connection:
+    """An Airflow connection, in a task or outside one."""
+    try:
+        if internals.in_task():
+            return cast(Connection, Connection.get(conn_id))
+        stored = internals.stored_connection(conn_id)
+        fields = ("conn_type", "host", "schema", "login", "password", "port", "extra")
+        return Connection(conn_id=conn_id, **{field: getattr(stored, field) for field in fields})
+    except AirflowNotFoundException:
+        raise DQError(f"Airflow has no connection {conn_id!r}; add it with `airflow connections add`") from None
+
+
+def storage_options(url: str, conn_id: str | None) -> dict[str, Any]:
+    """What fsspec needs to reach a URL with a connection's credentials. Without one, it uses the environment's."""
+    if not conn_id or protocol_of(url) in ("file", "local", "memory"):
+        return {}
+    conn = connection(conn_id)
+    login = Login(conn_id, conn.conn_type, conn.host, conn.login, conn.password, conn.extra_dejson)
+    options = fsspec_options(url, login)
+    if login.field("role_arn", "session_kwargs"):
+        unkeyed = {name: value for name, value in options.items() if name not in ("key", "secret", "token", "profile")}
+        return unkeyed | {"session": _aws_session(conn, login)}
+    return options
+
+
+def _aws_session(conn: Any, login: Login) -> Any:
+    try:
+        return internals.aws_session(conn)
+    except ImportError:
+        raise login.refusal("needs the Amazon provider; run: pip install apache-airflow-providers-amazon") from None
+    except Exception as error:
+        raise login.refusal(f"cannot sign in to AWS: {without_secrets(str(error))}") from None
+
+
+def airflow_ledger() -> "Ledger":
+    """The ledger that Airflow's settings name."""
+    from dq_ledger.ledger.ledger import Ledger
+
+    path = setting("results_path")
+    if path is None:
+        raise LedgerError(
+            "no ledger is set. Add these lines to airflow.cfg, with a place that every worker can reach:\n\n"
+            "    [dq]\n    results_path = s3://bucket/dq\n\n"
+            "or set AIRFLOW__DQ__RESULTS_PATH. There is no default, since a worker's own disk would lose the history"
+        )
+    return Ledger(path, storage_options(path, setting("results_conn_id")))

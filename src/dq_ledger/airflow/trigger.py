@@ -1,0 +1,46 @@
+"""The trigger on which a closed gate waits."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+
+from dq_ledger.errors import DQError
+from dq_ledger.times import now, to_utc
+
+
+class GateTrigger(BaseTrigger):
+    """Fires when the gate is worth deciding again, or at its deadline. The task decides; this only watches.
+
+    With no watches it fires after one interval.
+    """
+
+    def __init__(self, watches: list[dict[str, Any]], interval: float, deadline: str) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.watches, self.interval, self.deadline = watches, interval, deadline
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        arguments = {"watches": self.watches, "interval": self.interval, "deadline": self.deadline}
+        return f"{__name__}.{type(self).__name__}", arguments
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        while (left := (to_utc(self.deadline) - now()).total_seconds()) > 0:
+            await asyncio.sleep(min(self.interval, left))
+            # In a thread, imports and the connection's look-up included: the loop is every trigger's.
+            if not self.watches or await asyncio.to_thread(self._changed):
+                break
+        yield TriggerEvent({"deadline": self.deadline})
+
+    def _changed(self) -> bool:
+        from dq_ledger.airflow.settings import airflow_ledger
+        from dq_ledger.gates.reader import Reader
+        from dq_ledger.gates.watching import Watch
+
+        try:
+            reader = Reader(airflow_ledger())
+            return any(Watch(**watch).changed(reader) for watch in self.watches)
+        except DQError as error:
+            # The task meets the same fault and fails with it, unless it has passed.
+            self.log.warning("The ledger could not be watched: %s", error)
+            return True

@@ -1,0 +1,72 @@
+"""How check tasks sit in their DAG. Reads operators, mapped or not, and needs nothing of a running task."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from dq_ledger.airflow import internals
+from dq_ledger.names import asset_name
+from dq_ledger.redact import without_secrets
+
+
+def recorded_name(asset: object, conn_id: object, table: object, data_path: object) -> str | None:
+    """The name that a check's results are recorded under. Templates stay unrendered, so that it is one name."""
+    if asset is not None:
+        return asset_name(asset)
+    if data_path is not None:
+        return without_secrets(str(data_path))
+    return None if table is None else f"{conn_id}/{table}"
+
+
+def argument(task: Any, name: str, default: Any = None) -> Any:
+    """An argument of an operator or, if it is the same for all of its instances, of a mapped one."""
+    return internals.mapped_arguments(task).get(name, default) if task.is_mapped else getattr(task, name, default)
+
+
+def checked_asset(task: Any) -> str | None:
+    """The asset that each instance of the task checks; None if it is no check, or is mapped over assets."""
+    if not getattr(internals.mapped_class(task) if task.is_mapped else task, "records_results", False):
+        return None
+    if not task.is_mapped:
+        return str(task.recorded_as)
+    conn_id, table = argument(task, "conn_id"), argument(task, "table")
+    return recorded_name(argument(task, "asset"), conn_id, conn_id and table, argument(task, "data_path"))
+
+
+def is_asset(candidate: object, asset: str) -> bool:
+    """Whether an inlet, an outlet or a part of a schedule is the asset of that name."""
+    return bool(getattr(candidate, "name", None)) and asset_name(candidate) == asset
+
+
+def scheduled_on(dag: Any, asset: str, outlets: Iterable[Any]) -> bool:
+    """Whether an event of the asset can start the DAG. A schedule may know it by the URI that it has as an outlet."""
+    uris = {getattr(outlet, "uri", None) for outlet in outlets if is_asset(outlet, asset)} - {None}
+    return any(is_asset(leaf, asset) or getattr(leaf, "uri", None) in uris for leaf in schedule_assets(dag))
+
+
+def schedule_assets(dag: Any) -> Iterator[Any]:
+    """The assets in the DAG's schedule."""
+    return _leaves(internals.asset_condition(dag.timetable))
+
+
+def emits(task: Any, asset: str) -> bool:
+    """Whether the task emits an event of the asset when it succeeds."""
+    named = any(is_asset(outlet, asset) for outlet in task.outlets)
+    return named and not scheduled_on(task.dag, asset, task.outlets)
+
+
+def describe(task: Any, asset: str) -> dict[str, Any]:
+    """What the ledger keeps of a check's place in its DAG: the fields of `Wiring`."""
+    checks = [other for other in task.dag.tasks if checked_asset(other) == asset and not argument(other, "staged")]
+    after = task.dag.get_task(task.task_id).get_flat_relatives(upstream=False)
+    return {
+        "checks": {check.task_id: emits(check, asset) for check in checks},
+        "emitters_after": sorted(other.task_id for other in after if other.outlets),
+    }
+
+
+def _leaves(condition: Any) -> Iterator[Any]:
+    if hasattr(condition, "objects"):
+        for part in condition.objects:
+            yield from _leaves(part)
+    elif condition is not None:
+        yield condition

@@ -1,0 +1,127 @@
+"""The alerts of a check or a screen."""
+
+from collections.abc import Callable
+from typing import Any
+
+from dq_ledger import links, scoring
+from dq_ledger.alerts.alert import Alert
+from dq_ledger.alerts.outbox import Outbox, harmless
+from dq_ledger.alerts.routes import Routes
+from dq_ledger.host import host
+from dq_ledger.ledger.alerts import Told
+from dq_ledger.ledger.faults import fault_of, fault_text, streak_of, streak_text, unchecked_misses
+from dq_ledger.ledger.history import History
+from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.runs import Result, TaskRun
+from dq_ledger.names import first_few, listed
+from dq_ledger.text import counted, score_text
+
+_RULES_LISTED = 10
+_VERBS = {"warn": "warns", "fail": "fails", "recover": "has recovered"}
+
+
+def alert_on_results(context: Any, routes: Routes, ledger: Ledger, task_run: TaskRun) -> None:
+    """Alert to the rules that have begun to warn or to fail, and to those that have stopped."""
+    with harmless("Alerting"):
+        # An old day that passes says nothing of today, so backfills are a series of their own.
+        newest = task_run.carry.rulesets.get(task_run.ruleset)
+        backfill = newest is not None and task_run.as_of < newest.as_of
+        outbox = Outbox(context, routes, ledger, task_run.asset, *["backfill"] * backfill, *listed(task_run.partition))
+        results = {result.rule_uid: result for result in task_run.results}
+        for result in task_run.results:
+            old = result.previous_name
+            if old and old not in results and (told := outbox.standing.pop(old, None)):
+                outbox.before[result.rule_uid] = outbox.standing[result.rule_uid] = told.model_copy(
+                    update={"subject": result.rule_uid}
+                )
+        writer = _Writer(History(ledger, task_run.asset), task_run, results)
+        missing = [_told(outbox.sender, task_run, result) for result in task_run.results if scoring.misses(result)]
+        for kind in ("fail", "warn"):
+            facts = [told for told in missing if _kind(routes, told) == kind]
+            reached = outbox.send(kind, facts, writer.of(kind))
+            # Whoever asks for recoveries alone is told of each.
+            known = filter(outbox.is_news if {*routes.targets} == {"recover"} else reached.__contains__, facts)
+            outbox.standing |= {told.subject: told for told in known}
+        over = [told for told in outbox.standing.values() if _is_over(results.get(told.subject), task_run)]
+        news = [told for told in over if not backfill or told.run_id == task_run.run_id]
+        reached = outbox.send("recover", news, writer.of("recover"))
+        for told in over:
+            if told in reached or told not in news or routes.route("recover", told.owner) is None:
+                del outbox.standing[told.subject]
+        outbox.remember()
+
+
+def _told(sender: str, task_run: TaskRun, result: Result) -> Told:
+    # An outage has a level of its own, so that a failure before or after it is still news.
+    lesser = "block" if scoring.blocks(result, task_run.fail_on) else "warn"
+    level = "unreachable" if task_run.unreachable else "fail" if scoring.blocks(result, "error") else lesser
+    return Told(
+        sender=sender,
+        subject=result.rule_uid,
+        level=level,
+        name=result.rule,
+        owner=result.owner,
+        run_id=task_run.run_id,
+    )
+
+
+def _kind(routes: Routes, told: Told) -> str:
+    """A warning that fails the task, under `fail_on="warn"`, goes to whoever hears of failures, if anyone does."""
+    unheard = told.level == "block" and routes.route("fail", told.owner) is None
+    return "warn" if told.level == "warn" or unheard else "fail"
+
+
+def _is_over(result: Result | None, task_run: TaskRun) -> bool:
+    if result is None:
+        return task_run.score is not None and not task_run.unreachable
+    return result.status == "pass" or not result.enforce
+
+
+class _Writer:
+    def __init__(self, history: History, task_run: TaskRun, results: dict[str, Result]) -> None:
+        self._history, self._task_run, self._results = history, task_run, results
+
+    def of(self, kind: str) -> Callable[[str | None, list[Told]], Alert]:
+        return lambda owner, news: self._alert(kind, owner, news)
+
+    def _alert(self, kind: str, owner: str | None, news: list[Told]) -> Alert:
+        run, names, last = self._task_run, [told.name for told in news], []
+        if run.unreachable:
+            headline, lines = f"{run.asset} could not be checked", [run.results[0].message or ""]
+        else:
+            headline = f"{run.asset} {_VERBS[kind]}: {first_few(names)}"
+            lines = [f"- {self._line(kind, told)}" for told in news[:_RULES_LISTED]]
+            if kind == "recover" and (left := self._still_missing(news)):
+                headline = f"{run.asset} passes on new rows, and earlier ones are not mended: {first_few(names)}"
+                last = [f"Still at fault, and not checked again: {'runs' if left[1:] else 'run'} {first_few(left)}"]
+            lines += [f"- and {counted(len(news) - len(lines), 'more rule')}"] * (len(news) > len(lines))
+        partition = f", partition {run.partition}" if run.partition else ""
+        where = f"{run.dag_id}.{run.task_id}, run {run.run_id}{partition}: score {score_text(run.score)}"
+        return Alert(
+            kind=kind,
+            asset=run.asset,
+            run_id=run.run_id,
+            owner=owner,
+            rules=tuple(names),
+            headline=headline,
+            lines=(*lines, *last, where + ", blocked" * run.blocked),
+            link=host().pages_url(links.run_path(run.asset, run.dag_id, run.run_id)),
+        )
+
+    def _still_missing(self, news: list[Told]) -> list[str]:
+        passing = [told for told in news if (result := self._results.get(told.subject)) and result.enforce]
+        with harmless("Looking for runs that still miss"):
+            missed = (unchecked_misses(self._history, self._task_run, told.subject, told.run_id) for told in passing)
+            return list(dict.fromkeys(run_id for run_ids in missed for run_id in run_ids))
+        return []
+
+    def _line(self, kind: str, told: Told) -> str:
+        result = self._results.get(told.subject)
+        if result is None or not result.enforce:
+            return f"{told.name} no longer counts among the results"
+        if kind == "recover":
+            return f"{told.name} passes: observed {result.observed_text}, expected {result.expected}"
+        fault = fault_of(self._task_run, result)
+        with harmless("Finding since when"):
+            return streak_text(streak_of(self._history, fault))
+        return fault_text(fault)

@@ -1,0 +1,43 @@
+"""Read and change what the ledger holds of a screened source."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dq_ledger.ledger.baselines import BASELINES, Baseline, BaselinesEvent, NewBaseline, NewThresholds
+from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.locate import LedgerLike, find_ledger
+from dq_ledger.names import author
+from dq_ledger.screening.naming import source_asset
+from dq_ledger.screening.thresholds import checked
+
+
+class OvertakenError(Exception):
+    """Another first batch became the baseline first."""
+
+
+def standing(ledger: Ledger, asset: str) -> BaselinesEvent:
+    """The source's baseline and stored thresholds."""
+    return ledger.chain(BASELINES, asset).head() or BaselinesEvent(kind="none", asset=asset)
+
+
+def keep(ledger: Ledger, asset: str, baseline: Baseline, *, replace: bool) -> None:
+    """Make it the source's baseline. Unless it is to replace one, raises `OvertakenError` if there is one."""
+
+    def build(head: BaselinesEvent | None) -> NewBaseline:
+        if head and head.baseline and not replace:
+            raise OvertakenError
+        return NewBaseline(asset=asset, baseline=baseline, thresholds=head.thresholds if head else {})
+
+    ledger.chain(BASELINES, asset).append(build)
+
+
+def set_thresholds(
+    source: str, thresholds: Mapping[str, Any], *, ledger: LedgerLike = None, by: str | None = None
+) -> None:
+    """Store a screened source's thresholds in the ledger, in place of those that it had. `{}` gives the defaults.
+
+    >>> set_thresholds("orders", {"null_rate_block": 0.5, "fields": {"note": {"null_rate_warn": None}}})
+    """
+    asset, fields = source_asset(source), {"thresholds": checked(thresholds), "by": author(by)}
+    chain = find_ledger(ledger).chain(BASELINES, asset)
+    chain.append(lambda head: NewThresholds(asset=asset, baseline=head and head.baseline, **fields))

@@ -1,0 +1,178 @@
+"""Screen a batch, and record the verdict."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date
+from time import perf_counter
+from typing import Any, Literal
+
+from dq_ledger.engine.cancel import CancelledError
+from dq_ledger.engine.dead_letter import BrokenOffError, DeadLetter, held
+from dq_ledger.engine.sources.local import is_location
+from dq_ledger.errors import DQError
+from dq_ledger.host import host
+from dq_ledger.ledger.baselines import Baseline, Statistics
+from dq_ledger.ledger.layout import digest
+from dq_ledger.ledger.runs import TaskRun
+from dq_ledger.lineage.naming import dataset_of
+from dq_ledger.lineage.sending import send_check
+from dq_ledger.locate import LedgerLike, find_ledger
+from dq_ledger.producers.contents import refuse_contents
+from dq_ledger.producers.occasion import Occasion, begin
+from dq_ledger.screening import baseline
+from dq_ledger.screening.judging import Issue, judge, results
+from dq_ledger.screening.naming import source_asset
+from dq_ledger.screening.report import ScreenReport
+from dq_ledger.screening.statistics import Measured, measure
+from dq_ledger.screening.thresholds import Thresholds, checked
+
+RULESET = "screen"
+
+
+def screen(
+    rows: Any,
+    source: str,
+    *,
+    ledger: LedgerLike = None,
+    thresholds: Mapping[str, Any] | None = None,
+    fail_on: Literal["error", "warn"] | None = None,
+    rebaseline: bool = False,
+    dead_letter: str | os.PathLike[str] | None = None,
+    run_id: str | None = None,
+    as_of: str | date | None = None,
+    partition: str | None = None,
+    upstream: object = None,
+    reader: Mapping[str, Any] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> ScreenReport:
+    """Judge dicts, a frame or files with no rules, and record the verdict as the asset `source/NAME`.
+
+    Bad data is in the report, and raises nothing. docs/screening.md has the signals and the arguments.
+
+    >>> screen(rows, source="orders", dead_letter="s3://bucket/dead").raise_on_block()
+    """
+    refuse_contents(rows)
+    given, asset, found = checked(thresholds, fail_on), source_asset(source), find_ledger(ledger)
+    dead = (
+        None if dead_letter is None else DeadLetter(dead_letter, ledger=found.location, storage_options=storage_options)
+    )
+    occasion = begin(found, asset, run_id=run_id, as_of=as_of, partition=partition, upstream=upstream)
+    report = Screen(occasion, given, rebaseline=rebaseline, caller=None if run_id else _running_task()).run(
+        rows, lambda: {"reader": reader, "storage_options": storage_options}, dead, dataset=dataset_of(rows, None)
+    )
+    send_check(found, report.task_run)
+    return report
+
+
+class Screen:
+    """One screening. `caller` names the Airflow task that it is called from, if its run is not that task's own."""
+
+    def __init__(
+        self, occasion: Occasion, thresholds: Mapping[str, Any], *, rebaseline: bool, caller: str | None = None
+    ) -> None:
+        self.occasion, self._given, self._rebaseline, self._caller = occasion, thresholds, rebaseline, caller
+        self._thresholds, self._ledger_seconds = Thresholds(thresholds), 0.0
+        self._against: Statistics | None = None
+
+    def run(
+        self, data: Any, get_options: Callable[[], Mapping[str, Any]], dead_letter: DeadLetter | None, **fields: Any
+    ) -> ScreenReport:
+        """Judge the batch, put it in the dead letter if it is blocked, and record it. The options are the engine's."""
+        occasion, started, broken = self.occasion, perf_counter(), None
+        told: dict[str, Any]
+        options: Mapping[str, Any] = {}
+        try:
+            data = held(data)
+            options = get_options()
+            measured = measure(data, occasion.asset, occasion.as_of, options)
+        except CancelledError:
+            raise
+        except DQError as error:
+            if isinstance(error, BrokenOffError):
+                data, broken = error.given, error.__cause__
+            batch, told = None, {"baseline": "none"}
+            issues = [Issue("unreadable", None, "BLOCK", occasion.scrub(str(error)))]
+        else:
+            batch = measured.statistics
+            issues, told = self._judged(measured)
+        blocks = self._blocks(issues)
+        latency = perf_counter() - started - self._ledger_seconds
+        if dead_letter and blocks:
+            dead_letter.take(data, options)
+            told |= {"dead_letter": dead_letter.path, "dead_letter_note": dead_letter.note}
+        with self._on_ledger():
+            task_run = occasion.ledger.record(
+                TaskRun(
+                    **occasion.event_fields(),
+                    ruleset=RULESET,
+                    source=occasion.scrub(os.fspath(data)) if is_location(data) else None,
+                    checked_at=occasion.started_at,
+                    rows=batch and batch.rows,
+                    fail_on="warn" if self._thresholds.warnings_block else "error",
+                    unreachable=batch is None,
+                    wiring=occasion.wiring,
+                    dead_letter=dead_letter and dead_letter.path and occasion.scrub(dead_letter.path),
+                    results=results(batch, self._against, issues),
+                    **fields,
+                )
+            )
+        if broken:
+            raise broken
+        told |= {"latency_ms": round(latency * 1000, 3), "ledger_ms": round(self._ledger_seconds * 1000, 3)}
+        return ScreenReport(task_run, issues, **told)
+
+    def _judged(self, measured: Measured) -> tuple[list[Issue], dict[str, Any]]:
+        """The issues, and what the report says of the baseline. The batch becomes the baseline if it is due to."""
+        occasion, batch = self.occasion, measured.statistics
+        with self._on_ledger():
+            head = baseline.standing(occasion.ledger, occasion.asset)
+        self._thresholds = thresholds = Thresholds(head.thresholds, self._given)
+        # A retry of the first batch is a first batch again: beside its own first attempt, any fault would be normal.
+        is_first = head.baseline is None or (not self._rebaseline and head.baseline.first_of == self._identity(batch))
+        self._against = (
+            batch if self._rebaseline else head.baseline.statistics if head.baseline and not is_first else None
+        )
+        issues = judge(batch, self._against, thresholds, measured.samples)
+        known = {*batch.fields, *(self._against.fields if self._against else ())}
+        told: dict[str, Any] = {"unused_thresholds": tuple(sorted(thresholds.fields.keys() - known))}
+        told["baseline"] = "none" if head.baseline is None else "created" if is_first else "compared"
+        if self._blocks(issues):
+            told["acceptable"] = is_first and not self._blocks(judge(batch, batch, thresholds, {}))
+        elif batch.rows and (self._rebaseline or head.baseline is None):
+            first_of = None if self._rebaseline else self._identity(batch)
+            new = Baseline(statistics=batch, run_id=occasion.run.run_id, as_of=occasion.as_of, first_of=first_of)
+            try:
+                with self._on_ledger():
+                    baseline.keep(occasion.ledger, occasion.asset, new, replace=self._rebaseline)
+            except baseline.OvertakenError:
+                return self._judged(measured)
+            told["baseline"] = "replaced" if head.baseline else "created"
+        return issues, told
+
+    def _blocks(self, issues: list[Issue]) -> bool:
+        return any(issue.severity == "BLOCK" or self._thresholds.warnings_block for issue in issues)
+
+    def _identity(self, batch: Statistics) -> str:
+        """What a retry has in common with its first attempt, and with no other batch."""
+        occasion = self.occasion
+        if self._caller is None:
+            return digest(*occasion.run, occasion.task_id, occasion.map_index, occasion.partition)
+        # A task may screen many batches, each as a run of its own.
+        contents = batch.model_dump_json(exclude={"fields": {"__all__": {"lag", "lead"}}})
+        return digest(self._caller, contents)
+
+    @contextmanager
+    def _on_ledger(self) -> Iterator[None]:
+        started = perf_counter()
+        try:
+            yield
+        finally:
+            self._ledger_seconds += perf_counter() - started
+
+
+def _running_task() -> str | None:
+    if (context := host().task_context()) is None:
+        return None
+    task = context["ti"]
+    return digest(task.dag_id, task.run_id, task.task_id, task.map_index)

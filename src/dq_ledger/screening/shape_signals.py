@@ -1,0 +1,98 @@
+"""The signals of a batch's size, fields, types and gaps. docs/screening.md describes each."""
+
+import math
+
+from dq_ledger.ledger.baselines import FieldStatistics, Statistics
+from dq_ledger.screening.signal import Finding, Pair, rise, share, signal
+
+
+@signal("volume", block=0, unit="flag", of_batch=True)
+def empty_batch(batch: Statistics, baseline: Statistics | None) -> Finding | None:
+    return None if batch.rows else Finding(1, "the batch has no rows")
+
+
+@signal("volume", warn=2, unit="factor", of_batch=True, drift=True)
+def batch_size(batch: Statistics, baseline: Statistics | None) -> Finding | None:
+    if not baseline or not batch.rows or abs(batch.rows - baseline.rows) <= 3 * math.sqrt(batch.rows + baseline.rows):
+        return None
+    factor = max(batch.rows / baseline.rows, baseline.rows / batch.rows)
+    return Finding(factor, f"the batch's row count is {batch.rows:,} (baseline {baseline.rows:,})")
+
+
+@signal("uniqueness", warn=0, of_batch=True)
+def duplicate_rows(batch: Statistics, baseline: Statistics | None) -> Finding | None:
+    before = (baseline.duplicates, baseline.rows) if baseline else None
+    return share(batch.duplicates, batch.rows, before, "of rows repeat an earlier row")
+
+
+@signal("consistency", block=0, unit="flag", drift=True)
+def field_removed(field: Pair) -> Finding | None:
+    if field.name in field.batch.fields:
+        return None
+    # An optional key may be in no row of a small batch.
+    return Finding(1, "is missing from the batch") if rise(_nulls(field)) else None
+
+
+@signal("consistency", warn=0, unit="flag", drift=True)
+def field_added(field: Pair) -> Finding | None:
+    return Finding(1, "is not in the baseline", field.now.type) if field.baseline and not field.then else None
+
+
+@signal("consistency", block=0, unit="flag", drift=True)
+def field_retyped(field: Pair) -> Finding | None:
+    was, kind = field.then and field.then.type, field.now.type
+    return Finding(1, f"changed type from {was} to {kind}", kind) if was and was != _expected(field) else None
+
+
+@signal("completeness", warn=0.3, block=0.7)
+def null_rate(field: Pair) -> Finding | None:
+    return _nulls(field) if field.name in field.batch.fields else None
+
+
+@signal("completeness", warn=0.1, drift=True)
+def null_drift(field: Pair) -> Finding | None:
+    return rise(null_rate(field)) if field.then else None
+
+
+@signal("validity", warn=0, block=0.05)
+def type_mismatch(field: Pair) -> Finding | None:
+    now, then, expected = field.now, field.then, _expected(field)
+    if not (others := _misfits(now, expected)):
+        return None
+    before = (sum(_misfits(then, expected).values()), _typed(then)) if then and then.type == expected else None
+    what = f"of values are {' or '.join(sorted(others))}, not {expected}"
+    return share(sum(others.values()), _typed(now), before, what, max(others, key=others.__getitem__))
+
+
+@signal("completeness", warn=0.1)
+def empty_string(field: Pair) -> Finding | None:
+    return _of_rows(field, "blanks", "of values are empty strings", "empty_string")
+
+
+@signal("completeness", warn=0.05)
+def placeholder(field: Pair) -> Finding | None:
+    return _of_rows(field, "placeholders", "of values are placeholders for a missing value", "placeholder")
+
+
+def _nulls(field: Pair) -> Finding | None:
+    return _of_rows(field, "nulls", "of values are null")
+
+
+def _of_rows(field: Pair, count: str, what: str, sample: str | None = None) -> Finding | None:
+    before = (getattr(field.then, count), field.baseline.rows) if field.then and field.baseline else None
+    return share(getattr(field.now, count), field.batch.rows, before, what, sample)
+
+
+def _typed(field: FieldStatistics) -> int:
+    return sum(field.types.values())
+
+
+def _misfits(field: FieldStatistics, expected: str | None) -> dict[str, int]:
+    fitting = (expected, "numeric text") if expected == "text" else (expected,)
+    return {kind: count for kind, count in field.types.items() if kind not in fitting}
+
+
+def _expected(field: Pair) -> str | None:
+    """The baseline's type while half of the values have it, and otherwise the batch's own."""
+    was = field.then and field.then.type
+    return was if was and 2 * sum(_misfits(field.now, was).values()) <= _typed(field.now) else field.now.type

@@ -1,0 +1,195 @@
+"""The signals of a field's values: keys, categories, numbers and times. docs/screening.md describes each."""
+
+import math
+import re
+from bisect import bisect_right
+from datetime import timedelta
+
+from dq_ledger.ledger.baselines import FieldStatistics
+from dq_ledger.screening.signal import ENOUGH, Finding, Pair, percent, rise, share, signal
+from dq_ledger.times import format_duration
+
+_MOST_CATEGORIES = 100
+_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid|guid)$)|[a-z]I[dD]$")
+# Unix times from 2001 to 2096, in seconds and in milliseconds.
+_EPOCHS = ((1e9, 4e9), (1e12, 4e12))
+
+
+@signal("uniqueness", warn=0, drift=True)
+def duplicate_key(field: Pair) -> Finding | None:
+    now, then = field.now, field.then
+    if not (then and now.distinct and now.type == then.type and is_key(then)):
+        return None
+    repeats = now.count - now.distinct
+    # A field that is unique by luck repeats now and then, by the square of the batch's size.
+    if not (_KEY_NAME.search(field.name) or then.ascending) and repeats <= 3 * max(now.count / then.count, 1) ** 2:
+        return None
+    return share(repeats, now.count, None, "of values repeat, in a field that was unique", "commonest")
+
+
+@signal("consistency", warn=0.8, drift=True)
+def cardinality_collapse(field: Pair) -> Finding | None:
+    now, then = field.now, field.alike
+    if not (then and then.distinct and now.distinct) or _is_counter(field):
+        return None
+    message = f"has {now.distinct:,} different value{'s' * (now.distinct > 1)} (baseline {then.distinct:,})"
+    commonest = max(then.categories.values(), default=then.count) / then.count
+    if now.distinct == 1 and commonest**now.count < 0.001:
+        return Finding(1, message, "commonest")
+    # A smaller batch has at least its share of the different values.
+    return Finding(1 - now.distinct / (then.distinct * min(now.count / then.count, 1)), message, "commonest")
+
+
+@signal("consistency", warn=2, unit="factor", drift=True)
+def cardinality_growth(field: Pair) -> Finding | None:
+    now, then = field.now, field.alike
+    if not (then and _is_categorical(then) and now.distinct) or now.categories:
+        return None
+    message = f"has {now.distinct:,} different values (baseline {len(then.categories):,})"
+    return Finding(now.distinct / (len(then.categories) + _expected_new(then) * now.count), message)
+
+
+@signal("consistency", warn=0, drift=True)
+def new_categories(field: Pair) -> Finding | None:
+    now, then = field.now, field.then
+    if not (then and then.type == now.type == "text" and _is_categorical(then)):
+        return None
+    new = {key: count for key, count in now.categories.items() if key not in then.categories}
+    what = f"of values are in {len(new):,} new categor{'y' if len(new) == 1 else 'ies'}"
+    found = share(sum(new.values()), now.count, None, what, max(new, key=new.__getitem__, default=None))
+    usual = _expected_new(then)
+    chance = usual + 3 * math.sqrt(usual * (1 / now.count + 1 / then.count)) if found else 0
+    return found if found and found.value > chance else None
+
+
+@signal("consistency", warn=0.5, drift=True)
+def distribution_shift(field: Pair) -> Finding | None:
+    now, then = field.now, field.alike
+    if then and then.width and now.quantiles and not _is_counter(field):
+        # Kolmogorov and Smirnov's distance, as near as twentieths tell it.
+        gaps = [
+            bisect_right(then.quantiles, x) - bisect_right(now.quantiles, x) for x in then.quantiles + now.quantiles
+        ]
+        gap = max(gaps, key=abs)
+        distance, how = abs(gap) / len(then.quantiles), "up" if gap > 0 else "down"
+    elif then and _is_categorical(then) and now.categories:
+        shared = (
+            min(count / then.count, now.categories.get(key, 0) / now.count) for key, count in then.categories.items()
+        )
+        distance, how = 1 - sum(shared), "to other categories"
+    else:
+        return None
+    # What chance gives once in a thousand batches, and what it gives for many categories in few rows.
+    chance = max(1.95, math.sqrt(len(then.categories)) * 0.7) * math.sqrt(1 / now.count + 1 / then.count)
+    return Finding(distance, f"{percent(distance)} of the distribution moved {how}") if distance > chance else None
+
+
+@signal("validity", warn=0.1)
+def outliers(field: Pair) -> Finding | None:
+    now, then = field.now, field.alike
+    if now.count < ENOUGH or not now.outliers:
+        return None
+    before = None
+    if then and then.quantiles:
+        # The fences move with the quartiles, and may pass a cluster of values that the baseline has too.
+        lower, upper = now.quantiles[5], now.quantiles[15]
+        outside = sum(max(lower - x, x - upper) > 1.5 * (upper - lower) for x in then.quantiles[1:-1])
+        before = (max(then.outliers, outside * then.count // 20), then.count)
+    return rise(
+        share(now.outliers, now.count, before, "of values lie over 1.5 x IQR outside the quartiles", "outliers")
+    )
+
+
+@signal("validity", warn=10, unit="factor")
+def extreme_value(field: Pair) -> Finding | None:
+    now, then = field.now, field.then
+    if not now.quantiles:
+        return None
+    if then and then.quantiles and then.count >= ENOUGH:
+        low, high, whose = then.quantiles[0], then.quantiles[-1], "the baseline's range"
+    elif now.count >= ENOUGH and not (then and then.count == now.count and then.quantiles == now.quantiles):
+        low, high, whose = now.quantiles[1], now.quantiles[-2], "the range of the middle 90%"
+    else:
+        return None
+    if low == high or _is_counter(field):
+        return None
+    below, above = low - now.quantiles[0], now.quantiles[-1] - high
+    side, sample = ("above", "greatest") if above > below else ("below", "least")
+    factor = min(max(below, above) / (high - low), 1e300)
+    return Finding(factor, f"has a value {factor:,.3g} times {whose} {side} it", sample)
+
+
+@signal("validity", warn=0, drift=True)
+def negative_values(field: Pair) -> Finding | None:
+    now, then = field.now, field.alike
+    if not then or then.negative:
+        return None
+    return share(now.negative, now.count, (0, then.count), "of values are negative", "least")
+
+
+@signal("validity", warn=0)
+def infinite_values(field: Pair) -> Finding | None:
+    before = (field.then.infinite, field.then.count) if field.then else None
+    return share(field.now.infinite, field.now.count, before, "of values are infinite, or over 1e300")
+
+
+@signal("consistency", warn=2, unit="factor", drift=True)
+def text_length(field: Pair) -> Finding | None:
+    now, then = field.now.mean_length, field.alike and field.alike.mean_length
+    if not (now and then):
+        return None
+    return Finding(max(now / then, then / now), f"has texts of {now:,.1f} characters on average (baseline {then:,.1f})")
+
+
+@signal("freshness", warn=86_400, unit="duration")
+def stale_timestamp(field: Pair) -> Finding | None:
+    lag, usual = field.now.lag, field.then.lag if field.then else None
+    # With nothing to go by, only the newest field of all has to be fresh: another may hold birthdays.
+    if not lag or (
+        usual is None and any(each.lag is not None and each.lag < lag for each in field.batch.fields.values())
+    ):
+        return None
+    return _beyond(lag, usual, "old")
+
+
+@signal("freshness", warn=3_600, unit="duration")
+def future_timestamp(field: Pair) -> Finding | None:
+    lead, usual = field.now.lead, field.then.lead if field.then else None
+    return _beyond(lead, usual, "in the future") if lead else None
+
+
+def _beyond(seconds: float, usual: float | None, what: str) -> Finding:
+    """Up to twice the baseline's distance is normal, since one that is long also varies by much."""
+    before = f" (baseline {_duration(usual)})" if usual else ""
+    return Finding(seconds - 2 * (usual or 0), f"has a newest time that is {_duration(seconds)} {what}{before}")
+
+
+def _duration(seconds: float) -> str:
+    return format_duration(timedelta(seconds=min(seconds, 1e13)))
+
+
+def is_key(field: FieldStatistics) -> bool:
+    """Whether no value repeats, where that is unlikely to be chance."""
+    return field.count >= ENOUGH and field.distinct == field.count and (field.whole or field.type in ("text", "bytes"))
+
+
+def _is_categorical(field: FieldStatistics) -> bool:
+    return field.count >= ENOUGH and 0 < len(field.categories) <= min(_MOST_CATEGORIES, field.count / 4)
+
+
+def _expected_new(field: FieldStatistics) -> float:
+    """Good and Turing's estimate of the share of values that are in categories not seen yet."""
+    return sum(count == 1 for count in field.categories.values()) / field.count
+
+
+def _is_counter(field: Pair) -> bool:
+    """Whether it is a row number or a Unix time, which is meant to move on, and has kept its pace."""
+    now, then = field.now, field.then
+    if not (then and then.quantiles and now.quantiles):
+        return False
+    if any(low < then.quantiles[0] <= then.quantiles[-1] < high for low, high in _EPOCHS):
+        return 0.5 < now.quantiles[0] / then.quantiles[0] <= now.quantiles[-1] / then.quantiles[0] < 2
+    is_dense = is_key(then) and (then.width < 2 * then.count or bool(_KEY_NAME.search(field.name)))
+    if not (then.whole and (then.ascending or is_dense)):
+        return False
+    return now.width <= 10 * max(then.width, 1) * max(now.count / then.count, 1)
