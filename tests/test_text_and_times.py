@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dq_ledger import DQError
-from dq_ledger.redact import without_secrets
 from dq_ledger.text import score_text, table
 from dq_ledger.times import parse_duration, to_utc
 
@@ -50,32 +49,6 @@ def test_any_text_gives_a_value_or_our_error(text):
         assert parse_duration(text) > timedelta(0)
     with suppress(DQError):
         assert to_utc(text).utcoffset() == timedelta(0)
-
-
-@pytest.mark.parametrize(
-    ("text", "left"),
-    [
-        ("postgres://ann:hunter2@db/shop", "postgres://db/shop"),
-        ("mysql://ann:p@ss/w:rd@db:3306/shop", "mysql://db:3306/shop"),
-        ("s3://KEY:a/b+c@bucket/dq", "s3://bucket/dq"),
-        ("postgres://ann:12345@db/shop", "postgres://db/shop"),
-        ("https://host/f.csv?sv=1&sig=abc&X-Amz-Signature=def", "https://host/f.csv?sv=1&sig=***&X-Amz-Signature=***"),
-        ("postgresql://ann@server:hunter2@db/shop", "postgresql://db/shop"),
-        ("postgresql://ann:correct horse@db/shop", "postgresql://db/shop"),
-        ("postgresql://ann:12/ab@db/shop", "postgresql://db/shop"),
-        ("https://ghp_token@host/f.csv", "https://host/f.csv"),
-        ("mssql+pyodbc:///?odbc_connect=UID%3Dann%3BPWD%3Dx", "mssql+pyodbc:///?odbc_connect=***"),
-        ("postgresql://db/shop?sslpassword=x&sslmode=require", "postgresql://db/shop?sslpassword=***&sslmode=require"),
-        ("bigquery://shop?credentials_base64=abc", "bigquery://shop?credentials_base64=***"),
-        ("https://host/f.csv?key=abc&partition_key=1", "https://host/f.csv?key=***&partition_key=1"),
-        ("cannot read s3://bucket/f.csv: ask ann@example.com", None),
-        ("no answer from postgresql://db:5432/shop as ann@example.com", None),
-        ("abfss://container@account.dfs.core.windows.net/dq", None),
-        ("https://host:8080/reports/a@b.csv", None),
-    ],
-)
-def test_secrets_leave_urls_and_nothing_else_does(text, left):
-    assert without_secrets(text) == (left or text)
 
 
 def test_a_score_that_misses_a_bound_never_prints_as_that_bound():

@@ -1,6 +1,7 @@
 """The names of assets and of people, lists of names, and help with misspelt ones."""
 
 import getpass
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -8,13 +9,36 @@ from typing import Any
 from dq_ledger.errors import DQError
 from dq_ledger.redact import without_secrets
 
+# A name is the key of an asset's history, so these are part of the ledger's format: to change one renames assets.
+_LOGINS = (
+    # A database's URL. SQLAlchemy takes any password unescaped, also one with a space or one like `12/ab`.
+    r"\A(?!(?:https?|s?ftp|abfss?|wasbs?|(?:web)?hdfs)://)([\w+]+://)[^\s:/]*:(?!\d+(?:/[^\s@]*)?\s).*@",
+    # Any other URL. The user's name may be an e-mail address.
+    r"(://)[^\s:/]*:(?!\d+(?:/|\s|$))\S*@",
+    # On the web, a name without a password is a token.
+    r"(https?://)[^\s/?#]*@",
+)
+_LOGIN_IN_QUERY = (
+    r"(?i)([?&;](?:[\w.-]*(?:pass(?:word|wd|phrase)|pwd|secret|token|signature|credentials?(?:_base64|_info)?"
+    r"|odbc_connect|(?:api|access|account|private|secret)[_-]?key|(?<![a-z])sig)|(?<!;)(?:key|auth))=)"
+    r"(?:[^\s&;]|;(?=[^\s&;=]+(?:[\s&;]|\Z)))+"
+)
+
 
 def asset_name(asset: object) -> str:
-    """The name under which an asset is recorded: the given text or an Airflow asset's name, less any password."""
+    """The name under which an asset is recorded: the given text or an Airflow asset's name, less a URL's login.
+
+    >>> asset_name("postgres://ann:hunter2@db/shop/token=BTC")
+    'postgres://db/shop/token=BTC'
+    """
     name = asset if isinstance(asset, str) else getattr(asset, "name", None)
     if not isinstance(name, str) or not name.strip():
         raise DQError(f"an asset is an Airflow Asset or a name, not {without_secrets(repr(asset))}")
-    return without_secrets(name)
+    if "://" not in name:
+        return name
+    for login in _LOGINS:
+        name = re.sub(login, r"\1", name)
+    return re.sub(_LOGIN_IN_QUERY, r"\1***", name)
 
 
 def author(given: str | None) -> str:

@@ -1,29 +1,87 @@
-"""Keep credentials out of what is recorded or shown."""
+"""Keep credentials out of what is recorded or shown.
 
+Of a source, only the parts that are known to be safe are kept. SQL and rules are recorded as written.
+"""
+
+import os
 import re
 
-_LOGINS = (
-    # A database's URL by itself. SQLAlchemy takes any password unescaped, also one with a space or one like `12/ab`.
-    r"\A(?!(?:https?|s?ftp|abfss?|wasbs?|(?:web)?hdfs)://)([\w+]+://)[^\s:/]*:(?!\d+(?:/[^\s@]*)?\s).*@",
-    # Any URL within a text. The user's name may be an e-mail address.
-    r"(://)[^\s:/]*:(?!\d+(?:/|\s|$))\S*@",
-    # On the web, a name without a password is a token.
-    r"(https?://)[^\s/?#]*@",
-)
-_PARAMETER = (
-    r"(?i)((?:pass(?:word|wd|phrase)|pwd|secret|token|signature|credentials?(?:_base64|_info)?|odbc_connect"
-    r"|(?:api|access|account|private|secret)[_-]?key|(?<![a-z])sig|(?<=[?&])(?:key|auth))=)[^\s&;]+"
-)
+_HIDDEN = "***"
+_URL = re.compile(r"((?:jdbc:)?[a-z][\w+.-]*):(//?)(.*)", re.IGNORECASE | re.DOTALL)
+_URL_IN_TEXT = re.compile(r"(?i)(?<![\w+.-])[a-z][\w+.-]*:/\S*[^\s'\"`.,:;)>]")
+_HOSTS = re.compile(r"(?:(?:\[[\w:.%]+\]|[^\s:,=@\[]*+)(?::\d+)?(?:,|\Z))+")
+# In these URLs a question mark may be a wildcard, and an @ may be part of a file's name.
+_FILE_SCHEMES = re.compile(r"(?i)s3a?|gc?s|az|adl|abfss?|wasbs?|s?ftp|(?:web)?hdfs|file|local|memory")
+_OPTION = re.compile(r"[?&;\s][\w.-]+ ?=")
+# One `key=value` of a query or a connection string. A quoted value may hold what looks like further options.
+_PAIR = re.compile(r"""(?<![\w.-])([\w.-]+)\s*=\s*('(?:\\.|[^'])*'?|"[^"]*"?|\{(?:\}\}|[^}])*\}?|[^\s&;]*)""")
+_SAFE_KEYS = {"host", "hostaddr", "server", "port", "dsn", "dbname", "database", "catalog", "schema", "warehouse"}
 
 
-def without_secrets(text: str) -> str:
-    """The text with every URL's login and secret parameters left out.
+def source_address(source: str | os.PathLike[str]) -> str:
+    """Where a source is: its scheme, host, port, database or path, and nothing else.
 
-    >>> without_secrets("postgres://ann:hunter2@db/shop?token=abc")
-    'postgres://db/shop?token=***'
+    >>> source_address("postgresql://ann:hunter2@db/shop?code=abc")
+    'postgresql://db/shop'
+    >>> source_address("host=db password=hunter2")
+    'host=db'
+    >>> source_address("s3://lake/prices/token=BTC/")
+    's3://lake/prices/token=BTC/'
     """
-    if "://" not in text:
+    return "::".join(map(_address, re.split(r"::(?=\w+://)", os.fspath(source))))
+
+
+def without_secrets(text: str, source: object = None) -> str:
+    """An error's text, with each URL in it cut down to its address. So is `source`, which need not be a URL.
+
+    >>> without_secrets("no answer from 'https://host/f.csv?code=abc'.")
+    "no answer from 'https://host/f.csv'."
+    """
+    if isinstance(source, str | os.PathLike) and (given := os.fspath(source)):
+        text = text.replace(given, source_address(given))
+    # A URL that is the whole text may have a space in its password.
+    if re.fullmatch(r"[\w+]+://[^\s:/@]*:(?!\d+\b)[^\s@]* [^@\n]*@\S*", text):
+        return source_address(text)
+    return _URL_IN_TEXT.sub(lambda url: source_address(url[0]), text)
+
+
+def _address(text: str) -> str:
+    if text.startswith(("/", "./", "../", "~")) or re.fullmatch(r"conn:[\w.-]+", text):
         return text
-    for login in _LOGINS:
-        text = re.sub(login, r"\1", text)
-    return re.sub(_PARAMETER, r"\1***", text)
+    if url := _URL.fullmatch(text.strip()):
+        return f"{url[1]}:{url[2]}{_url_address(url[1], url[3])}"
+    one_option = re.fullmatch(r"[\w ]+=[^/]*", text) and not re.search(r"\.\w+\Z", text)
+    if not (one_option or _OPTION.search(text) or re.search(r"[@\"]|:(?!\d\d|\\)", text)) or os.path.lexists(text):
+        return text
+    return " ".join(_safe_options(text)) or _HIDDEN
+
+
+def _url_address(scheme: str, rest: str) -> str:
+    """What follows a URL's scheme, less its login and the options that are not known to be safe."""
+    is_file, is_web = _FILE_SCHEMES.fullmatch(scheme), scheme.lower() in ("http", "https")
+    start = re.search(_OPTION.pattern if is_file else rf"[?#]|{_OPTION.pattern}", rest)
+    place, options = (rest[: start.start()], rest[start.start() :]) if start else (rest, "")
+    authority = place.partition("/")[0]
+    if "@" in options and ":" in authority and not ("/" in place and _OPTION.match(options)):
+        return _HIDDEN  # There is no telling where the password ends.
+    container = ""
+    if ":" not in authority and "@" in authority:
+        # Azure writes the container where others write a user's name, which may be a token.
+        name, _, host = authority.rpartition("@")
+        container = f"{name}@" if scheme.lower().startswith(("abfs", "wasb")) else ""
+        place = host + place[len(authority) :]
+    elif ":" in authority and not (
+        re.fullmatch(r"(?i)https?|s?ftp|(web)?hdfs", scheme) and _HOSTS.fullmatch(authority)
+    ):
+        place = place.rpartition("@")[2]  # A password may hold any character, also / and @.
+    if not _HOSTS.fullmatch(place.partition("/")[0]):
+        return _HIDDEN
+    kept = "" if is_web or is_file else "&".join(_safe_options(options))
+    return f"{container}{place}{'?' if kept else ''}{kept}"
+
+
+def _safe_options(text: str) -> list[str]:
+    pairs = _PAIR.findall(text)
+    return [
+        f"{key}={value}" for key, value in pairs if key.lower() in _SAFE_KEYS and re.fullmatch(r"[\w.,:/\\-]+", value)
+    ]

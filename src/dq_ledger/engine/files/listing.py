@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from dq_ledger.engine.filesystems import QUARANTINED, filesystem, is_local, reaching
 from dq_ledger.errors import SourceError
-from dq_ledger.redact import without_secrets
+from dq_ledger.redact import source_address
 
 _FORMATS = {
     **dict.fromkeys(("parquet", "pq", "parq"), "parquet"),
@@ -63,7 +63,7 @@ def kind_of(name: str, given: str | None) -> tuple[str | None, str | None]:
 
 def find(location: str, storage_options: Mapping[str, Any], given_format: str | None) -> Listing:
     """The files, in the order of their names. Raises `SourceError` if there is none."""
-    shown = without_secrets(location)
+    shown = source_address(location)
     if not location.strip():
         raise SourceError("the path is empty; give a file, a folder, a glob or a URL")
     with reaching(shown, "read"):

@@ -17,7 +17,7 @@ from dq_ledger.engine.filesystems import is_local
 from dq_ledger.engine.sql.dialects import LOCAL
 from dq_ledger.engine.sql.table import Table
 from dq_ledger.errors import SourceError
-from dq_ledger.redact import without_secrets
+from dq_ledger.redact import source_address
 from dq_ledger.rules.sql import Column
 
 _LONGEST_PORTABLE = 6_000
@@ -63,7 +63,7 @@ def attach(
 
 def _url(listing: Listing, file: File) -> str:
     url: str = listing.fs.unstrip_protocol(file.path)
-    return without_secrets(url)
+    return source_address(url)
 
 
 def _one_format(files: Sequence[File], location: str) -> str:
