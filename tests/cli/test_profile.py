@@ -1,3 +1,4 @@
+from datetime import date, timedelta
 from pathlib import Path
 
 import duckdb
@@ -31,6 +32,26 @@ def test_a_profile_shows_text_and_the_ledger_keeps_none(dq, ledger, tmp_path):
     assert (dq("verify").status, dq("sql", "FROM runs", "--json").json) == (0, [])
 
 
+@pytest.mark.parametrize("count", [1, 12, 300])
+def test_the_ledger_keeps_no_single_rows_number_or_time(dq, saved, ledger, count):
+    rows = [
+        {"card": 4111111111111111 + n, "pay": 52_000 + n * 1000, "born": date(1961, 3, 17) + timedelta(n * 31)}
+        for n in range(count)
+    ]
+    dq("profile", saved(rows), "--asset", "people")
+    [recorded] = Path(ledger.location).rglob("*.jsonl")
+    assert not any(text in recorded.read_text() for text in ("41111", "4.111", "1961-03", "1986-0"))
+    pay = newest_profile(ledger, "people").profile.column("pay")
+    assert (pay.min, pay.max) == ((51_000, 360_000) if count > 20 else (None, None))
+    assert dq("profile", saved(rows), "--asset", "people", "--diff", "--json").json["moved"] == []
+
+
+def test_a_column_does_not_refer_to_itself(dq, saved):
+    path = saved(orders())
+    found = dq("suggest", path, "--related", path, "--json").json
+    assert [rule for rule in found["rules"] if rule["check"] == "references"] == []
+
+
 def test_diff_shows_what_moved(dq, saved):
     def moved(rows, *options):
         found = dq("profile", saved(rows), "--asset", "orders", "--json", *options).json["moved"]
@@ -41,7 +62,7 @@ def test_diff_shows_what_moved(dq, saved):
     rows = [row | {"amount": row["amount"] * 100, "note": "x"} for row in orders()]
     rows[1] |= {"id": 1, "channel": "fax", "ref": None}
     found = moved(rows, "--diff")
-    assert found["amount", "median"] == ("29.25", "2925")
+    assert found["amount", "median"] == ("29", "2925")
     assert found["channel", "value 'fax'"] == found["ref", "null"] == ("0%", "0.5%")
     assert (found["note", "column"], ("id", "key") in found) == (("absent", "VARCHAR"), True)
     assert moved(orders(), "--since-position", 1) == {}

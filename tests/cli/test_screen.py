@@ -14,7 +14,7 @@ def batch(tmp_path):
 
 
 def test_it_exits_with_1_only_on_block(dq, batch, tmp_path):
-    ran = [dq("screen", batch(n), "--name", "s", "--json", "--dead-letter", tmp_path / "dead") for n in (0, 40, 90)]
+    ran = [dq("screen", batch(n), "--name", "s", "--json", "--dead-letter", tmp_path / "dead") for n in (0, 12, 90)]
     assert [(each.status, each.json["status"]) for each in ran] == [(0, "PASS"), (0, "WARN"), (1, "BLOCK")]
     told = ran[2].json
     assert {"health_score", "decision", "drift", "latency_ms"} < told.keys() and told["asset"] == "source/s"

@@ -14,7 +14,7 @@ def test_the_example_goes_through_pass_warn_and_block(airflow, tmp_path, monkeyp
     monkeypatch.setenv("AIRFLOW_VAR_LANDING", str(tmp_path))
     monkeypatch.setenv("AIRFLOW_VAR_DEAD_LETTER", str(tmp_path / "dead"))
     rows = [{"id": n, "amount": n % 7 + 0.5, "email": f"secret{n}@{{{{ ds }}}}.com"} for n in range(100)]
-    batches = [rows, spoiled(rows, "email", None, 40), spoiled(rows, "amount", "secret", 10)]
+    batches = [rows, spoiled(rows, "email", None, 12), spoiled(rows, "amount", "secret", 10)]
     airflow.example("screen_before_load")
     seen = []
     for day, batch in enumerate(batches, 1):

@@ -131,6 +131,16 @@ def test_no_cell_reaches_the_ledger_or_any_text(ledger):
         assert "secret" not in text and "49151123" not in text
 
 
+@pytest.mark.parametrize("count", [3, 60])
+def test_a_baseline_has_no_single_rows_value(ledger, count):
+    rows = [{"pin": 1200 + 7 * n, "name": f"n{n}", "kind": "rare" if n == 2 else "usual"} for n in range(count)]
+    screen(rows, "s", ledger=ledger)
+    fields = baseline.standing(ledger, "source/s").baseline.statistics.fields
+    assert fields["pin"].quantiles[::20] == ((1100, 1700) if count > 20 else ())
+    assert fields["name"].categories == {}
+    assert [key for key, rows in fields["kind"].categories.items() if rows == 1] == ["once-0"] * (count > 20)
+
+
 def test_a_repair_keeps_the_baseline(ledger):
     screen(orders(), "s", ledger=ledger)
     set_thresholds("s", {}, ledger=ledger)

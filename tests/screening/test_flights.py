@@ -53,7 +53,7 @@ def test_the_blizzard_is_flagged_and_ordinary_days_are_let_through(screened):
     statuses = Counter(report.status for report in reports.values())
     print(statuses, Counter(kind for report in reports.values() for kind in report.issues))
     assert tuple(day for day, report in reports.items() if "dep_time" in report.issues.get("null_rate", ())) == BLIZZARD
-    assert statuses["BLOCK"] == 0
+    assert tuple(day for day, report in reports.items() if report.is_blocked) == BLIZZARD
     assert statuses["WARN"] <= 36
 
 

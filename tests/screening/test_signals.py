@@ -23,7 +23,45 @@ def column(values):
 def test_ordinary_batches_of_any_size_raise_nothing_but_their_size(last):
     assert last(orders()) == {}
     assert [last(orders(seed=seed)) for seed in range(1, 20)] == [{}] * 19
-    assert [last(orders(count, 3)) for count in (1, 5, 25, 4000)] == [{"batch_size *": "WARN"}] * 4
+    assert [last(orders(count, 3)) for count in (60, 4000)] == [{"batch_size *": "WARN"}] * 2
+    assert [last(orders(count, 3), thresholds={"missing_rows_block": None}) for count in (1, 5, 25)] == [
+        {"batch_size *": "WARN"}
+    ] * 3
+
+
+def changed(field, change):
+    return lambda rows: [row | {field: change(row)} for row in rows]
+
+
+INCIDENTS = {
+    "missing_rows *": lambda rows: rows[:1],
+    "new_duplicates *": lambda rows: rows * 2,
+    "duplicate_key id": changed("id", lambda row: row["id"] // 2),
+    "null_drift id": lambda rows: spoiled(rows, "id", None, 600),
+    "new_gaps email": lambda rows: spoiled(rows, "email", "", 200),
+    "scale_change amount": changed("amount", lambda row: row["amount"] * 100),
+    "scale_change items": changed("items", lambda row: row["items"] / 1000),
+    "cardinality_collapse amount": changed("amount", lambda row: 0),
+    "truncated email": changed("email", lambda row: row["email"][:16]),
+    "truncated amount": changed("amount", lambda row: int(row["amount"])),
+    "lost_categories status": changed("status", lambda row: row["status"].replace("paid", "PAID")),
+    "fields_swapped items": lambda rows: [row | {"amount": row["items"], "items": row["amount"]} for row in rows],
+}
+
+
+@pytest.mark.parametrize("issue", INCIDENTS)
+def test_an_incident_blocks(last, issue):
+    first, second = ([row | {"items": 70 + row["id"] % 90} for row in orders(1000, seed)] for seed in (0, 1))
+    assert last(first, second) == {}
+    assert last(INCIDENTS[issue](second))[issue] == "BLOCK"
+
+
+def test_rows_that_are_alike_by_chance_do_not_block_a_larger_batch(last):
+    def batch(count):
+        chance = random.Random(count)
+        return [{"a": chance.randrange(40), "b": chance.randrange(40)} for _ in range(count)]
+
+    assert "BLOCK" not in last(batch(200), batch(3000)).values()
 
 
 @pytest.mark.parametrize(("nulls", "severity"), [(30, None), (31, "WARN"), (70, "WARN"), (71, "BLOCK"), (100, "BLOCK")])

@@ -46,9 +46,10 @@ class DQProfileOperator(_ProfilingTask):
         from dq_ledger.ledger.profiles import newest_profile, record_profile
 
         occasion = begin_in_task(context, self.recorded_as, pin=False)
-        # Logs and XCom outlive the data, and more people read them, so they too get no text from cells.
-        found = profile(self.source(), **self.profile_options()).without_text()
-        found = found.model_copy(update={"notes": tuple(map(occasion.scrub, found.notes))})
+        measured = profile(self.source(), **self.profile_options())
+        measured = measured.model_copy(update={"notes": tuple(map(occasion.scrub, measured.notes))})
+        # Logs and XCom outlive the data, and more people read them, so they too get no cells.
+        found = measured.without_text()
         self.log.info("Profile\n%s", describe(found))
         before = newest_profile(occasion.ledger, occasion.asset)
         moved = moves(before.profile, found) if before else []
@@ -56,7 +57,7 @@ class DQProfileOperator(_ProfilingTask):
             self.log.info("Since %s\n%s", before.recorded_at.date(), moves_text(moved))
         where = self.partition_clause and occasion.scrub(self.partition_clause)
         fields = {"table": self.table, "where": where, **occasion.run._asdict()}
-        event = record_profile(occasion.ledger, occasion.asset, found, **fields)
+        event = record_profile(occasion.ledger, occasion.asset, measured, **fields)
         return {"asset": event.asset, "position": event.position, "rows": found.rows, "moved": [*map(asdict, moved)]}
 
 

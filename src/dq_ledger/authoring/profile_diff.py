@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from dq_ledger.authoring.profile_text import brief, clipped, percent
 from dq_ledger.engine.profiling.roles import is_calendar, is_label
 from dq_ledger.ledger.profiles import ColumnProfile, Profile
+from dq_ledger.rounding import rounded
 from dq_ledger.text import counted, table
 
 
@@ -86,7 +87,8 @@ def _of_column(old: ColumnProfile, old_rows: int, new: ColumnProfile, rows: int)
 def _of_numbers(old: ColumnProfile, new: ColumnProfile) -> Iterator[tuple[str, str, str]]:
     assert old.min is not None and old.max is not None and new.min is not None and new.max is not None
     was, now, span = old.quantiles, new.quantiles, old.max - old.min
-    if abs(now["0.5"] - was["0.5"]) > ((was["0.75"] - was["0.25"]) or span / 4) / 2:
+    # A recorded profile has only two digits.
+    if abs(rounded(now["0.5"], 2) - rounded(was["0.5"], 2)) > ((was["0.75"] - was["0.25"]) or span / 4) / 2:
         yield "median", brief(was["0.5"]), brief(now["0.5"])
     if new.min < old.min - span / 4 or new.min < 0 <= old.min:
         yield "min", brief(old.min), brief(new.min)
@@ -95,8 +97,12 @@ def _of_numbers(old: ColumnProfile, new: ColumnProfile) -> Iterator[tuple[str, s
 
 
 def _of_categories(old: ColumnProfile, had: int, new: ColumnProfile, has: int) -> Iterator[tuple[str, str, str]]:
-    earlier = {each.hash: each.rows for each in old.categories}
-    for each in new.categories:
+    earlier: dict[str | None, int] = {each.hash: each.rows for each in old.categories if each.hash}
+    # A recorded profile does not know its values of one row again.
+    unknown = len(earlier) < len(old.categories)
+    for each in (
+        each for each in new.categories if each.hash and (each.hash in earlier or each.rows > 1 or not unknown)
+    ):
         name = f"value {clipped(each.value)!r}" if each.value is not None else f"value #{each.hash}"
         yield from _share(name, earlier.pop(each.hash, 0), had, each.rows, has)
     if earlier:

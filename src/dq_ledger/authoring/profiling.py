@@ -55,7 +55,7 @@ def profile(
     ledger: LedgerLike = None,
     **options: Any,
 ) -> Profile:
-    """Measure what a file, table or frame holds. With `asset`, the profile is recorded, without text from cells.
+    """Measure what a file, table or frame holds. With `asset`, the profile is recorded, without any single row's value.
 
     `by` tells loads apart. Orphans are counted against the `related` tables, and for `references` like
     `{"dest": "airports:faa"}`. Other options are those of `run_checks`, such as `reader`.

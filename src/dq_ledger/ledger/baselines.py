@@ -1,14 +1,17 @@
 """The events of the `baselines` stream: what is normal for a screened source, and its stored thresholds."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import AwareDatetime, Field
 
 from dq_ledger.ledger.events import Event, Record, Stream
+from dq_ledger.rounding import ENOUGH, above, below, rounded
+
+_MOST_CATEGORIES = 100
 
 
 class FieldStatistics(Record):
-    """One field of one batch. It holds no cell: numbers are rounded, and categories are hashed."""
+    """One field of one batch. Numbers are rounded, and categories are hashed."""
 
     # What most values are; None if there is no value.
     type: str | None = None
@@ -22,6 +25,7 @@ class FieldStatistics(Record):
     distinct: int | None = None
     categories: dict[str, int] = Field(default_factory=dict)
     mean_length: float | None = None
+    longest: int | None = None
     infinite: int = 0
     negative: int = 0
     outliers: int = 0
@@ -34,6 +38,21 @@ class FieldStatistics(Record):
     lag: float | None = None
     lead: float | None = None
 
+    @property
+    def is_categorical(self) -> bool:
+        """Whether it has few values, which repeat."""
+        return self.count >= ENOUGH and 0 < len(self.categories) <= min(_MOST_CATEGORIES, self.count / 4)
+
+    def without_cells(self) -> Self:
+        """As the ledger keeps it: with no least or greatest value, and no hash by which to guess one row's text."""
+        counts = sorted(self.categories.items(), key=lambda pair: pair[1]) if self.is_categorical else []
+        categories = {key if rows > 1 else f"once-{number}": rows for number, (key, rows) in enumerate(counts)}
+        kept: dict[str, Any] = {"categories": categories, "quantiles": (), "width": 0}
+        if self.quantiles and self.count >= ENOUGH:
+            least, *inner, greatest = self.quantiles
+            kept |= {"quantiles": (below(least), *inner, above(greatest)), "width": rounded(self.width, 2)}
+        return self.model_copy(update=kept)
+
 
 class Statistics(Record):
     """One batch."""
@@ -41,6 +60,10 @@ class Statistics(Record):
     rows: int
     duplicates: int = 0
     fields: dict[str, FieldStatistics] = Field(default_factory=dict)
+
+    def without_cells(self) -> Self:
+        """As the ledger keeps them."""
+        return self.model_copy(update={"fields": {name: each.without_cells() for name, each in self.fields.items()}})
 
 
 class Baseline(Record):

@@ -1,10 +1,12 @@
 """A table's profile, and the events of the `profiles` stream."""
 
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import AwareDatetime, Field
 
 from dq_ledger.ledger.events import Event, Record, Stream
+from dq_ledger.rounding import ENOUGH, above, below, rounded
 
 if TYPE_CHECKING:
     from dq_ledger.ledger.ledger import Ledger
@@ -60,6 +62,37 @@ class ColumnProfile(Record):
     def categories(self) -> tuple[Frequency, ...]:
         """All of its values, if it has few."""
         return self.top if self.top and self.top[0].hash else ()
+
+    def without_cells(self, rows: int) -> Self:
+        """With no text, no hash of one row's value, bounds in place of its extremes, and other figures rounded."""
+        top = tuple(Frequency(hash=each.hash if each.rows > 1 else None, rows=each.rows) for each in self.top)
+        kept: dict[str, Any] = dict.fromkeys(("min", "max", "mean", "stddev", "earliest", "latest"))
+        kept |= {"top": top, "quantiles": {}, "histogram": ()}
+        if rows - self.nulls - self.odd < ENOUGH:
+            return self.model_copy(update=kept)
+        if self.earliest and self.latest:
+            kept |= {"earliest": _new_year(self.earliest, 0), "latest": _new_year(self.latest, 1)}
+        if self.min is not None and self.max is not None:
+            low, high = below(self.min), above(self.max)
+            quantiles = {share: rounded(value, 2) for share, value in self.quantiles.items()}
+            kept |= {"min": low, "max": high, "quantiles": quantiles, "histogram": _coarse(self.histogram, low, high)}
+            kept |= {"mean": self.mean and rounded(self.mean, 2), "stddev": self.stddev and rounded(self.stddev, 2)}
+        return self.model_copy(update=kept)
+
+
+def _new_year(moment: datetime, years_on: int) -> datetime:
+    return datetime(min(moment.year + years_on, 9999), 1, 1, tzinfo=moment.tzinfo)
+
+
+def _coarse(bins: tuple[Bin, ...], low: float, high: float) -> tuple[Bin, ...]:
+    """The bins between these bounds, joined wherever an edge has more than two digits or would single out a row."""
+    joined, rows = list[Bin](), 0
+    for each in bins:
+        rows += each.rows
+        if each is bins[-1] or (rows != 1 and each.high == rounded(each.high, 2) and each.high < bins[-1].high):
+            start = joined[-1].high if joined else low
+            joined, rows = [*joined, Bin(low=start, high=high if each is bins[-1] else each.high, rows=rows)], 0
+    return tuple(joined)
 
 
 class RecordType(Record):
@@ -127,10 +160,10 @@ class Profile(Record):
         return self.model_dump(mode="json")
 
     def without_text(self) -> Self:
-        """The profile as the ledger keeps it: with no text from any cell."""
-        text = {"value"}
-        cells: Any = {"columns": {"__all__": {"top": {"__all__": text}}}, "record_types": {"__all__": text}}
-        return self.model_validate(self.model_dump(exclude=cells))
+        """The profile as the ledger keeps it: with no text from any cell, and no single row's value."""
+        columns = tuple(column.without_cells(self.rows) for column in self.columns)
+        kinds = tuple(each.model_copy(update={"value": None}) for each in self.record_types if each.rows > 1)
+        return self.model_copy(update={"columns": columns, "record_types": kinds})
 
 
 class ProfileEvent(Event):
@@ -148,7 +181,7 @@ PROFILES: Stream[Event] = Stream("profiles", Event, (ProfileEvent,))
 
 
 def record_profile(ledger: "Ledger", asset: str, profile: Profile, **fields: Any) -> ProfileEvent:
-    """Append the profile, without its text."""
+    """Append the profile, without its cells."""
     event = ProfileEvent(asset=asset, profile=profile.without_text(), **fields)
     return ledger.chain(PROFILES, asset).append(lambda _: event)
 

@@ -22,6 +22,7 @@ def standing(ledger: Ledger, asset: str) -> BaselinesEvent:
 
 def keep(ledger: Ledger, asset: str, baseline: Baseline, *, replace: bool) -> None:
     """Make it the source's baseline. Unless it is to replace one, raises `OvertakenError` if there is one."""
+    baseline = baseline.model_copy(update={"statistics": baseline.statistics.without_cells()})
 
     def build(head: BaselinesEvent | None) -> NewBaseline:
         if head and head.baseline and not replace:

@@ -3,6 +3,7 @@
 import math
 
 from dq_ledger.ledger.baselines import FieldStatistics, Statistics
+from dq_ledger.rounding import ENOUGH
 from dq_ledger.screening.signal import Finding, Pair, rise, share, signal
 
 
@@ -19,10 +20,26 @@ def batch_size(batch: Statistics, baseline: Statistics | None) -> Finding | None
     return Finding(factor, f"the batch's row count is {batch.rows:,} (baseline {baseline.rows:,})")
 
 
+@signal("volume", block=0.75, of_batch=True, drift=True)
+def missing_rows(batch: Statistics, baseline: Statistics | None) -> Finding | None:
+    found = batch_size(batch, baseline)
+    return found._replace(value=1 - batch.rows / baseline.rows) if found and baseline else None
+
+
 @signal("uniqueness", warn=0, of_batch=True)
 def duplicate_rows(batch: Statistics, baseline: Statistics | None) -> Finding | None:
     before = (baseline.duplicates, baseline.rows) if baseline else None
     return share(batch.duplicates, batch.rows, before, "of rows repeat an earlier row")
+
+
+@signal("uniqueness", block=0.1, of_batch=True, drift=True)
+def new_duplicates(batch: Statistics, baseline: Statistics | None) -> Finding | None:
+    found = duplicate_rows(batch, baseline)
+    if not (found and baseline and baseline.rows >= ENOUGH):
+        return None
+    # Where rows are alike by chance, their share grows with the batch.
+    chance = (baseline.duplicates + 1) / baseline.rows * max(batch.rows / baseline.rows, 1)
+    return Finding(found.value - chance - found.noise, found.message)
 
 
 @signal("consistency", block=0, unit="flag", drift=True)
@@ -49,9 +66,19 @@ def null_rate(field: Pair) -> Finding | None:
     return _nulls(field) if field.name in field.batch.fields else None
 
 
-@signal("completeness", warn=0.1, drift=True)
+@signal("completeness", warn=0.1, block=0.25, drift=True)
 def null_drift(field: Pair) -> Finding | None:
     return rise(null_rate(field)) if field.then else None
+
+
+@signal("completeness", block=0.15, drift=True)
+def new_gaps(field: Pair) -> Finding | None:
+    now, then, rows = field.now, field.then, field.baseline.rows if field.baseline else 0
+    if not then or field.name not in field.batch.fields or rows < ENOUGH or then.nulls + then.blanks:
+        return None
+    # A baseline with no gap leaves room for three, by chance.
+    found = share(now.nulls + now.blanks, field.batch.rows, None, "of values are null or empty, and none was before")
+    return found if found and found.value > 6 / rows else None
 
 
 @signal("validity", warn=0, block=0.05)

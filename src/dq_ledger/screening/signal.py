@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from dq_ledger.ledger.baselines import FieldStatistics, Statistics
-
-# Fewer values than this show no distribution.
-ENOUGH = 20
+from dq_ledger.rounding import ENOUGH
 
 Look = TypeVar("Look", bound=Callable[..., Any])
 

@@ -1,6 +1,5 @@
 """Measure a batch. Each figure is of all rows: nothing is sampled."""
 
-import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.ledger.baselines import FieldStatistics, Statistics
 from dq_ledger.ledger.layout import digest
+from dq_ledger.rounding import rounded
 from dq_ledger.screening.batches import opened
 from dq_ledger.screening.cells import (
     BOOLEAN,
@@ -87,7 +87,8 @@ def _of_field(cells: Cells, salt: tuple[str, str], as_of: float, clock: float) -
         found["categories"] = dict(sorted(zip(hashes, counted.field(1).to_pylist(), strict=True)))
         cells.samples |= zip(hashes, texts, strict=True)
     if cells.type == TEXT:
-        found["mean_length"] = round(pc.mean(pc.utf8_length(values)).as_py(), 2)
+        lengths = pc.utf8_length(values)
+        found |= {"mean_length": round(pc.mean(lengths).as_py(), 2), "longest": pc.max(lengths).as_py()}
     elif cells.type in (NUMBER, NUMERIC_TEXT):
         found |= _of_numbers(as_type(values, pa.float64()), cells)
     elif cells.type == TIMESTAMP:
@@ -116,12 +117,7 @@ def _of_numbers(numbers: Any, cells: Cells) -> dict[str, Any]:
         low, high = pa.scalar(lower - reach, pa.float64()), pa.scalar(upper + reach, pa.float64())
         found["outliers"] = pc.less(finite, low).true_count + pc.greater(finite, high).true_count
         cells.samples["outliers"] = greatest if greatest - upper > lower - least else least
-    return found | {"quantiles": tuple(map(_rounded, quantiles)), "width": _rounded(greatest - least)}
-
-
-def _rounded(number: float) -> float:
-    """Enough to compare distributions by, and too little to give away an account's or a telephone's number."""
-    return float(f"{number:.4g}")
+    return found | {"quantiles": tuple(map(rounded, quantiles)), "width": rounded(greatest - least)}
 
 
 def _of_times(times: Any, as_of: float, clock: float) -> dict[str, Any]:
@@ -135,8 +131,13 @@ def _of_times(times: Any, as_of: float, clock: float) -> dict[str, Any]:
     lead = newest - clock - (0 if times.type.tz else _EASTMOST)
     if newest > clock + _DAY:  # One mistyped year must not make a batch fresh.
         newest = pc.max(seconds.filter(pc.less_equal(seconds, pa.scalar(clock + _DAY)))).as_py()
-    lag = None if newest is None else math.floor(max(as_of - newest - is_day * _DAY, 0))
-    return {"lag": lag, "lead": math.floor(max(lead, 0))}
+    lag = None if newest is None else _roughly(as_of - newest - is_day * _DAY)
+    return {"lag": lag, "lead": _roughly(lead)}
+
+
+def _roughly(seconds: float) -> float:
+    """An exact age would give the newest row's time away, be it a birthday."""
+    return round(rounded(max(seconds, 0) / _DAY, 2) * _DAY)
 
 
 def _parsed(texts: Any) -> Any:

@@ -6,16 +6,16 @@ from bisect import bisect_right
 from datetime import timedelta
 
 from dq_ledger.ledger.baselines import FieldStatistics
-from dq_ledger.screening.signal import ENOUGH, Finding, Pair, percent, rise, share, signal
+from dq_ledger.rounding import ENOUGH
+from dq_ledger.screening.signal import Finding, Pair, percent, rise, share, signal
 from dq_ledger.times import format_duration
 
-_MOST_CATEGORIES = 100
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid|guid)$)|[a-z]I[dD]$")
 # Unix times from 2001 to 2096, in seconds and in milliseconds.
 _EPOCHS = ((1e9, 4e9), (1e12, 4e12))
 
 
-@signal("uniqueness", warn=0, drift=True)
+@signal("uniqueness", warn=0, block=0.1, drift=True)
 def duplicate_key(field: Pair) -> Finding | None:
     now, then = field.now, field.then
     if not (then and now.distinct and now.type == then.type and is_key(then)):
@@ -27,7 +27,7 @@ def duplicate_key(field: Pair) -> Finding | None:
     return share(repeats, now.count, None, "of values repeat, in a field that was unique", "commonest")
 
 
-@signal("consistency", warn=0.8, drift=True)
+@signal("consistency", warn=0.8, block=0.95, drift=True)
 def cardinality_collapse(field: Pair) -> Finding | None:
     now, then = field.now, field.alike
     if not (then and then.distinct and now.distinct) or _is_counter(field):
@@ -43,7 +43,7 @@ def cardinality_collapse(field: Pair) -> Finding | None:
 @signal("consistency", warn=2, unit="factor", drift=True)
 def cardinality_growth(field: Pair) -> Finding | None:
     now, then = field.now, field.alike
-    if not (then and _is_categorical(then) and now.distinct) or now.categories:
+    if not (then and then.is_categorical and now.distinct) or now.categories:
         return None
     message = f"has {now.distinct:,} different values (baseline {len(then.categories):,})"
     return Finding(now.distinct / (len(then.categories) + _expected_new(then) * now.count), message)
@@ -52,7 +52,7 @@ def cardinality_growth(field: Pair) -> Finding | None:
 @signal("consistency", warn=0, drift=True)
 def new_categories(field: Pair) -> Finding | None:
     now, then = field.now, field.then
-    if not (then and then.type == now.type == "text" and _is_categorical(then)):
+    if not (then and then.type == now.type == "text" and then.is_categorical):
         return None
     new = {key: count for key, count in now.categories.items() if key not in then.categories}
     what = f"of values are in {len(new):,} new categor{'y' if len(new) == 1 else 'ies'}"
@@ -62,17 +62,64 @@ def new_categories(field: Pair) -> Finding | None:
     return found if found and found.value > chance else None
 
 
+@signal("consistency", block=0.1, drift=True)
+def lost_categories(field: Pair) -> Finding | None:
+    now, then = field.now, field.alike
+    # One value in all rows is a label of the batch, such as its file's name.
+    if not (then and then.is_categorical and len(then.categories) > 1 and now.categories):
+        return None
+    usual = (rows for key, rows in then.categories.items() if key not in now.categories)
+    lost = [rows for rows in usual if rows * min(now.count / then.count, 1) >= 10]
+    what = f"has lost {len(lost):,} of its categories, which had {percent(sum(lost) / then.count)} of the baseline"
+    return Finding(sum(lost) / then.count, what)
+
+
+@signal("consistency", block=5, unit="factor", drift=True)
+def scale_change(field: Pair) -> Finding | None:
+    now, then = field.now, field.alike
+    if not (then and then.width and now.quantiles) or _is_counter(field):
+        return None
+    # Another unit moves each quantile alike, where a bad day moves only some.
+    pairs = zip(now.quantiles[2:-2], then.quantiles[2:-2], strict=True)
+    factors = sorted(new / old for new, old in pairs if new and old)
+    if not factors or factors[0] <= 0 or (then.whole and is_key(then) and factors[-1] > 2 * factors[0]):
+        return None
+    factor = min(max(factors[0], 1 / factors[-1]), 1e300)
+    return Finding(factor, f"has values that are {factor:,.3g} times as {'large' if factors[0] > 1 else 'small'}")
+
+
+@signal("consistency", block=0, unit="flag", drift=True)
+def fields_swapped(field: Pair) -> Finding | None:
+    then, moved = field.alike, distribution_shift(field)
+    if not (then and then.quantiles and moved and moved.value > 0.5 and field.baseline):
+        return None
+    for name, was in field.baseline.fields.items():
+        other = field.batch.fields.get(name)
+        if other and _looks_like(field.now, was) and _looks_like(other, then):
+            return Finding(1, f"has values like those of {name!r}, and the other way round")
+    return None
+
+
+@signal("consistency", block=0, unit="flag", drift=True)
+def truncated(field: Pair) -> Finding | None:
+    now, then = field.now, field.alike
+    if then and now.longest and then.mean_length and now.longest <= then.mean_length - 1 and then.distinct != 1:
+        return Finding(
+            1, f"has no text of over {now.longest:,} characters (baseline {then.mean_length:,.1f} on average)"
+        )
+    fractions = sum(not each.is_integer() for each in then.quantiles) if then and not then.whole else 0
+    if now.whole and 2 * fractions > len(now.quantiles):
+        return Finding(1, "has only whole numbers, where most had decimals")
+    return None
+
+
 @signal("consistency", warn=0.5, drift=True)
 def distribution_shift(field: Pair) -> Finding | None:
     now, then = field.now, field.alike
     if then and then.width and now.quantiles and not _is_counter(field):
-        # Kolmogorov and Smirnov's distance, as near as twentieths tell it.
-        gaps = [
-            bisect_right(then.quantiles, x) - bisect_right(now.quantiles, x) for x in then.quantiles + now.quantiles
-        ]
-        gap = max(gaps, key=abs)
-        distance, how = abs(gap) / len(then.quantiles), "up" if gap > 0 else "down"
-    elif then and _is_categorical(then) and now.categories:
+        gap = _gap(now, then)
+        distance, how = abs(gap), "up" if gap > 0 else "down"
+    elif then and then.is_categorical and now.categories:
         shared = (
             min(count / then.count, now.categories.get(key, 0) / now.count) for key, count in then.categories.items()
         )
@@ -158,6 +205,17 @@ def future_timestamp(field: Pair) -> Finding | None:
     return _beyond(lead, usual, "in the future") if lead else None
 
 
+def _gap(now: FieldStatistics, then: FieldStatistics) -> float:
+    """Kolmogorov and Smirnov's distance, as near as twentieths tell it. It is negative if the values moved down."""
+    gaps = (bisect_right(then.quantiles, x) - bisect_right(now.quantiles, x) for x in then.quantiles + now.quantiles)
+    return max(gaps, key=abs) / len(then.quantiles)
+
+
+def _looks_like(now: FieldStatistics, then: FieldStatistics) -> bool:
+    near = now.quantiles and then.quantiles and then.quantiles[5] <= now.quantiles[10] <= then.quantiles[15]
+    return bool(near) and abs(_gap(now, then)) <= 0.25
+
+
 def _beyond(seconds: float, usual: float | None, what: str) -> Finding:
     """Up to twice the baseline's distance is normal, since one that is long also varies by much."""
     before = f" (baseline {_duration(usual)})" if usual else ""
@@ -173,10 +231,6 @@ def is_key(field: FieldStatistics) -> bool:
     return field.count >= ENOUGH and field.distinct == field.count and (field.whole or field.type in ("text", "bytes"))
 
 
-def _is_categorical(field: FieldStatistics) -> bool:
-    return field.count >= ENOUGH and 0 < len(field.categories) <= min(_MOST_CATEGORIES, field.count / 4)
-
-
 def _expected_new(field: FieldStatistics) -> float:
     """Good and Turing's estimate of the share of values that are in categories not seen yet."""
     return sum(count == 1 for count in field.categories.values()) / field.count
@@ -187,7 +241,7 @@ def _is_counter(field: Pair) -> bool:
     now, then = field.now, field.then
     if not (then and then.quantiles and now.quantiles):
         return False
-    if any(low < then.quantiles[0] <= then.quantiles[-1] < high for low, high in _EPOCHS):
+    if any(low < then.quantiles[1] <= then.quantiles[-2] < high for low, high in _EPOCHS):
         return 0.5 < now.quantiles[0] / then.quantiles[0] <= now.quantiles[-1] / then.quantiles[0] < 2
     is_dense = is_key(then) and (then.width < 2 * then.count or bool(_KEY_NAME.search(field.name)))
     if not (then.whole and (then.ascending or is_dense)):

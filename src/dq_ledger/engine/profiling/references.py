@@ -7,6 +7,7 @@ from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.profiling.roles import words
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.engine.sql.rows import Rows
+from dq_ledger.engine.sql.table import Table
 from dq_ledger.errors import SourceError
 from dq_ledger.ledger.profiles import ColumnProfile, Reference
 from dq_ledger.redact import without_secrets
@@ -37,7 +38,8 @@ def references(
         if link in (*sure, *named) or 2 * values["failing"] < present[column]:
             found = {"to": without_secrets(table), "to_column": key, "orphans": values["failing"]}
             best.setdefault(column, Reference(column=column, rows=present[column], **found))
-    for table in {*map(without_secrets, related)} - {reference.to for reference in best.values()}:
+    others = [name for name in related if not _is_same(survey.data.table(name), survey.rows.table)]
+    for table in {*map(without_secrets, others)} - {reference.to for reference in best.values()}:
         survey.notes.append(f"no column seems to refer to {table}; name one with --reference COLUMN=TABLE:COLUMN")
     return [best[name] for name in present if name in best]
 
@@ -54,15 +56,22 @@ def _checked(survey: Survey, link: Link) -> Link:
     return column.name, *link[1:]
 
 
+def _is_same(one: Table, other: Table) -> bool:
+    """Whether they have the same columns, since a table goes by many names, and a file is opened anew."""
+    return [each.name for each in one.columns] == [each.name for each in other.columns]
+
+
 def _guesses(survey: Survey, columns: Sequence[ColumnProfile], table: str) -> Iterator[tuple[Link, bool]]:
     """Each link that could be, and whether the names speak for it. Small integers are found in any list of ids."""
     theirs = Survey(survey.data, Rows(survey.data.table(table)), survey.notes)
+    # The table may be in a list of all tables, and then each of its keys would be found in itself.
+    itself = _is_same(theirs.rows.table, survey.rows.table)
     kinds = {each.name: each.kind for each in theirs.sql.columns if each.kind in ("text", "integer", "decimal", "any")}
     kinds |= {each.name: "text" for each in theirs.sql.columns if each.type.lower() == "uuid"}
     counts = theirs.ask({name: theirs.of_rule(check="unique", column=name, nulls="fail") for name in kinds})
     things = {re.sub("(ie|e|(?<!s))s?$|y$", "", word) for word in words(table.rpartition("/")[2])}
     for key in (name for name, values in counts.items() if values["failing"] + values["nulls"] <= values["rows"] / 100):
-        for column in columns:
+        for column in (column for column in columns if not (itself and column.name == key)):
             ours, ends = words(column.name), words(key)
             ends = ends[1:] if len(ends) > 2 >= len(ends[0]) else ends  # Without the table's initials: o_orderkey.
             same = ours[-len(ends) :] == ends and ends != ["id"] and (len(ends) > 1 or kinds[key] != "integer")
