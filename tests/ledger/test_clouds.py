@@ -1,4 +1,4 @@
-"""Failures of object stores, through the real client libraries and against loopback stand-ins."""
+"""Failures of object stores, through the real client libraries, on emulators behind a proxy."""
 
 import socket
 import sys
@@ -9,6 +9,8 @@ from support.histories import record
 
 from dq_ledger import Ledger, LedgerError, evaluate_gate
 from dq_ledger.ledger import backends, fsspec_store
+from dq_ledger.ledger.store import concurrently
+from dq_ledger.ledger.verify import verify
 
 
 @pytest.fixture(autouse=True)
@@ -16,55 +18,94 @@ def short_pauses(monkeypatch):
     monkeypatch.setattr(fsspec_store, "LONGEST_PAUSE", 0.001)
 
 
-@pytest.fixture(params=[clouds.Gcs, clouds.Azure])
+@pytest.fixture(params=clouds.NAMES[1:])
 def cloud(request):
-    with request.param() as running:
+    with clouds.new_bucket(request.param) as bucket:
+        yield bucket
+
+
+@pytest.fixture
+def proxy(cloud):
+    with s3.Proxy(upstream=cloud.endpoint) as running:
         yield running
 
 
-def test_each_call_is_one_request(cloud):
-    store = cloud.ledger().store
+def test_each_call_is_one_request(cloud, proxy):
+    store = cloud.ledger(proxy).store
     store.names("empty"), store.claim("a/x", b"1"), store.names("a"), store.read(["a/x"]), store.read(["a/y"])
-    assert len(cloud.requests) == 5
+    assert len(proxy.requests) == 5
 
 
-def test_a_long_listing_is_read_to_its_end(cloud):
-    cloud.objects = {f"dq/a/{number}": b"" for number in range(clouds.PAGE + 1)}
-    assert len(cloud.ledger().store.names("a")) == clouds.PAGE + 1
+@pytest.mark.parametrize("cloud", clouds.NAMES[1:2], indirect=True)
+def test_a_long_listing_is_read_to_its_end(cloud, proxy):
+    store = cloud.ledger().store
+    concurrently(store, lambda number: store.claim(f"a/{number}", b""), range(1001))
+    assert len(cloud.ledger(proxy).store.names("a")) == 1001
+    assert len(proxy.requests) == 2
 
 
 def test_a_missing_bucket_is_not_an_empty_ledger(cloud):
-    store = cloud.ledger("other").store
+    store = Ledger(cloud.url.replace(cloud.name, "other"), cloud.options(bucket="other")).store
     for call in (lambda: store.names("runs"), lambda: store.read(["x"]), lambda: store.claim("x", b"1")):
         with pytest.raises(LedgerError, match="bucket or container does not exist"):
             call()
 
 
-def test_refused_credentials_are_not_tried_again(cloud):
-    cloud.statuses = [403] * 5
+def test_refused_credentials_are_not_tried_again(cloud, proxy):
+    proxy.statuses = [403] * 5
     with pytest.raises(LedgerError, match="Check the credentials"):
-        evaluate_gate("orders", ledger=cloud.ledger(), min_score=1)
-    assert len(cloud.requests) == 1
+        evaluate_gate("orders", ledger=cloud.ledger(proxy), min_score=1)
+    assert len(proxy.requests) == 1
+
+
+@pytest.mark.parametrize("cloud", clouds.NAMES[2:], indirect=True)
+def test_a_signature_that_may_only_read_records_nothing(cloud):
+    record(cloud.ledger(), "r1")
+    reader = Ledger(cloud.url, cloud.options(rights="rl"))
+    assert evaluate_gate("orders", ledger=reader, min_score=0).open
+    with pytest.raises(LedgerError, match="they must list, read and create"):
+        record(reader, "r2")
 
 
 @pytest.mark.parametrize("status", [499, 409])
-def test_a_reply_that_is_no_success_is_never_taken_for_one(cloud, status):
-    store = cloud.ledger().store
-    cloud.statuses = [status]
+def test_a_reply_that_is_no_success_is_never_taken_for_one(cloud, proxy, status):
+    store = cloud.ledger(proxy).store
+    proxy.statuses = [status]
     assert store.claim("a/x", b"1") == b"1"
-    assert cloud.objects == {"dq/a/x": b"1"}
-    cloud.statuses = [status]
+    proxy.statuses = [status]
     assert store.names("a") == ["x"]
-    cloud.statuses = [status]
+    proxy.statuses = [status]
     assert store.read(["a/x"]) == [b"1"]
 
 
-def test_retries_are_bounded():
-    with clouds.Azure() as cloud:
-        cloud.statuses = [503] * 100
-        with pytest.raises(LedgerError, match=r"after 10 attempts.*whole or not at all"):
-            cloud.ledger().store.claim("x", b"1")
-        assert len(cloud.requests) == 10
+def test_a_run_is_there_once_when_the_reply_to_its_write_is_lost(cloud, proxy):
+    ledger, lost = cloud.ledger(proxy), ["drop_reply", None, "drop_reply"]
+    record(ledger, "r1")
+    proxy.fault = lambda request: lost.pop() if lost and request.method != "GET" else None
+    assert record(ledger, "r2").position == 2
+    assert [(audit.last, audit.problems) for audit in verify(ledger)] == [(2, [])]
+    assert not lost
+
+
+@pytest.mark.parametrize("cloud", clouds.NAMES[2:], indirect=True)
+def test_retries_are_bounded(cloud, proxy):
+    proxy.statuses = [503] * 100
+    with pytest.raises(LedgerError, match=r"after 10 attempts.*whole or not at all"):
+        cloud.ledger(proxy).store.claim("x", b"1")
+    assert len(proxy.requests) == 10
+
+
+def test_s3_gets_the_users_parameters_with_each_call_that_takes_them():
+    class Noting(s3.Loopback):
+        def answer(self, request, headers, body):
+            seen.append((request.method, headers["x-amz-server-side-encryption"], headers["x-amz-request-payer"]))
+            return 200, {}, b""
+
+    seen, options = [], {"requester_pays": True, "s3_additional_kwargs": {"ServerSideEncryption": "AES256"}}
+    with Noting() as server:
+        store = Ledger("s3://bucket/dq", s3.options(server.endpoint) | options).store
+        store.claim("x", b"1"), store.read(["x"])
+    assert seen == [("PUT", "AES256", "requester"), ("GET", None, "requester")]
 
 
 @pytest.mark.parametrize(

@@ -8,19 +8,18 @@ from threading import Barrier
 import pytest
 from support import clouds
 from support.histories import record, results
-from support.s3 import new_bucket
 
 from dq_ledger import Ledger, LedgerError
 from dq_ledger.ledger.store import concurrently
 from dq_ledger.ledger.verify import verify
 
 
-@pytest.fixture(params=["local", "memory", "gcs mock", "azure mock", pytest.param("s3", marks=pytest.mark.service)])
+@pytest.fixture(params=["local", "memory", *clouds.NAMES])
 def any_ledger(request, ledger, memory_ledger):
     if request.param in ("local", "memory"):
         yield ledger if request.param == "local" else memory_ledger
     else:
-        with {"gcs mock": clouds.Gcs, "azure mock": clouds.Azure, "s3": new_bucket}[request.param]() as cloud:
+        with clouds.new_bucket(request.param) as cloud:
             yield cloud.ledger()
 
 

@@ -40,8 +40,15 @@ class Bucket:
     def url(self):
         return f"s3://{self.name}/dq"
 
+    @property
+    def endpoint(self):
+        return endpoint()
+
+    def options(self, proxy=None):
+        return options((proxy or self).endpoint)
+
     def ledger(self, proxy=None):
-        return Ledger(self.url, options(proxy.endpoint if proxy else endpoint()))
+        return Ledger(self.url, self.options(proxy))
 
 
 @contextmanager
@@ -115,16 +122,19 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Proxy(Loopback):
-    """Passes requests on to S3, and lists them in `requests`.
+    """Passes requests on to a store, by default S3, and lists them in `requests`.
 
     `fault` is given each Request, and returns None, one of FAULTS, "conflict" or "ignore_condition".
+    `statuses` are answered, in order, before any request is passed on.
     """
 
-    def __init__(self, fault=lambda request: None, delay=0.3):
+    def __init__(self, fault=lambda request: None, delay=0.3, upstream=None):
         super().__init__()
-        self.fault, self.delay = fault, delay
+        self.fault, self.delay, self.upstream, self.statuses = fault, delay, upstream, []
 
     def answer(self, request, headers, body):
+        if self.statuses:
+            return _error(self.statuses.pop(0), "Refused")
         fault = self.fault(request)
         if fault == "drop_request":
             return None
@@ -134,7 +144,7 @@ class Proxy(Loopback):
             return _error(409, "ConditionalRequestConflict")
         if fault == "delay":
             time.sleep(self.delay)
-        with closing(HTTPConnection(urlsplit(endpoint()).netloc, timeout=60)) as upstream:
+        with closing(HTTPConnection(urlsplit(self.upstream or endpoint()).netloc, timeout=60)) as upstream:
             if fault == "ignore_condition":
                 headers = _without_condition(request, headers, body)
             upstream.request(request.method, request.path, body, dict(headers))
@@ -144,7 +154,8 @@ class Proxy(Loopback):
             return None
         if fault == "fail_after":
             return _error(500, "InternalError")
-        kept = {name: value for name, value in reply.getheaders() if name not in ("Transfer-Encoding", "Connection")}
+        kept = {name.title(): value for name, value in reply.getheaders()}
+        kept = {name: value for name, value in kept.items() if name not in ("Transfer-Encoding", "Connection")}
         return reply.status, kept, body[: len(body) // 2] if fault == "cut_reply" else body
 
 

@@ -1,10 +1,12 @@
 """One request of each kind to each store that can create-if-absent. Retries and messages are in fsspec_store.py.
 
-None of them lists with fsspec's `ls`, which makes further requests when a folder is empty, and answers alike for an
-empty folder and a missing bucket.
+Only the libraries' public calls are used. None of them lists with fsspec's `ls`, which makes further requests when a
+folder is empty, and answers alike for an empty folder and a missing bucket.
 """
 
+import json
 import logging
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -68,28 +70,36 @@ class S3(Backend):
             "read_timeout": _SILENCE_SECONDS,
             "max_pool_connections": 64,
             **options.get("config_kwargs", {}),
-            # botocore's retries inside s3fs's inside ours would multiply.
+            # botocore's retries inside ours would multiply.
             "retries": {"total_max_attempts": 1},
         }
         # Once Airflow has set logging up, each command would say where it found its credentials and its endpoint.
         _quieten("aiobotocore.credentials")
         _quieten("botocore.configprovider")
-        # With any concurrency, a read would ask for the size first.
-        self.fs = S3FileSystem(**{**options, **_UNCACHED, "config_kwargs": config, "max_concurrency": 1})
-        self.fs.retries = 1
+        self.fs = S3FileSystem(**{**options, **_UNCACHED, "config_kwargs": config})
+        # s3fs only signs in. The requests are those of its client, which make no others and repeat none.
         self.endpoint = self._run(self.fs.set_session).meta.endpoint_url
         self.fs.session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_timestamp)
+        payer = {"RequestPayer": "requester"} if options.get("requester_pays") else {}
+        self._users_parameters = payer | dict(options.get("s3_additional_kwargs") or {})
 
     def create(self, path: str, data: bytes) -> None:
-        self._run(self.fs._pipe_file, path, data, mode="create", chunksize=_WHOLE)
+        bucket, _, key = path.partition("/")
+        self._run(self._call, "put_object", Bucket=bucket, Key=key, Body=data, IfNoneMatch="*")
 
     def get(self, path: str) -> bytes:
-        return bytes(self._run(self.fs._cat_file, path))
+        async def read() -> bytes:
+            bucket, _, key = path.partition("/")
+            body = (await self._call("get_object", Bucket=bucket, Key=key))["Body"]
+            async with body:
+                return bytes(await body.read())
+
+        return bytes(self._run(read))
 
     def keys(self, bucket: str, prefix: str) -> Iterator[str]:
-        query = {"Bucket": bucket, "Prefix": prefix, "Delimiter": "/", **self.fs.req_kw}
+        query = {"Bucket": bucket, "Prefix": prefix, "Delimiter": "/"}
         while True:
-            page = self._run(self.fs._call_s3, "list_objects_v2", **query)
+            page = self._run(self._call, "list_objects_v2", **query)
             if "IsTruncated" not in page:
                 raise ValueError("the endpoint's reply is no S3 listing")
             yield from (entry["Prefix"] for entry in page.get("CommonPrefixes", ()))
@@ -105,12 +115,17 @@ class S3(Backend):
             return 401
         if isinstance(error, ParamValidationError):
             return 400
-        # s3fs's own translation differs from server to server.
-        if not isinstance(error.__cause__, ClientError):
+        if not isinstance(error, ClientError):
             return None
-        reply = error.__cause__.response
-        cut_off = reply["Error"].get("Code") in ("RequestTimeout", "IncompleteBody")
-        return 408 if cut_off else int(reply["ResponseMetadata"]["HTTPStatusCode"])
+        cut_off = error.response["Error"].get("Code") in ("RequestTimeout", "IncompleteBody")
+        return 408 if cut_off else int(error.response["ResponseMetadata"]["HTTPStatusCode"])
+
+    async def _call(self, method: str, **parameters: Any) -> Any:
+        """Each call gets those of the user's parameters that it takes, such as a key for encryption."""
+        client = await self.fs.get_s3(parameters["Bucket"])
+        taken = client.meta.service_model.operation_model(client.meta.method_to_api_mapping[method]).input_shape.members
+        users = {name: value for name, value in self._users_parameters.items() if name in taken}
+        return await getattr(client, method)(**users | parameters)
 
 
 def _quieten(name: str) -> None:
@@ -141,15 +156,20 @@ class Gcs(Backend):
         self.endpoint = self.fs.base
 
     def create(self, path: str, data: bytes) -> None:
-        self._run(self.fs._pipe_file, path, data, mode="create", chunksize=_WHOLE, consistency="size")
+        self.fs.pipe_file(path, data, mode="create", chunksize=_WHOLE, consistency="size", timeout=_REQUEST_SECONDS)
 
     def get(self, path: str) -> bytes:
-        return self._get(self.fs.url(path))
+        headers, body = self.fs.call("GET", self.fs.url(path), timeout=_REQUEST_SECONDS)
+        if "x-goog-generation" not in headers:
+            raise ConnectionError("the reply is no object")
+        return bytes(body)
 
     def keys(self, bucket: str, prefix: str) -> Iterator[str]:
-        query = {"prefix": prefix, "delimiter": "/"}
+        query = {"prefix": prefix, "delimiter": "/", "maxResults": "1000"}
         while True:
-            page = orjson.loads(self._get("b/{}/o", bucket, **query))
+            _, body = self.fs.call("GET", "b/{}/o", bucket, timeout=_REQUEST_SECONDS, **query)
+            if (page := orjson.loads(body)).get("kind") != "storage#objects":
+                raise ConnectionError("the reply is no listing")
             yield from page.get("prefixes", ())
             yield from (entry["name"] for entry in page.get("items", ()))
             if "nextPageToken" not in page:
@@ -161,13 +181,9 @@ class Gcs(Backend):
 
         if isinstance(error, HttpError):
             return int(error.code)
+        if isinstance(error, json.JSONDecodeError):
+            return 499
         return 403 if str(error).startswith("Forbidden") else super().status(error)
-
-    def _get(self, *path: str, **query: str) -> bytes:
-        status, _, _, body = self._run(self.fs._request, "GET", *path, **query)
-        if status != 200:
-            raise ConnectionError(f"the reply has status {status}")
-        return bytes(body)
 
 
 class Azure(Backend):
@@ -181,7 +197,8 @@ class Azure(Backend):
 
         # It would write every request's headers to the task's log.
         _quieten("azure.core.pipeline.policies.http_logging_policy")
-        self.fs = AzureBlobFileSystem(**{**AzureBlobFileSystem._get_kwargs_from_urls(url), **options, **_UNCACHED})
+        account = re.search(r"@([^./]+)\.(dfs|blob)\.core\.windows\.net", url)
+        self.fs = AzureBlobFileSystem(**{"account_name": account and account[1], **options, **_UNCACHED})
         self.endpoint = self.fs.service_client.primary_hostname
 
     def create(self, path: str, data: bytes) -> None:

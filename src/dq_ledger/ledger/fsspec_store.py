@@ -2,13 +2,13 @@
 
 import os
 import re
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from threading import Lock
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import fsspec
+from tenacity import RetryError, Retrying, retry_if_exception, stop_after_attempt, stop_after_delay, wait_exponential
 
 from dq_ledger.errors import LedgerError
 from dq_ledger.ledger.backends import BACKENDS, Azure, Backend, Memory
@@ -82,7 +82,8 @@ class FsspecStore:
             try:
                 backend.create(self._full(path), data)
             except Exception as error:
-                if backend.status(error) not in _TAKEN or (held := self._get(backend, path)) is None:
+                # Whoever may create but not overwrite, as with Azure's SAS, is forbidden a name that is taken.
+                if backend.status(error) not in (*_TAKEN, 403) or (held := self._get(backend, path)) is None:
                     raise
                 return held
             return data
@@ -126,23 +127,24 @@ class FsspecStore:
             return _clients.open[self]
 
     def _persist(self, verb: str, request: Callable[[Backend], Answer]) -> Answer:
-        backend, deadline, attempt = self._backend(), time.monotonic() + PATIENCE_SECONDS, 0
-        while True:
-            attempt += 1
-            try:
-                return request(backend)
-            except Exception as error:
-                status = backend.status(error)
-                if not _worth_retrying(error, status):
-                    advice = _ADVICE.get(status or 0, "Check its URL, endpoint, region and credentials")
-                    raise self._failure(verb, error, advice) from None
-                if attempt == ATTEMPTS or time.monotonic() > deadline:
-                    doubt = "The object is there whole or not at all. " if verb == "written" else ""
-                    advice = f"{doubt}Check that the store is up and can be reached from here, then retry"
-                    raise self._failure(f"{verb} after {attempt} attempts", error, advice) from None
-            pause(min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** (attempt - 1)))
+        backend = self._backend()
+        retrying = Retrying(
+            retry=retry_if_exception(lambda error: _worth_retrying(error, backend.status(error))),
+            stop=stop_after_attempt(ATTEMPTS) | stop_after_delay(PATIENCE_SECONDS),
+            wait=wait_exponential(FIRST_PAUSE, LONGEST_PAUSE),
+            sleep=pause,
+        )
+        try:
+            return retrying(request, backend)
+        except RetryError as spent:
+            last, doubt = spent.last_attempt, "The object is there whole or not at all. " * (verb == "written")
+            advice = f"{doubt}Check that the store is up and can be reached from here, then retry"
+            raise self._failure(f"{verb} after {last.attempt_number} attempts", last.exception(), advice) from None
+        except Exception as error:
+            advice = _ADVICE.get(backend.status(error) or 0, "Check its URL, endpoint, region and credentials")
+            raise self._failure(verb, error, advice) from None
 
-    def _failure(self, verb: str, error: Exception, advice: str) -> LedgerError:
+    def _failure(self, verb: str, error: BaseException | None, advice: str) -> LedgerError:
         cause = " ".join(str(error).split()) or type(error).__name__
         for secret in _secrets(self._options):
             cause = cause.replace(secret, "***")
@@ -165,10 +167,10 @@ def _backend_for(protocol: str) -> type[Backend]:
     raise LedgerError(f"{protocol}:// cannot hold a ledger: {reason}. Use a folder, s3://, gs:// or abfs://")
 
 
-def _worth_retrying(error: Exception, status: int | None) -> bool:
+def _worth_retrying(error: BaseException, status: int | None) -> bool:
     if status is None or status < 300:
         # No reply or half of one, unless it is the settings that are wrong.
-        return not isinstance(error, ValueError | TypeError)
+        return isinstance(error, Exception) and not isinstance(error, ValueError | TypeError)
     return status in _WORTH_RETRYING
 
 
