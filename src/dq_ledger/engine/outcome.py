@@ -42,3 +42,5 @@ class Evaluation:
     queries: tuple[QueryRun, ...] = ()
     unreachable: str | None = None
     """Why the source could not be reached at all. Every outcome is then an error."""
+    version: str | None = None
+    """Which version of a Delta or Iceberg table was read."""

@@ -28,11 +28,11 @@ def split(
     import pyarrow.compute as pc  # Checks alone need none of these.
 
     from dq_ledger.engine import failing, frames, subsets
-    from dq_ledger.engine.sources.local import is_location
+    from dq_ledger.engine.sources.local import is_stored
 
     if frames.library_of(source) == "pyspark":
         raise DQError("a Spark DataFrame cannot be split; use quarantine=, or filter it with a result's failing_sql")
-    rules, of_files = _rules(evaluation, names), is_location(source)
+    rules, of_files = _rules(evaluation, names), is_stored(source)
     frame = None if of_files else subsets.in_memory(source)
     with open_source(
         source if of_files else frames.Numbered(frame),

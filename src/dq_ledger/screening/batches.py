@@ -11,7 +11,7 @@ from dq_ledger.engine.cancel import Cancellation
 from dq_ledger.engine.files.workplace import MOST_COLUMNS, quoted
 from dq_ledger.engine.frames import library_of, to_arrow
 from dq_ledger.engine.python_values import MIXED, columns_of_rows, name_of
-from dq_ledger.engine.sources.local import Local, is_location
+from dq_ledger.engine.sources.local import Local, is_stored
 from dq_ledger.engine.sources.opening import open_source
 from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT, Limits
 from dq_ledger.errors import SourceError
@@ -41,7 +41,7 @@ class Batch(NamedTuple):
 @contextmanager
 def opened(data: Any, options: Mapping[str, Any]) -> Iterator[Batch]:
     """The batch. `options` are the engine's, and matter for files. Raises `SourceError`."""
-    if not is_location(data):
+    if not is_stored(data):
         yield _in_memory(data)
         return
     limits = Limits({}, options.get("timeout", DEFAULT_TIMEOUT), options.get("cancel") or Cancellation())

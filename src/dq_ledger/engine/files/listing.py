@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from dq_ledger.engine.filesystems import QUARANTINED, filesystem, is_local, reaching
+from dq_ledger.engine.lakes.lake import refuse_part_of_table
 from dq_ledger.errors import SourceError
 from dq_ledger.redact import source_address
 
@@ -73,10 +74,12 @@ def find(location: str, storage_options: Mapping[str, Any], given_format: str | 
         magic = None if fs.isdir(path) else re.search(r"[^/]*[*?\[]", path)
         root = path[: magic.start()] if magic else path.rstrip("/") + "/"
         paths = sorted(_matching(fs, path) if magic else fs.find(path))
+        refuse_part_of_table(fs, (each for each in paths if each.endswith(".parquet")), shown)
     below = {each: each.removeprefix(root) for each in paths if not each.endswith("/")}
     if any(map(_TABLE_FORMATS.search, below.values())):
         raise SourceError(
-            f"{shown} is a Delta, Hudi or Iceberg table, whose files hold old rows too; give it as a frame"
+            f"{shown} holds a table whose files keep deleted rows too; give a Delta or Iceberg table's own folder, "
+            "and a Hudi table as a frame"
         )
     names = {each: name for each, name in below.items() if is_data(name)}
     names = {each: name for each, name in names.items() if not name.endswith(QUARANTINED)} or names

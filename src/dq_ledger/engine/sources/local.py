@@ -11,6 +11,7 @@ import duckdb
 from dq_ledger.credentials import protocol_of
 from dq_ledger.engine.files.options import reader_options
 from dq_ledger.engine.files.workplace import Workplace
+from dq_ledger.engine.lakes.lake import format_of_object, open_lake
 from dq_ledger.engine.sources.own_database import OwnSession, lock, new_database, warm_connection
 from dq_ledger.engine.sources.source import Limits, Session, Source
 from dq_ledger.engine.sql.dialects import LOCAL
@@ -21,6 +22,11 @@ from dq_ledger.errors import DQError, SourceError
 def is_location(data: Any) -> bool:
     """Whether the source names files."""
     return isinstance(data, str | os.PathLike)
+
+
+def is_stored(data: Any) -> bool:
+    """Whether the source is files, or a Delta or Iceberg table, and so no frame."""
+    return is_location(data) or format_of_object(data) is not None
 
 
 class Local(Source):
@@ -41,7 +47,7 @@ class Local(Source):
         self._related, self._storage_options, self._reader, self._where = related, storage_options or {}, reader, where
         self._tables: dict[str | None, Table | SourceError] = {}
         self._data, self._numbered, is_small = data, False, False
-        if not is_location(data):
+        if not is_stored(data):
             from dq_ledger.engine import frames  # Files need no pyarrow.
 
             self._numbered = isinstance(data, frames.Numbered)
@@ -75,7 +81,7 @@ class Local(Source):
 
     def _attach_all(self) -> None:
         paths: list[str] = []
-        self._tables[None] = self._files(self._data, "data", paths) if is_location(self._data) else self._frame()
+        self._tables[None] = self._files(self._data, "data", paths) if is_stored(self._data) else self._frame()
         for number, name in enumerate(self._related, 1):
             try:
                 self._tables[name] = self._files(name, f"related_{number}", paths)
@@ -105,9 +111,16 @@ class Local(Source):
         work = Workplace(self._connection, Path(self._folder.name), options, self._own.raise_if_interrupted)
         # One store's credentials mean nothing to another.
         foreign = is_location(self._data) and protocol_of(str(self._data)) not in ("file", protocol_of(str(location)))
+        storage_options = {} if foreign else self._storage_options
         with self.session.guarded(""):
             try:
-                table, read = reading.attach(work, location, name, {} if foreign else self._storage_options, where)
+                if lake := open_lake(location, storage_options):
+                    from dq_ledger.engine.lakes import view
+
+                    table, read = view.attach(work, lake, name, where)
+                    self.version = lake.version if name == "data" else self.version
+                else:
+                    table, read = reading.attach(work, location, name, storage_options, where)
             except duckdb.OutOfMemoryException:
                 raise SourceError(
                     "there is too little memory or temporary disk to read the files; "

@@ -117,6 +117,8 @@ class Source(ABC):
     """A place that holds tables. It connects when it is first used."""
 
     dialect: Dialect
+    version: str | None = None
+    """Which version of a Delta or Iceberg table is read. It is known once the table is open."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits

@@ -1,0 +1,205 @@
+"""Make a table's live rows a view over its Parquet files, which DuckDB then streams within its memory limit."""
+
+import glob
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import IO, Any
+
+import duckdb
+import pyarrow as pa
+from fsspec import AbstractFileSystem
+from pyarrow.parquet import read_schema
+
+from dq_ledger.engine.files import parquet
+from dq_ledger.engine.files.listing import File
+from dq_ledger.engine.files.workplace import (
+    SMALL_ROWS,
+    Workplace,
+    describe,
+    folded,
+    order_name,
+    quoted,
+    require_usable,
+    sql,
+)
+from dq_ledger.engine.filesystems import reaching
+from dq_ledger.engine.lakes.lake import Lake, LiveFile
+from dq_ledger.engine.lakes.pruning import files_in_scope
+from dq_ledger.engine.sql.dialects import LOCAL
+from dq_ledger.engine.sql.table import Table
+from dq_ledger.errors import SourceError
+
+_FILE = "CAST(file_index AS BIGINT)"
+_LAYOUTS = """SELECT LIST(file_name) FROM (
+    SELECT file_name, LIST((name, num_children, field_id) ORDER BY column_id) AS layout
+    FROM parquet_schema([{paths}]) GROUP BY file_name) GROUP BY layout"""
+
+
+def attach(work: Workplace, lake: Lake, name: str, where: str | None = None) -> tuple[Table, list[str]]:
+    """Make the table a view of that name, without the files that `where` rules out. Also gives the paths it reads."""
+    require_usable(lake.schema.names, lake.shown)
+    view = _View(work, lake, name, files_in_scope(work, lake, where))
+    try:
+        return view.create(), [*view.files, *map(glob.escape, view.files)]
+    except (duckdb.IOException, duckdb.InvalidInputException, OSError):
+        # Their words have the file's path, and with it the values of its partition.
+        raise SourceError(
+            f"a data file of version {lake.version} of {lake.shown} is missing, damaged or may not be read; "
+            "check the credentials, and that no clean-up has removed it"
+        ) from None
+
+
+class _Remote(AbstractFileSystem):  # type: ignore[misc]
+    """Lets DuckDB read a table's remote files, and nothing else of their store."""
+
+    cachable = False
+
+    def __init__(self, protocol: str, lake: Lake, files: dict[str, LiveFile]) -> None:
+        super().__init__()
+        self.protocol, self._lake, self._files = protocol, lake, files
+
+    def open(self, path: str, mode: str = "rb", **_: Any) -> IO[bytes]:
+        return self._lake.open(self._files[self.unstrip_protocol(path)])
+
+    def info(self, path: str, **_: Any) -> dict[str, Any]:
+        if (file := self._files.get(self.unstrip_protocol(path))) is None:
+            raise FileNotFoundError(path)
+        return {"name": path, "size": file.size, "type": "file"}
+
+    def glob(self, path: str, **_: Any) -> list[str]:
+        return [path]
+
+    def modified(self, path: str) -> datetime:
+        return datetime.fromtimestamp(0, UTC)  # A table's files never change.
+
+
+class _View:
+    """Files of one layout share a SELECT, which gives their columns the names and types that the table has now."""
+
+    def __init__(self, work: Workplace, lake: Lake, name: str, files: Sequence[LiveFile]) -> None:
+        self._work, self._lake, self._name, self._constants = work, lake, name, 0
+        protocol = "dq-" + name.replace("_", "-")
+        self.files = {
+            f"{protocol}://{number}.parquet" if "://" in file.path else file.path: file
+            for number, file in enumerate(files)
+        }
+        if any("://" in path for path in self.files):
+            work.connection.register_filesystem(_Remote(protocol, lake, self.files))
+            work.rows("SET prefetch_all_parquet_files = true")
+        work.connection.register(f"{name}_schema", pa.Table.from_batches([], lake.schema))
+        self._types = [row[1] for row in work.rows(f"DESCRIBE {name}_schema")]
+        work.connection.unregister(f"{name}_schema")
+        self._order = order_name(lake.schema.names)
+        self._masks = self._deleted_rows([file for file in files if file.deletes])
+
+    def create(self) -> Table:
+        selects, first, groups = [], 0, self._groups()
+        for paths in groups:
+            selects.append(self._select(paths, first))
+            first += len(paths)
+        nothing = self._columns(["NULL"] * len(self._types), "NULL::BIGINT")
+        self._work.rows(f"CREATE VIEW {self._name} AS {' UNION ALL '.join(selects) or f'{nothing} WHERE false'}")
+        columns = describe(self._work.connection, self._name)[:-1]
+        if not groups:
+            return Table(LOCAL, self._name, self._name, columns, small=True, order=self._order)
+        sample = max(groups, key=len)[0]
+        survey = parquet.survey(self._work, [File(sample, sample, "parquet", None)] * len(self.files))
+        layout = self._layout(sample)
+        names = {found.name: each.name for each in self._lake.schema if (found := self._lake.stored(each, layout))}
+        return Table(
+            LOCAL,
+            self._name,
+            self._name,
+            columns,
+            repetitive=frozenset(names[each] for each in survey.repetitive if each in names),
+            sparse=frozenset(names[each] for each in survey.sparse if each in names),
+            small=sum(file.rows or SMALL_ROWS for file in self.files.values()) < SMALL_ROWS,
+            order=self._order,
+        )
+
+    def _groups(self) -> list[list[str]]:
+        groups = defaultdict(list)
+        layouts = self._work.rows(sql(_LAYOUTS, paths=list(map(glob.escape, self.files)))) if self.files else []
+        layout_of = {path: number for number, (paths,) in enumerate(layouts) for path in paths}
+        for path, file in self.files.items():
+            groups[layout_of[path], tuple(file.partition), bool(file.deletes)].append(path)
+        return list(groups.values())
+
+    def _layout(self, path: str) -> list[Any]:
+        with self._lake.open(self.files[path]) if "://" in path else pa.OSFile(path) as opened:
+            return list(read_schema(opened))
+
+    def _select(self, paths: Sequence[str], first: int) -> str:
+        files, layout = [self.files[path] for path in paths], self._layout(paths[0])
+        if taken := {b"file_index", b"file_row_number"} & {folded(each.name) for each in layout}:
+            raise SourceError(f"{self._lake.shown} has a column {taken.pop().decode()}, a name that DuckDB needs")
+        values = [
+            self._by_file([file.partition[wanted.name] for file in files], wanted.type)
+            if wanted.name in files[0].partition
+            else self._field("dq_file", wanted, layout)
+            for wanted in self._lake.schema
+        ]
+        # Files of one layout may still differ in a column's width.
+        source = f"{parquet.reader(list(map(glob.escape, paths)))} dq_file"
+        select = f"{self._columns(values, f'(({_FILE} + {first}) << 40) + file_row_number')} FROM {source}"
+        if not files[0].deletes:
+            return select
+        masks = self._constant([[bytes(self._masks[file.path]) for file in files]], pa.list_(pa.binary()), "::BIT[]")
+        return f"{select} WHERE get_bit({masks}[{_FILE} + 1], CAST(file_row_number AS INTEGER)) = 0"
+
+    def _columns(self, values: Sequence[str], order: str) -> str:
+        columns = zip(values, self._types, self._lake.schema.names, strict=True)
+        typed = [f"CAST({value} AS {kind}) AS {quoted(name)}" for value, kind, name in columns]
+        return f"SELECT {', '.join(typed)}, {order} AS {self._order}"
+
+    def _field(self, owner: str, wanted: Any, stored: Sequence[Any]) -> str:
+        """The SQL of a column, or of a struct's field."""
+        if found := self._lake.stored(wanted, stored):
+            return self._reshaped(f"{owner}.{quoted(found.name)}", wanted.type, found.type)
+        default = self._lake.default(wanted)
+        return "NULL" if default is None else self._constant([default], wanted.type)
+
+    def _reshaped(self, value: str, wanted: Any, stored: Any) -> str:
+        """A stored value, in which each struct at any depth has the fields that it has now."""
+        item = f"dq_item{len(value)}"
+        if pa.types.is_struct(wanted) and pa.types.is_struct(stored):
+            fields = [f"{quoted(each.name)} := {self._field(value, each, list(stored))}" for each in wanted]
+            if fields != [f"{quoted(each.name)} := {value}.{quoted(each.name)}" for each in stored]:
+                return f"CASE WHEN {value} IS NOT NULL THEN struct_pack({', '.join(fields)}) END"
+        elif pa.types.is_map(wanted) and pa.types.is_map(stored):
+            key = self._reshaped(f"{item}.key", wanted.key_type, stored.key_type)
+            held = self._reshaped(f"{item}.value", wanted.item_type, stored.item_type)
+            if (key, held) != (f"{item}.key", f"{item}.value"):
+                return f"map_from_entries(list_transform(map_entries({value}), lambda {item}: row({key}, {held})))"
+        elif hasattr(wanted, "value_field") and hasattr(stored, "value_field"):
+            element = self._reshaped(item, wanted.value_type, stored.value_type)
+            return value if element == item else f"list_transform({value}, lambda {item}: {element})"
+        return value
+
+    def _by_file(self, values: list[Any], kind: Any) -> str:
+        if len(set(values)) == 1:
+            return self._constant(values[:1], kind)
+        return f"{self._constant([values], pa.list_(kind))}[{_FILE} + 1]"
+
+    def _constant(self, value: list[Any], kind: Any, cast: str = "") -> str:
+        """The SQL of the one value in a list. It goes through Arrow, so that it needs no spelling."""
+        self._constants += 1
+        name = f"{self._name}_{self._constants}"
+        self._work.connection.register(name, pa.table({"value": pa.array(value, kind)}))
+        self._work.rows(f"SET VARIABLE {name} = (SELECT value{cast} FROM {name})")
+        self._work.connection.unregister(name)
+        return f"getvariable('{name}')"
+
+    def _deleted_rows(self, files: Sequence[LiveFile]) -> dict[str, bytearray]:
+        """A bit for each row of each file. Unlike a join, it keeps the rows in order."""
+        masks, rows = dict[str, bytearray](), {file.path: file.rows or 0 for file in files}
+        with reaching(f"the deleted rows of {self._lake.shown}", "read"):
+            for path, positions in self._lake.deleted(files) if files else ():
+                self._work.tick()
+                mask = masks.get(path) or masks.setdefault(path, bytearray(rows[path] // 8 + 1))
+                for position in positions:
+                    mask[position >> 3] |= 128 >> (position & 7)
+        if len(masks) < len(files):
+            raise SourceError(f"some deleted rows of {self._lake.shown} cannot be found; check it through Spark")
+        return masks
