@@ -8,6 +8,7 @@ from dq_ledger.credentials import protocol_of
 from dq_ledger.engine.sources.failures import first_line
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.extras import install_extra
+from dq_ledger.names import listed
 
 QUARANTINED = ".quarantine.parquet"
 """How a quarantine's files end. They are no part of the folder that was checked."""
@@ -37,6 +38,11 @@ def filesystem(location: str, storage_options: Mapping[str, Any]) -> tuple[Any, 
 def is_local(fs: Any) -> bool:
     """Whether the filesystem is this machine's own."""
     return bool(getattr(fs, "local_file", False)) and "file" in fs.protocol
+
+
+def is_object_store(fs: Any) -> bool:
+    """Whether it is S3, GCS or Azure, which give any part of a file quickly. A web server may not."""
+    return not _EXTRAS.keys().isdisjoint(listed(fs.protocol))
 
 
 @contextmanager

@@ -1,8 +1,14 @@
-"""Parquet files, which are read where they lie."""
+"""Parquet files, which are read where they lie.
+
+The statistics, page indexes and Bloom filters of real files can be wrong, and DuckDB skips rows and answers MIN and MAX
+by them. So no condition on a column ever reaches its scan. Row groups are skipped by their row numbers instead, once
+the columns of `where` have been read.
+"""
 
 import glob
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import duckdb
@@ -19,15 +25,51 @@ _BYTES_OF_A_CODE = {"BYTE_ARRAY": 3, **dict.fromkeys(_INTEGERS, 1.5)}
 _BITS_A_WORD = 64
 
 
-def reader(paths: Sequence[str], *, hive: bool = False) -> str:
-    """The SQL that reads these paths or globs. A file that lacks a column has NULL in it."""
+def scan(paths: Sequence[str], *, hive: bool = False) -> str:
+    """DuckDB's own reader of these paths or globs, which trusts them. A file that lacks a column has NULL in it."""
     return sql(f"read_parquet([{{paths}}], union_by_name = true, hive_partitioning = {hive})", paths=list(paths))
+
+
+def unpruned(query: str) -> str:
+    """The query's rows. No filter is pushed through a sample, which unlike other barriers costs nothing.
+
+    Statistics would pass, so our own databases do without the optimizer that uses them.
+    """
+    return f"(FROM ({query}) USING SAMPLE 100 PERCENT (system))"
+
+
+def reader(paths: Sequence[str]) -> str:
+    """Every row of these files, with `file_index` and `file_row_number`."""
+    return unpruned(f"SELECT *, file_index, file_row_number FROM {scan(paths)}")
+
+
+def portable(paths: Sequence[str], numbered: Sequence[str], *, hive: bool) -> str:
+    """The rows for users' own DuckDB, with all its optimizers. TRY hides statistics too, but is slower."""
+    return f"(SELECT {', '.join(['TRY(COLUMNS(*))', *numbered])} FROM {scan(paths, hive=hive)})"
+
+
+def span(work: Workplace, name: str, order: str, conditions: Sequence[str]) -> str:
+    """A filter for the scan, on the files and row numbers at which the view has rows that meet the conditions."""
+    usable = []
+    for condition in conditions:
+        with suppress(duckdb.BinderException):  # The rules' query says what is wrong with it.
+            describe(work.connection, f"{name} WHERE {condition}")
+            usable.append(f"({condition})")
+    row = f"{order} & ((1::BIGINT << 40) - 1)"
+    query = f"SELECT LIST(DISTINCT {order} >> 40), MIN({row}), MAX({row}) FROM {name} WHERE {' AND '.join(usable)}"
+    try:
+        files, first, last = work.rows(query)[0] if usable else (None, None, None)
+    except (duckdb.DataError, duckdb.InvalidInputException):
+        return "true"
+    if not files:
+        return "false" if usable else "true"
+    return f"file_index IN ({', '.join(map(str, sorted(files)))}) AND file_row_number BETWEEN {first} AND {last}"
 
 
 def columns_of(work: Workplace, files: Sequence[File]) -> tuple[Column, ...]:
     """The columns of all the files. Raises `SourceError`, naming the one that is damaged."""
     try:
-        columns = describe(work.connection, reader([glob.escape(file.path) for file in files]))
+        columns = describe(work.connection, scan([glob.escape(file.path) for file in files]))
     except (duckdb.InvalidInputException, duckdb.IOException) as error:
         name = next(
             (file.name for file in files if file.path in str(error)), files[0].name if not files[1:] else "a file"
@@ -36,11 +78,28 @@ def columns_of(work: Workplace, files: Sequence[File]) -> tuple[Column, ...]:
         raise SourceError(f"{name} {problem}; repair it, or set the reader option format") from None
     names = {folded(column.name) for column in columns}
     if any(folded(re.sub("_1$", "", column.name)) in names for column in columns if column.name.endswith("_1")):
-        from pyarrow.parquet import read_schema  # DuckDB may have renamed one of two names that differ by case.
-
-        for file in files:
-            require_usable(read_schema(file.path).names, file.name)
+        for file in files:  # DuckDB may have renamed one of two names that differ by case.
+            require_usable(list(_stored_names(work, file)), file.name)
     return columns
+
+
+def _stored_names(work: Workplace, file: File) -> Iterator[str]:
+    nested = 0
+    query = sql("SELECT name, num_children FROM parquet_schema({path})", path=glob.escape(file.path))
+    for name, children in work.rows(query)[1:]:
+        if not nested:
+            yield name
+        nested += (children or 0) - bool(nested)
+
+
+def require_true_counts(work: Workplace, files: Sequence[File], columns: Sequence[Column]) -> None:
+    """Refuse a footer whose counts disagree. DuckDB notices only once it reads a column, and `COUNT(*)` reads none."""
+    flat = [column.name for column in columns if not column.fields and column.kind != "other"] or [""]
+    query = """SELECT MIN(file_name) FROM parquet_metadata([{paths}])
+        WHERE num_values <> row_group_num_rows AND path_in_schema IN ({flat})"""
+    if path := work.rows(sql(query, paths=[glob.escape(file.path) for file in files], flat=flat))[0][0]:
+        name = next((file.name for file in files if file.path == path), "a file")
+        raise SourceError(f"{name} is damaged: its footer gives two numbers of rows; write it again")
 
 
 class Survey(NamedTuple):

@@ -1,5 +1,6 @@
 """The `key=value` folders of a Hive layout: their columns, and which of them a partition's `where` rules out."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -15,10 +16,11 @@ from dq_ledger.engine.files.workplace import Workplace, describe, quoted, sql
 from dq_ledger.engine.sql.written import parse
 from dq_ledger.rules.sql import CheckError
 
-# The database is not locked yet, so nothing but these is run: no subquery and no function.
+# The database is not locked yet, so nothing but these is run: no subquery, and no function that reads a file.
 _SIMPLE = (
     *(exp.Column, exp.Identifier, exp.Literal, exp.Null, exp.Boolean, exp.Neg, exp.Paren, exp.Cast, exp.DataType),
     *(exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.In, exp.Between, exp.Is, exp.And, exp.Or, exp.Not),
+    *(exp.Add, exp.Sub, exp.Interval, exp.Var, exp.DateTrunc, exp.TimestampTrunc),
 )
 
 
@@ -52,7 +54,7 @@ def partitions(work: Workplace, files: list[File], where: str | None, name: str)
     }
     every, kept = Partitions(files, types), set(range(len(files)))
     columns = ", ".join(every.column(key, "dq_file") for key in keys)
-    for condition in _conditions(where):
+    for condition in simple_conditions(where):
         with suppress(duckdb.BinderException, duckdb.ConversionException):  # It is about other columns.
             query = f"SELECT dq_file FROM (SELECT dq_file, {columns} FROM {staged.table}) {name} WHERE {condition}"
             kept &= {row[0] for row in work.rows(query)}
@@ -60,10 +62,14 @@ def partitions(work: Workplace, files: list[File], where: str | None, name: str)
     return Partitions([files[number] for number in sorted(kept)] or files[-1:], types)
 
 
-def _conditions(where: str | None) -> list[str]:
+def simple_conditions(where: str | None, about: Sequence[str] | None = None) -> list[str]:
+    """The parts of `where` that each row must meet, and that are safe to run. With `about`, those on these columns."""
     try:
         tree = parse(where or "true", "duckdb", query=False).unnest()
     except (SqlglotError, CheckError):
         return []  # The engine says what is wrong with it.
     parts = list(tree.flatten()) if isinstance(tree, exp.And) else [tree]
+    if about is not None:
+        names = {name.lower() for name in about}
+        parts = [part for part in parts if names & {column.name.lower() for column in part.find_all(exp.Column)}]
     return [part.sql("duckdb") for part in parts if all(isinstance(node, _SIMPLE) for node in part.walk())]

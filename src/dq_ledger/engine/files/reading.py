@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from dq_ledger.engine.files import delimited, json_records, parquet, workbook
+from dq_ledger.engine.files import delimited, json_records, parquet, remote, workbook
 from dq_ledger.engine.files.inference import Inference
 from dq_ledger.engine.files.listing import File, Listing, find
-from dq_ledger.engine.files.partitions import Partitions, partitions
+from dq_ledger.engine.files.partitions import Partitions, partitions, simple_conditions
 from dq_ledger.engine.files.staging import Staged
 from dq_ledger.engine.files.unpacking import downloaded, unpacked
 from dq_ledger.engine.files.workplace import SMALL_ROWS, Workplace, describe, folded, order_name, without_columns
-from dq_ledger.engine.filesystems import is_local
+from dq_ledger.engine.filesystems import is_local, is_object_store
 from dq_ledger.engine.sql.dialects import LOCAL
 from dq_ledger.engine.sql.table import Table
 from dq_ledger.errors import SourceError
@@ -33,11 +33,11 @@ def attach(
     listing = find(os.fspath(location), storage_options, work.options.format)
     parts = partitions(work, listing.files, where, name)
     listing = replace(listing, files=parts.files)
-    pairs = [
-        (given, each)
-        for given, file in zip(parts.files, downloaded(work, listing), strict=True)
-        for each in unpacked(work, file)
-    ]
+    if is_object_store(listing.fs) and all(file.format == "parquet" and not file.compression for file in parts.files):
+        reachable = remote.served(work, listing.fs, parts.files, name)
+    else:
+        reachable = downloaded(work, listing)
+    pairs = [(given, each) for given, file in zip(parts.files, reachable, strict=True) for each in unpacked(work, file)]
     files = [file for _, file in pairs]
     parts, kind = replace(parts, files=files), _one_format(files, listing.location)
     # Where users can point DuckDB at the file themselves.
@@ -51,7 +51,7 @@ def attach(
     ]
     if kind == "parquet":
         paths = [file.path for file in files]
-        return _of_parquet(work, parts, name, listing, originals), [*paths, *map(glob.escape, paths)]
+        return _of_parquet(work, parts, name, listing, originals, where), [*paths, *map(glob.escape, paths)]
     staged = Staged(work, f"{name}_cells")
     if kind == "json":
         json_records.load_all(staged, list(enumerate(files)))
@@ -84,7 +84,9 @@ def _keys(parts: Partitions, own: Sequence[Column], number: str) -> list[str]:
     return [parts.column(key, number) for key in parts.types if folded(key) not in taken]
 
 
-def _of_parquet(work: Workplace, parts: Partitions, name: str, listing: Listing, originals: list[str | None]) -> Table:
+def _of_parquet(
+    work: Workplace, parts: Partitions, name: str, listing: Listing, originals: list[str | None], where: str | None
+) -> Table:
     own = parquet.columns_of(work, parts.files)
     names, keys = [column.name for column in own], _keys(parts, own, "CAST(file_index AS BIGINT)")
     # A column of one of these names hides DuckDB's own.
@@ -94,12 +96,18 @@ def _of_parquet(work: Workplace, parts: Partitions, name: str, listing: Listing,
             f"{listing.location} has Hive folders and a column file_index, which DuckDB cannot tell apart"
         )
     numbered = [f"{parquet.ROW_NUMBER} AS {order}"] if order else []
-    source = parquet.reader([glob.escape(file.path) for file in parts.files])
-    work.rows(f"CREATE VIEW {name} AS SELECT {', '.join(['*', *keys, *numbered])} FROM {source}")
+    source = parquet.scan([glob.escape(file.path) for file in parts.files])
+    every = f"SELECT {', '.join(['*', *keys, *numbered])} FROM {source}"
+    work.rows(f"CREATE VIEW {name} AS FROM {parquet.unpruned(every)}")
     columns = describe(work.connection, name)[: len(own) + len(keys)] if keys else own
+    parquet.require_true_counts(work, parts.files, own)
     rows, repetitive, sparse = parquet.survey(work, parts.files)
-    theirs = parquet.reader([glob.escape(path) for path in originals if path], hive=bool(keys))
-    portable = f"(SELECT {', '.join(['*', *numbered])} FROM {theirs}) {name}"
+    conditions = simple_conditions(where, about=names)
+    if order and conditions and rows >= SMALL_ROWS:
+        some = f"{every} WHERE {parquet.span(work, name, order, conditions)}"
+        work.rows(f"CREATE OR REPLACE VIEW {name} AS FROM {parquet.unpruned(some)}")
+    theirs = parquet.portable([glob.escape(path) for path in originals if path], numbered, hive=bool(keys))
+    portable = f"{theirs} {name}"
     is_portable = not any(file.compression for file in parts.files) and len(portable) < _LONGEST_PORTABLE
     return Table(
         LOCAL,

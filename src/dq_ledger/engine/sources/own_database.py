@@ -18,6 +18,8 @@ _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
+    # A Parquet file's statistics may be wrong: see files/parquet.py.
+    "disabled_optimizers": "statistics_propagation,sampling_pushdown",
 }
 _BYTES_A_THREAD = 100_000_000
 # Without the optimizer a long IN list is searched value by value, so only short work does without it.
