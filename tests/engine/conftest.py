@@ -1,7 +1,9 @@
 import os
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
-from support.engines import service_url, spark_engine, url_engine
+from support.engines import far_engine, service_url, spark_engine, url_engine
 
 SERVICES = {"postgres": "DQ_TEST_POSTGRES_URL", "mariadb": "DQ_TEST_MARIADB_URL"}
 ENGINES = ["sqlite", "duckdb", *(pytest.param(name, marks=pytest.mark.service) for name in (*SERVICES, "spark"))]
@@ -22,6 +24,13 @@ def engines(tmp_path_factory):
     yield lambda name: started.get(name) or started.setdefault(name, start(name))
     for each in started.values():
         each.drop_tables()
+
+
+@pytest.fixture(scope="session")
+def far_engines(engines, tmp_path_factory):
+    """Gives an engine by name whose sessions are on New York's time."""
+    with ExitStack() as stack:
+        yield cache(lambda name: stack.enter_context(far_engine(engines(name), tmp_path_factory.mktemp(name))))
 
 
 @pytest.fixture(scope="session", params=["own"] if os.environ.get("DQ_CONFORMANCE_URL") else ENGINES)

@@ -54,10 +54,29 @@ def test_each_kind_of_frame_gives_the_same_results(kind):
     assert [result.observed for result in found.results] == [1, 1, 1, 5, 0]
 
 
-def test_nan_is_missing_in_pandas_and_a_value_elsewhere():
-    for source, missing in ((pd.DataFrame, 1), (pl.DataFrame, 0), (pa.table, 0), (dict, 0)):
+def test_nan_is_missing_in_pandas_and_in_dicts_and_a_value_elsewhere():
+    for source, missing in ((pd.DataFrame, 1), (pl.DataFrame, 0), (pa.table, 0), (dict, 1)):
         assert observed(source({"x": [1.0, NAN]}), "not_null", "x") == missing
         assert observed(source({"x": [1.0, NAN]}), "between", "x", min=0) == 1 - missing
+
+
+@pytest.mark.parametrize("column", [[1.5, None], [1, None], ["a", None], [pd.Timestamp(0), None], [None, NAN]])
+def test_a_frame_and_its_records_get_the_same_verdicts(column):
+    frame = pd.DataFrame({"x": column})
+    rules = [{"column": "x", "check": check} for check in ("not_null", "not_blank", "unique")]
+    rules += [{"column": "x", "check": "accepted_values", "values": [1, 1.5, "a", "1970-01-01"]}]
+    results = [report(source, *rules).results for source in (frame, frame.to_dict("records"), frame.to_dict("list"))]
+    gaps = frame["x"].isna().sum()
+    assert [[each.observed for each in found] for found in results] == [[gaps, gaps, 0, 0]] * 3
+
+
+def test_a_key_that_no_row_has_is_the_rules_error():
+    source = [{"a": {"amount": -1, "items": [{"sku": "x"}]}, "none": None}, {"a": {}}]
+    assert observed(source, "between", "a.amount", min=0) == 1
+    assert "did you mean 'amount'?" in observed(source, "between", "a.amout", min=0)
+    assert "did you mean 'sku'?" in observed(source, "length", "a.items[0].skuu", min=2)
+    assert "a path leads only into" in observed(source, "between", "a.amount.net", min=0)
+    assert observed(source, "not_null", "none.amount") == 2
 
 
 def test_an_object_column_of_mixed_types_fails_only_its_odd_rows():
@@ -146,8 +165,8 @@ VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dic
 @given(st.lists(VALUES, min_size=1, max_size=4))
 def test_any_values_get_a_verdict(values):
     found = report([{"x": value} for value in values], {"check": "not_null", "column": "x"})
-    gaps = sum(isinstance(value, float) and value != value for value in values)
-    assert found.results[0].observed - sum(value is None for value in values) in (0, gaps)
+    gaps = [value is None or (isinstance(value, float | Decimal) and Decimal(value).is_nan()) for value in values]
+    assert found.results[0].observed == sum(gaps)
 
 
 def test_batches_of_one_schema_each_get_their_own_results_also_in_threads():

@@ -1,10 +1,12 @@
 """The engines of the conformance suite. Each makes tables from Python values, and checks them."""
 
 import os
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import count
+from types import SimpleNamespace
 from uuid import uuid4
 
 import duckdb
@@ -153,6 +155,33 @@ def url_engine(url):
             connection.close()
 
     return Engine(url, dialect, execute)
+
+
+@contextmanager
+def far_engine(near, folder):
+    """An engine like `near`, in a database of its own, behind a hook whose sessions are on New York's time."""
+    url, name = sqlalchemy.make_url(near.source), near.prefix
+    if near.name == "duckdb":
+        url = url.set(database=f"{folder}/far.db")
+    else:
+        near.execute(f"CREATE SCHEMA {name}")
+        url = url.set(database=name) if near.name == "mysql" else url.set(query={"options": f"-csearch_path={name}"})
+
+    def get_conn():
+        if near.name == "duckdb":
+            return duckdb.connect(url.database).execute("SET TimeZone = 'America/New_York'")
+        engine = sqlalchemy.create_engine(url)
+        arguments, options = engine.dialect.create_connect_args(url)
+        connection = engine.dialect.connect(*arguments, **options)
+        # MariaDB knows zones by name only once they have been loaded into it.
+        connection.cursor().execute("SET time_zone = '-05:00'" if near.name == "mysql" else "SET TIME ZONE 'EST5EDT'")
+        connection.commit()
+        return connection
+
+    hook = SimpleNamespace(conn_type=near.name, get_conn=get_conn)
+    yield Engine(hook, near.dialect, url_engine(url).execute)
+    if near.name != "duckdb":
+        near.execute(f"DROP SCHEMA {name}" + " CASCADE" * (near.name == "postgres"))
 
 
 def service_url(variable):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import cast
 
+from dq_ledger.engine.judge import DOCUMENTS, KEYS
 from dq_ledger.engine.plan import Request
 from dq_ledger.engine.sql.asks import Ask
 from dq_ledger.engine.sql.builder import Builder, Tables
@@ -22,8 +23,10 @@ def request_of(rule: DQRule, rows: Rows, tables: Tables | None = None, by: Term 
     for key, text in rule.sql_texts.items():
         refuse_template(text, f"its {key}")
     builder = Builder(rows, where=rule.where, group_by=rule.group_by or (), by=by, tables=tables)
-    in_scope = builder.count()
-    return builder.finish({"rows": in_scope} | cast(dict[str, Ask], rule.ask(cast(Sql, builder))))
+    asks = {"rows": builder.count()} | cast(dict[str, Ask], rule.ask(cast(Sql, builder)))
+    for path, (has_document, has_key) in builder.paths.items():
+        asks |= {DOCUMENTS + path: builder.count(has_document), KEYS + path: builder.count(has_key)}
+    return builder.finish(asks)
 
 
 @dataclass(frozen=True)

@@ -120,9 +120,21 @@ def _readable(arrow: Any) -> Any:
     if isinstance(arrow, pa.Table):
         for index, kind in enumerate(arrow.schema.types):
             if pa.types.is_float16(kind) or pa.types.is_decimal256(kind):
-                wider = pa.float32() if pa.types.is_float16(kind) else pa.string()
-                arrow = arrow.set_column(index, arrow.schema.names[index], arrow.column(index).cast(wider))
+                column = arrow.column(index)
+                column = column.cast(pa.float32()) if pa.types.is_float16(kind) else _narrowed(column)
+                field = pa.field(
+                    arrow.field(index).name, column.type, metadata=MIXED if column.type == "string" else None
+                )
+                arrow = arrow.set_column(index, field, column)
     return arrow
+
+
+def _narrowed(column: Any) -> Any:
+    """Decimals of over 38 digits in a type of 38 that loses none of them, or else as text."""
+    for scale in (18, 28, 9, 0):
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.decimal128(38, max(min(scale, column.type.scale), 0)))
+    return column.cast(pa.string())
 
 
 def _of_pandas(frame: Any) -> Any:

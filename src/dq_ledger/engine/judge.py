@@ -11,6 +11,9 @@ from dq_ledger.rules.sql import CheckError
 from dq_ledger.rules.values import Observed, show
 from dq_ledger.scoring import Status
 
+DOCUMENTS, KEYS = "documents of ", "keys of "
+"""Before a path into JSON, these name the counts of the rows that have a document, and of those that have its key."""
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -31,6 +34,20 @@ def judge(
     """
     if rows == 0 and not allow_empty and rule.when_empty != "as usual":
         return Verdict(_missed(rule), None, "no rows")
+    verdict = _judge_groups(rule, groups, rows, allow_empty, now)
+    # A misspelt key is NULL in each row, which most rules let pass.
+    names = groups[0][0] if groups and verdict.status in ("pass", "skipped") else ()
+    for path in (name.removeprefix(KEYS) for name in names if name.startswith(KEYS)):
+        documents, keys = (sum(values[start + path] for values, _ in groups) for start in (DOCUMENTS, KEYS))
+        if documents and not keys:
+            advice = "correct it or, if the key is optional, give the rule a where that picks the rows that have it"
+            return Verdict("error", None, f"no row has the key of the path {path!r}; {advice}")
+    return verdict
+
+
+def _judge_groups(
+    rule: DQRule, groups: Sequence[tuple[Mapping[str, Any], int]], rows: int, allow_empty: bool, now: datetime
+) -> Verdict:
     try:
         if not rule.group_by:
             # A row check needs the allowance only if the whole table is empty, not where its `where` matches nothing.

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from itertools import accumulate, chain
-from operator import attrgetter, itemgetter
+from operator import attrgetter, itemgetter, ne
 from typing import Any
 
 import pyarrow as pa
@@ -93,14 +93,19 @@ def array_of(values: Sequence[Any], depth: int = 0) -> tuple[Any, bool]:
         values = list(map(plain, values))
         types = set(map(type, values))
     kinds = frozenset(types - {_NONE})
-    if float in kinds and kinds - {int, float, Decimal} and all(v != v for v in values if type(v) is float):
-        return array_of([None if type(v) is float else v for v in values], depth)  # As pandas marks a gap in text.
+    # NaN is how pandas marks a gap, also in the dicts that it makes of a frame.
+    if any(map(_is_nan, values)) if Decimal in kinds else float in kinds and any(map(ne, values, values)):
+        return array_of([None if _is_nan(value) else value for value in values], depth)
     try:
         if (array := _of_one_kind(values, kinds, depth)) is not None:
             return array, False
     except _UNFIT:
         pass
     return texts_of(values), bool(kinds & {int, float, Decimal})
+
+
+def _is_nan(value: Any) -> bool:
+    return value.is_nan() if type(value) is Decimal else bool(value != value)
 
 
 def texts_of(values: Sequence[Any]) -> Any:

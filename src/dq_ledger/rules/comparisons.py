@@ -1,14 +1,17 @@
 """Compare a column with a rule's values or with another column, by what the column holds."""
 
+import json
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
+from uuid import UUID
 
 from dq_ledger.rules.condition import Limit
 from dq_ledger.rules.formats import CODE
-from dq_ledger.rules.sql import MOMENTS, NUMBERS, Sql, Term
+from dq_ledger.rules.sql import MOMENTS, NUMBERS, CheckError, Sql, Term, family_of, wrong_type
 from dq_ledger.rules.values import Scalar, as_moment, as_number, as_text
 
 _TRUTH = dict.fromkeys(("true", "yes", "on", "t", "y", "1"), 1) | dict.fromkeys(
@@ -73,11 +76,22 @@ def is_among(sql: Sql, term: Term, values: Sequence[Scalar]) -> Term:
         ways.append((sql("CASE WHEN {x} THEN 1 ELSE 0 END", "integer", x=term), truths))
     elif term.kind in MOMENTS:
         ways.append((sql.moment(term), [as_moment(value) for value in given]))
+    elif family_of(term) == "uuid":
+        ways.append((sql.key(_uuid_text(sql, term)), [sql.key_of(each) for each in _uuids(given)]))
+    elif term.kind in ("other", "struct") and family_of(term) != "enum":
+        # MariaDB makes NULL of a value that the column's type cannot hold.
+        test, typed = "CASE WHEN {x} IN ({listed}) THEN 1 ELSE 0 END = 1", [sql.typed(term, as_text(v)) for v in given]
+        return sql(test, x=term, listed=typed) if typed else sql.any([])
     elif term.kind not in NUMBERS:
-        ways.append((sql.key(sql.text(term)), [sql.key_of(as_text(value)) for value in given]))
+        texts = [as_text(value) for value in given]
+        if term.kind == "json":
+            if any(text.lstrip().startswith(("{", "[")) for text in texts):
+                raise wrong_type(term, "a path to a single value, like address.zip")
+            texts += [json.dumps(text, ensure_ascii=escaped) for text in texts for escaped in (True, False)]
+        ways.append((sql.key(sql.text(term)), list(map(sql.key_of, texts))))
     if term.kind == "text" and (column := term.column) and (column.plain or column.doubt or column.mixed):
         ways += [] if column.as_typed else _as_spelt(sql, term, given)
-    if term.kind in NUMBERS or term.kind == "any":
+    if term.kind in NUMBERS or term.kind in ("any", "json"):
         number = sql.number(term)
         spelt = [value for value in given if term.kind != "any" or not isinstance(value, str)]
         if term.kind == "integer":  # SQLite and MariaDB keep truth values as 1 and 0.
@@ -91,6 +105,17 @@ def is_among(sql: Sql, term: Term, values: Sequence[Scalar]) -> Term:
             test = "{x} IS NOT NULL AND {x} IN ({listed})" if value.converted or index else "{x} IN ({listed})"
             tests.append(sql(test, x=value, listed=listed))
     return sql.any(tests)
+
+
+def _uuids(values: Sequence[Scalar]) -> Iterator[str]:
+    """Those that are UUIDs, in their standard spelling. No row can have any other."""
+    for value in values:
+        with suppress(ValueError):
+            yield str(UUID(as_text(value).strip()))
+
+
+def _uuid_text(sql: Sql, term: Term) -> Term:
+    return sql("LOWER({x})", "text", x=sql.text(term))
 
 
 def _as_spelt(sql: Sql, term: Term, values: Sequence[Scalar]) -> Iterator[tuple[Term, Sequence[object]]]:
@@ -116,7 +141,24 @@ def alike(sql: Sql, left: Term, other: Sql, right: Term) -> tuple[Term, Term]:
             left, right = sql.plain(left), other.plain(right)
         return sql.number(left, exact=exact), other.number(right, exact=exact)
     if kinds & MOMENTS:
-        return sql.moment(left), other.moment(right)
-    if len(kinds) > 1:
+        return sql.moment(left, utc=len(kinds) > 1), other.moment(right, utc=len(kinds) > 1)
+    families = {family_of(left), family_of(right)}
+    if "uuid" in families and len(families) > 1:
+        left, right = _uuid_text(sql, left), _uuid_text(other, right)
+    elif len(kinds) > 1 or "enum" in families:
         left, right = sql.text(left), other.text(right)
     return sql.key(left), other.key(right)
+
+
+def require_comparable(left: Term, right: Term, *, ordered: bool = False) -> None:
+    """Refuse two values that only their text would let us compare, where that is not what they are."""
+    odd = [term for term in (left, right) if term.kind in ("other", "struct")]
+    families = {family_of(term) or ("text" if term.kind == "any" else term.kind) for term in (left, right)}
+    if not odd or (not ordered and (families <= {"text", "enum"} or families == {"text", "uuid"})):
+        return
+    if len(families) > 1:
+        types = (term.column.shown_type if term.column else term.kind for term in (left, right))
+        raise CheckError("{} cannot be compared with {}; cast one of them in an expression".format(*types))
+    # An unknown type's operators may mean anything: two boxes are equal in Postgres if their areas are.
+    if not family_of(left) and (ordered or not all(term.column and term.column.fields for term in odd)):
+        raise wrong_type(left, "a type whose values can be compared")

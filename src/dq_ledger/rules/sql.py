@@ -52,11 +52,29 @@ class Column:
     """Integers that pandas made floats to mark a gap. As text they have no `.0`."""
     void: bool = False
     """It has no type, since it has no value from which one could be told."""
+    family: str | None = None
+    """What a type of the kind `other` is on any engine: `uuid`, `time`, `enum` and so on. None if we do not know."""
+
+    @property
+    def type_word(self) -> str:
+        """The type's first word, in lower case."""
+        return "list" if self.type.endswith("]") else re.split(r"[ (<]", self.type.lower())[0]
 
     @property
     def shown_type(self) -> str:
-        """The type for messages, without a struct's keys, which may be data."""
-        return without_keys(self.type)
+        """The type for messages, without a struct's keys or an enum's values, which may be data."""
+        return re.sub(r"(?is)\b(enum|set)\(.*", r"\1", without_keys(self.type))
+
+
+def wrong_type(term: "Term", needed: str) -> CheckError:
+    """The error of a rule that cannot be applied to a value of this type."""
+    what = f"column {term.column.name!r} is {term.column.shown_type}" if term.column else f"the value is {term.kind}"
+    return CheckError(f"{what}, but the rule needs {needed}; change the rule, or use expression")
+
+
+def family_of(term: "Term") -> str | None:
+    """The family of a term of the kind `other`, and for any other term None."""
+    return term.column.family if term.column and term.kind == "other" else None
 
 
 def without_keys(text: str) -> str:
@@ -133,8 +151,14 @@ class Sql(Protocol):
     def number(self, term: Term, *, exact: bool = False) -> Term:
         """The value as a number; NULL if it is none. With `exact`, text keeps all digits of a long integer."""
 
-    def moment(self, term: Term) -> Term:
-        """The value as a moment; NULL if it is none."""
+    def moment(self, term: Term, *, utc: bool = False) -> Term:
+        """The value as a moment; NULL if it is none. With `utc`, it compares with a timestamp that has no zone."""
+
+    def typed(self, term: Term, text: str) -> Term:
+        """The text as a value of the type of a term of the kind `other`. Raises `CheckError` if it cannot be one."""
+
+    def spelling(self, term: Term) -> Term:
+        """The text that patterns and lengths go by. Raises `CheckError` for a type that has none, such as a list."""
 
     def matches(self, term: Term, pattern: str) -> Term:
         """Whether the pattern is found in the value's text."""

@@ -36,6 +36,12 @@ def test_integers_and_decimals_stay_exact(engine):
     assert seen[0][1] == Fraction(3, 2)
 
 
+def test_sums_and_gaps_do_not_overflow_their_columns_type(engine):
+    table = engine.table({"x": "int", "y": "int"}, [(2**62, 1 - 2**63), (2**62, 2**63 - 1), (2**62 + 1, None)])
+    rules = [measure("sum", equal_to=3 * 2**62 + 1), measure("mean", geq_to=0), {"column": "y", "check": "no_gaps"}]
+    assert engine.observe(table, *rules) == [3 * 2**62 + 1, Fraction(3 * 2**62 + 1, 3), 1]
+
+
 def test_a_float_is_the_number_that_it_shows(engine):
     table = engine.table({"x": "float", "small": "float32"}, [(0.1, 0.1)] * 4)
     rules = [{"column": name, "check": "between", "min": 0.1, "max": 0.1} for name in ("x", "small")]

@@ -19,6 +19,7 @@ from dq_ledger.engine.sql.terms import Term, fill
 from dq_ledger.errors import SourceError
 from dq_ledger.extras import install_driver, install_scheme
 from dq_ledger.names import suggestion
+from dq_ledger.rules.sql import Column
 
 _DRIVERS = {"postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg", "mysql": "mysql+pymysql"}
 _DRIVERS["mariadb"] = "mariadb+pymysql"
@@ -128,10 +129,17 @@ class Database(Source):
             raise SourceError(f"{self._label} has no table {name}{near}; check its name, its schema and your rights")
         types = [row[1].decode() if isinstance(row[1], bytes) else row[1] or "" for row in described]
         columns = tuple(column_of(self.dialect, row[0], each) for row, each in zip(described, types, strict=True))
+        # A type that a user made may have any name.
+        columns = tuple(
+            Column(each.name, "other", each.type, family="enum" if row[3] == "enum" else None)
+            if row[3:] in (("enum",), ("row",))
+            else each
+            for each, row in zip(columns, described, strict=True)
+        )
         repetitive = frozenset(
             each.name
             for each, row in zip(columns, described, strict=True)
-            if row[2:] == (True,) and each.kind == "text"
+            if row[2:3] == (True,) and each.kind == "text"
         )
         return Table(self.dialect, relation, parts[-1][1], columns, repetitive)
 

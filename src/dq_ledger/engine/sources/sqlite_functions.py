@@ -39,6 +39,14 @@ def _moment(text: object) -> str | None:
     return naive_utc(datetime.fromisoformat(text)).isoformat(" ", "microseconds")
 
 
+def _join(high: int | None, low: float | None) -> float | str | None:
+    """A sum from those of its high and low bits. SQLite can return one of over 64 bits only as text."""
+    if high is None or low is None:
+        return None
+    total = (high << 32) + low
+    return str(total) if isinstance(total, int) and abs(total) >= 2**63 else total
+
+
 class _Sum:
     """SQLite keeps decimals as floats. Each is added as it is written, so that 0.1 and 0.2 make 0.3."""
 
@@ -88,7 +96,7 @@ class _Quantile:
 
 def register(connection: sqlite3.Connection) -> None:
     """Add the functions that the SQLite dialect names."""
-    functions: dict[str, Any] = {"dq_matches": _matches, "dq_moment": _moment}
+    functions: dict[str, Any] = {"dq_matches": _matches, "dq_moment": _moment, "dq_join": _join}
     for name, function in functions.items():
         connection.create_function(name, -1, function, deterministic=True)
     aggregates: dict[str, Any] = {"dq_sum": _Sum, "dq_stddev": _Stddev, "dq_quantile": _Quantile}

@@ -90,7 +90,9 @@ class Builder(Layers):
             return self._ask(self._count(self._only(self.key(term)), "DISTINCT "), counts=True, sorts=True)
         if function == "stddev":
             return self._ask(self.spelt(self.dialect.stddev, "float", x=self.double(value)))
-        template = self.dialect.sums.get(term.kind, "SUM({x})") if function == "sum" else function.upper() + "({x})"
+        template = function.upper() + "({x})"
+        if function == "sum":
+            template = self._template(self.dialect.sums, term, template)
         return self._ask(self.spelt(template, term.kind, x=value))
 
     def quantile(self, term: Term, q: Decimal) -> Ask:

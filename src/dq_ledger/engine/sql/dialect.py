@@ -42,10 +42,12 @@ class Dialect:
     """The tables' names, to suggest one for a misspelt name."""
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     """Types that mean something else here than elsewhere, by their first word."""
+    read_as: Mapping[str, tuple[Kind, str]] = field(default_factory=dict)
+    """Types of the kind `other` whose values convert without loss, by their first word: to which kind, and how."""
+    literals: Mapping[str, str] = field(default_factory=lambda: {"time": "CAST({x} AS TIME)"})
+    """The families of `other` types that a rule may list values of, and how the text `{x}` becomes one."""
     loose: bool = False
     """A column may hold values of any type, whatever it declares."""
-    open_keys: bool = False
-    """A struct's keys are data, as those of JSON are, so one that no row has is NULL."""
 
     # Users' SQL
     bare_columns: bool = False
@@ -55,8 +57,8 @@ class Dialect:
 
     # Values
     to_text: str = "CAST({x} AS VARCHAR(4000))"
-    texts: Mapping[Kind, str] = field(default_factory=dict)
-    """For the kinds that `to_text` does not take."""
+    texts: Mapping[str, str] = field(default_factory=dict)
+    """For the kinds, or the types by their first word, that `to_text` does not take."""
     unpadded: str | None = None
     """A CHAR(n) value without the spaces that fill it, where those would count."""
     exact: str = "{x}"
@@ -74,7 +76,11 @@ class Dialect:
     """ISO 8601 text as a moment, or NULL. `{valid}` is whether it spells one."""
     moment: str = "{x}"
     """A date or timestamp such that it compares with any other."""
+    utc: str | None = None
+    """A timestamp that has a zone as one in UTC that has none. Without this, `begin` must set the session to UTC."""
     timestamp: str = "TIMESTAMP {x}"
+    timestamptz: str | None = None
+    """The literal to hold against a timestamp that has a zone. Without it, each value goes through `utc`."""
     text: str = "{x}"
     escape: tuple[str, str] | None = None
     """A pattern for what the engine would change in a literal that sqlglot wrote, and its replacement."""
@@ -108,8 +114,8 @@ class Dialect:
     # Aggregates
     count: str = "COUNT({x})"
     count_if: str = "COUNT(CASE WHEN {x} THEN 1 END)"
-    sums: Mapping[Kind, str] = field(default_factory=dict)
-    """Sums that would overflow or round as `SUM(x)`."""
+    sums: Mapping[str, str] = field(default_factory=dict)
+    """Sums that would overflow or round as `SUM(x)`, by kind or by the type's first word."""
     stddev: str = "STDDEV_SAMP({x})"
     quantile: str | None = None
     """Exact and interpolated. Without it, window functions do the work."""
@@ -130,7 +136,7 @@ class Dialect:
 
     # Sessions
     begin: tuple[str, ...] = ()
-    """Before each query: read only, UTC, and the server's own limit in `{seconds}` or `{milliseconds}` (0 for none)."""
+    """Before each query: read only, and the server's own limit in `{seconds}` or `{milliseconds}` (0 for none)."""
     autocommit: bool | None = None
     """What the driver must be set to for `begin` to work. If True, `begin` opens the transaction, and we end it."""
     warnings: tuple[str, Mapping[str, str]] | None = None

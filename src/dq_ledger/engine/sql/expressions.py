@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -14,10 +14,11 @@ from dq_ledger.engine.sql.table import named
 from dq_ledger.engine.sql.terms import FALSE, Term, fill, following, identifier, joined, standard
 from dq_ledger.names import nearest_or_all, suggestion
 from dq_ledger.rules import formats, patterns
-from dq_ledger.rules.sql import MOMENTS, NO_HEADER, NUMBERS, CheckError, Column, Kind
+from dq_ledger.rules.sql import MOMENTS, NO_HEADER, NUMBERS, CheckError, Column, Kind, family_of, wrong_type
 from dq_ledger.rules.values import NUMBER
 
 _STEP = re.compile(r"\.([^.\[]+)|\[([0-9]+)\]")
+_NAME = re.compile(r"[A-Za-z_]+[0-9]{0,2}")
 _PLAIN_TEXT = re.compile(r"[^\\.^$*+?()\[\]{}|]+")
 _PADDED = re.compile(r"(?i)n?char(acter)?(\([0-9]+\))?")
 _FEATURES = {
@@ -26,7 +27,21 @@ _FEATURES = {
     "is_json": "a test for JSON",
     "json_value": "paths into JSON",
 }
+_TIME = r"-?[0-9]{1,3}:[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
+# What an engine would misread in silence, or read by its session's zone, is refused.
+_SPELLINGS = {
+    "time": (_TIME, "08:30:00"),
+    "timetz": (_TIME + "[+-][0-9:]+", "08:30:00+01"),
+    "interval": (r".*[:A-Za-z].*", "90 minutes"),
+    "ip": (r"([0-9]+([.][0-9]+){3}|[0-9A-Fa-f]*:[0-9A-Fa-f:.]+)(/[0-9]+)?", "10.0.0.1"),
+    "bits": ("[01]+", "101"),
+}
 _translate = lru_cache(maxsize=1024)(patterns.translate)
+
+
+def _may_spell(term: Term) -> bool:
+    """Whether it can be a number or a moment, or text that spells one."""
+    return term.kind not in ("struct", "other") or family_of(term) == "enum"
 
 
 class Expressions:
@@ -36,6 +51,8 @@ class Expressions:
         self.scope = rows
         self.table = rows.table
         self.dialect = rows.table.dialect
+        self.paths: dict[str, tuple[Term, Term]] = {}
+        """For each path to a key in JSON: whether a row has a document, and whether that may have the key."""
 
     @property
     def columns(self) -> Sequence[Column]:
@@ -69,6 +86,9 @@ class Expressions:
         term = self._value(name)
         if self.dialect.unpadded and term.column and _PADDED.fullmatch(term.column.type):
             term = replace(self.spelt(self.dialect.unpadded, "text", x=term), column=term.column)
+        if term.kind == "other" and term.column and term.column.type_word in self.dialect.read_as:
+            kind, template = self.dialect.read_as[term.column.type_word]
+            term = replace(self.spelt(template, kind, x=term), column=term.column)
         return replace(term, follows_null=True)
 
     def _value(self, name: str) -> Term:
@@ -85,13 +105,10 @@ class Expressions:
     def _stored(self, name: str, kind: Kind, column: Column | None = None) -> Term:
         return Term(identifier(self.dialect, name), kind, column=column, reads=frozenset([name]))
 
-    def _is_leaf(self, term: Term) -> bool:
-        """Whether it is a nested value of files or frames that can hold no other."""
-        nested = self.dialect.open_keys and term.column not in self.columns
-        return nested and term.kind not in ("json", "text", "other")
-
     def _inside(self, term: Term, steps: list[tuple[str, str]], name: str) -> Term:
-        while steps and term.column and (term.column.fields or self._is_leaf(term)):
+        while steps and term.column and (term.column.fields or term.column.void):
+            if term.column.void:  # With no value at all, nothing tells which keys it would have.
+                return self.spelt(self.dialect.to_text, "text", x=None)
             fields, (key, index) = term.column.fields, steps.pop(0)
             if index and fields and term.kind != "struct":
                 field, at = fields[0], [exp.Literal.number(int(index))]
@@ -100,15 +117,15 @@ class Expressions:
             elif key and (member := named(fields, key)):
                 path = f"{term.sql}.{identifier(self.dialect, member.name)}"
                 term = replace(term, sql=path, kind=member.kind, column=member)
-            elif self.dialect.open_keys:
-                return self.spelt(self.dialect.to_text, "text", x=None)
             else:
-                near = suggestion(key, (each.name for each in fields if each.name))
+                # Keys may be data, such as addresses or ids, so only one that looks like a name is shown.
+                near = suggestion(key, (each.name for each in fields if _NAME.fullmatch(each.name)))
                 raise CheckError(f"{name!r} has no {f'field {key!r}{near}' if key else f'item {index}'}")
         if not steps:
             return term
         if term.kind not in ("json", "text", "any"):
             raise CheckError(f"there is no column {name!r}, and a path leads only into a struct, a list or JSON")
+        document = term
         if (parses := term.kind != "json") and self.dialect.to_json:
             term = self.spelt(self.dialect.to_json, "json", x=term)
         quoted = [(json.dumps(key, ensure_ascii=False), index) for key, index in steps]
@@ -116,7 +133,13 @@ class Expressions:
         brackets = "$" + "".join(f"[{index or key}]" for key, index in quoted)
         keys = [key or index for key, index in steps]
         value = self.native("json_value", "text", x=term, path=path, brackets=brackets, keys=keys)
-        return replace(value, written=True) if parses else value
+        value = replace(value, written=True) if parses else value
+        if last := next((key for key, _ in reversed(steps) if key), None):
+            # The text tells a key whose value is null from one that is absent.
+            has_key = "POSITION({key} IN {text}) > 0 OR {x} IS NOT NULL"
+            found = self(has_key, key=json.dumps(last, ensure_ascii=False), text=self.text(document), x=value)
+            self.paths[name] = self("{x} IS NOT NULL", x=document), found
+        return value
 
     def text(self, term: Term) -> Term:
         if term.column and term.column.text:
@@ -125,7 +148,28 @@ class Expressions:
             term = self("CAST({x} AS BIGINT)", "integer", x=term)
         if term.kind == "text" and not self.dialect.loose:
             return term
-        return following(self.spelt(self.dialect.texts.get(term.kind, self.dialect.to_text), "text", x=term), term)
+        template = self._template(self.dialect.texts, term, self.dialect.to_text)
+        value = self.moment(term, utc=True) if term.kind == "timestamptz" and self.dialect.utc else term
+        return following(self.spelt(template, "text", x=value), term)
+
+    def _template(self, templates: Mapping[str, str], term: Term, default: str) -> str:
+        """The template for the term's own type, or else for its kind."""
+        own = templates.get(term.column.type_word) if term.column else None
+        return own or templates.get(term.kind, default)
+
+    def spelling(self, term: Term) -> Term:
+        if term.kind == "struct" or (term.kind == "other" and family_of(term) in (None, "binary")):
+            raise wrong_type(term, "text")
+        return self.text(term)
+
+    def typed(self, term: Term, text: str) -> Term:
+        family = family_of(term) or ""
+        if family not in self.dialect.literals:
+            raise wrong_type(term, "a type whose values can be listed")
+        pattern, example = _SPELLINGS.get(family, ("(?s).*", ""))
+        if not re.fullmatch(pattern, text):
+            raise CheckError(f"{text!r} is no value of the column's type; write it like '{example}'")
+        return self.spelt(self.dialect.literals[family], "other", x=text)
 
     def length(self, term: Term) -> Term:
         """The number of characters of the value's text."""
@@ -141,6 +185,8 @@ class Expressions:
         return self._stored(term.column.plain, "text") if term.column and term.column.plain else self.text(term)
 
     def key(self, term: Term) -> Term:
+        if term.kind == "timestamptz" and self.dialect.utc:  # Local times repeat when the clocks go back.
+            return following(self.moment(term), term)
         if term.kind not in ("text", "any", "json"):
             return term
         text = self.text(term) if term.kind == "json" else term
@@ -150,8 +196,8 @@ class Expressions:
         return text + self.dialect.text_end
 
     def number(self, term: Term, *, exact: bool = False) -> Term:
-        if term.kind in MOMENTS or term.kind == "struct":
-            raise self._wrong(term, "numbers")
+        if term.kind in MOMENTS or not _may_spell(term):
+            raise wrong_type(term, "numbers")
         if term.kind == "boolean":
             return self("CASE WHEN {x} THEN 1 WHEN NOT {x} THEN 0 END", "integer", x=term)
         if term.kind == "float32" and self.dialect.widen:
@@ -165,9 +211,11 @@ class Expressions:
             template, kind = self.dialect.to_decimal, "decimal"
         return self._converted(term, template, kind, f"^ *{NUMBER} *$")
 
-    def moment(self, term: Term) -> Term:
-        if term.kind in NUMBERS or term.kind in ("boolean", "struct"):
-            raise self._wrong(term, "dates or timestamps")
+    def moment(self, term: Term, *, utc: bool = False) -> Term:
+        if term.kind in NUMBERS or term.kind == "boolean" or not _may_spell(term):
+            raise wrong_type(term, "dates or timestamps")
+        if term.kind == "timestamptz" and self.dialect.utc and (utc or not self.dialect.timestamptz):
+            return self.spelt(self.dialect.utc, "timestamp", x=term)
         if term.kind in MOMENTS and not self.dialect.loose:
             return self.spelt(self.dialect.moment, term.kind, x=term)
         parsed = self._converted(term, self.dialect.to_moment, "timestamp", formats.MOMENT)
@@ -178,12 +226,6 @@ class Expressions:
         source = term if term.kind == "any" or self.dialect.loose else self.plain(term)
         valid = self.matches(source, pattern) if "{valid}" in template else None
         return replace(self.spelt(template, kind, x=source, valid=valid), converted=True)
-
-    def _wrong(self, term: Term, needed: str) -> CheckError:
-        what = (
-            f"column {term.column.name!r} is {term.column.shown_type}" if term.column else f"the value is {term.kind}"
-        )
-        return CheckError(f"{what}, but the rule needs {needed}; change its bounds, or use expression")
 
     def matches(self, term: Term, pattern: str) -> Term:
         if self.dialect.is_blank and pattern == formats.BLANK:
@@ -202,7 +244,7 @@ class Expressions:
         return following(replace(found, cost=Cost.PATTERN), term)
 
     def length_outside(self, term: Term, least: int, greatest: int | None) -> Term:
-        text, length, sides = self.text(term), self.length(term), []
+        text, length, sides = self.spelling(term), self.length(term), []
         # A character has 1 to 4 bytes, so the size settles most rows without reading them.
         size = self.spelt(self.dialect.bytes, "integer", x=text) if self.dialect.bytes else None
         for sign, bound, in_bytes in (("<", least, 4 * least - 3), (">", greatest, greatest)):

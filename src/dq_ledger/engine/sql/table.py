@@ -28,6 +28,22 @@ _KINDS: dict[exp.DType, Kind] = {
     _TYPE.BOOLEAN: "boolean",
     _TYPE.STRUCT: "struct",
 }
+_FAMILIES = {
+    word: family
+    for family, words in {
+        "uuid": "uuid uniqueidentifier",
+        "enum": "enum enum8 enum16 set",
+        "time": "time time_ns",
+        "timetz": "timetz",
+        "interval": "interval",
+        "ip": "inet cidr inet4 inet6 ipaddress ipv4 ipv6",
+        "mac": "macaddr macaddr8",
+        "bits": "bit varbit",
+        "binary": "bytea blob tinyblob mediumblob longblob binary varbinary bytes",
+        "xml": "xml",
+    }.items()
+    for word in words.split()
+}
 
 
 @dataclass(frozen=True)
@@ -101,8 +117,16 @@ def name_parts(dialect: Dialect, name: str) -> list[tuple[str, str]]:
 @lru_cache(maxsize=4096)
 def column_of(dialect: Dialect, name: str, type_name: str) -> Column:
     """A column, from its type as the engine names it."""
-    if type_name.endswith("[]") and not dialect.loose:
-        return Column(name, "other", type_name, (column_of(dialect, "", type_name[:-2]),))
+    column = _column_of(dialect, name, type_name)
+    if column.kind != "other":
+        return column
+    word = "timetz" if re.fullmatch(r"(?i)time\b.* with time zone", type_name) else column.type_word
+    return replace(column, family=_FAMILIES.get(word))
+
+
+def _column_of(dialect: Dialect, name: str, type_name: str) -> Column:
+    if type_name.endswith("]") and not dialect.loose:
+        return Column(name, "other", type_name, (column_of(dialect, "", type_name.rpartition("[")[0]),))
     if type_name.strip('"') == "NULL":  # DuckDB's type for what holds nothing but NULL, which will do as any.
         return Column(name, "any", "", void=True)
     first_word = re.split(r"[ (]", type_name.lower())[0]

@@ -65,8 +65,8 @@ def _string(dialect: Dialect, text: str) -> str:
     return re.sub(*dialect.escape, sql) if dialect.escape else sql
 
 
-def literal(dialect: Dialect, value: object) -> Term:
-    """A Python value as SQL."""
+def literal(dialect: Dialect, value: object, *, zoned: bool = False) -> Term:
+    """A Python value as SQL. A moment that is `zoned` says that it is in UTC, whatever the session's zone."""
     if isinstance(value, Term):
         return value
     if value is None:
@@ -77,6 +77,8 @@ def literal(dialect: Dialect, value: object) -> Term:
         return Term(_HOLE.sub(lambda _: _string(dialect, value), dialect.text), "text")
     if isinstance(value, date):
         moment = to_utc(value).replace(tzinfo=None).isoformat(" ", "microseconds")
+        if zoned and dialect.timestamptz:
+            return fill(dialect, dialect.timestamptz, "timestamptz", {"x": f"{moment}+00:00"})
         return fill(dialect, dialect.timestamp, "timestamp", {"x": moment})
     if isinstance(value, float) and math.isfinite(value):
         # With an exponent, each engine reads it straight into a double.
@@ -106,10 +108,11 @@ def _is_atomic(template: str) -> bool:
 def fill(dialect: Dialect, template: str, kind: Kind, parts: Mapping[str, object]) -> Term:
     """Set terms, values or lists of them into a template's holes."""
     used: list[Term] = []
+    zoned = any(isinstance(part, Term) and part.kind == "timestamptz" for part in parts.values())
 
     def sql_of(hole: re.Match[str]) -> str:
         part = parts[hole[1]]
-        terms = [literal(dialect, each) for each in (part if isinstance(part, list | tuple) else [part])]
+        terms = [literal(dialect, each, zoned=zoned) for each in (part if isinstance(part, list | tuple) else [part])]
         used.extend(terms)
         return ", ".join(term.nested for term in terms)
 

@@ -11,7 +11,7 @@ from dq_ledger.rules.comparisons import is_among, is_null, is_outside
 from dq_ledger.rules.condition import Limit, limits_of, require_satisfiable
 from dq_ledger.rules.formats import BLANK, FORMATS
 from dq_ledger.rules.patterns import require_valid
-from dq_ledger.rules.sql import MOMENTS, NUMBERS, Ask, Sql, Term
+from dq_ledger.rules.sql import MOMENTS, NUMBERS, Ask, Sql, Term, family_of
 from dq_ledger.rules.values import Bound, Text, Values
 
 Pattern = Annotated[Text, AfterValidator(require_valid)]
@@ -44,7 +44,10 @@ class NotBlank(OfColumn, RowCheck):
         value = sql.column(self.column)
         typed = sql.number(value) if value.kind in NUMBERS else sql.moment(value) if value.kind in MOMENTS else None
         # Where even those are converted, the column may hold text whatever it declares.
-        blank = [] if typed and not typed.converted else [sql.matches(value, BLANK)]
+        is_text = typed.converted if typed else value.kind != "other" or family_of(value) in ("enum", "xml")
+        blank = [sql.matches(value, BLANK)] if is_text else []
+        if family_of(value) == "binary":
+            blank = [is_among(sql, value, [""])]
         return sql.any([is_null(sql, value), *blank])
 
 
@@ -130,7 +133,7 @@ class Matches(ValueCheck):
     pattern: Pattern = Field(description="A regular expression.")
 
     def fails(self, sql: Sql, value: Term) -> Term:
-        return sql("NOT {found}", found=sql.matches(value, self.pattern))
+        return sql("NOT {found}", found=sql.matches(sql.spelling(value), self.pattern))
 
 
 class NotMatches(ValueCheck):
@@ -142,7 +145,7 @@ class NotMatches(ValueCheck):
     pattern: Pattern = Field(description="A regular expression.")
 
     def fails(self, sql: Sql, value: Term) -> Term:
-        return sql.matches(value, self.pattern)
+        return sql.matches(sql.spelling(value), self.pattern)
 
 
 class Format(ValueCheck):
@@ -159,10 +162,10 @@ class Format(ValueCheck):
     )
 
     def fails(self, sql: Sql, value: Term) -> Term:
+        text = sql.spelling(value)
         if self.format == "json":
-            return sql("NOT {valid}", valid=sql.native("is_json", "boolean", x=sql.text(value)))
-        if self.format in ("date", "timestamp", "integer", "number"):
-            value = sql.plain(value)
+            return sql("NOT {valid}", valid=sql.native("is_json", "boolean", x=text))
+        value = sql.plain(value) if self.format in ("date", "timestamp", "integer", "number") else text
         valid = sql.matches(value, FORMATS[self.format])
         if self.format == "iban":
             return sql("CASE WHEN {valid} THEN {rest} ELSE 1 END <> 0", valid=valid, rest=_iban_remainder(sql, value))

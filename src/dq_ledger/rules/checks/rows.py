@@ -9,9 +9,9 @@ from typing import Any, Literal
 from pydantic import Field
 
 from dq_ledger.rules.checks.kinds import NullableCheck, OfColumn, OfKey, RowCheck, ValueCheck
-from dq_ledger.rules.comparisons import alike, holds_exactly, is_null, unusable
+from dq_ledger.rules.comparisons import alike, holds_exactly, is_null, require_comparable, unusable
 from dq_ledger.rules.rule import Observation
-from dq_ledger.rules.sql import MOMENTS, NUMBERS, Ask, Sql, Term
+from dq_ledger.rules.sql import MOMENTS, NUMBERS, Ask, Sql, Term, family_of
 from dq_ledger.rules.values import Name, Names, Number, Text
 
 
@@ -47,12 +47,15 @@ class Compare(OfColumn, NullableCheck):
 
     def failing(self, sql: Sql) -> Term:
         left, right = sql.column(self.column), sql.column(self.other)
-        kinds = {left.kind, right.kind}
+        kinds, ordered = {left.kind, right.kind}, self.op in ("<", "<=", ">", ">=")
+        require_comparable(left, right, ordered=ordered)
         if kinds & NUMBERS:
             fails = self._fails_as_numbers(sql, left, right)
+        elif ordered and family_of(left) == "enum":  # In the order that the type declares.
+            fails = self._fails(sql, left, right)
         else:
             fails = self._fails(sql, *alike(sql, left, sql, right))
-        if self.op in ("<", "<=", ">", ">=") and not kinds & (NUMBERS | MOMENTS | {"boolean", "other"}):
+        if ordered and not kinds & (NUMBERS | MOMENTS | {"boolean", "other"}):
             as_moments = self._fails(sql, sql.moment(left), sql.moment(right))
             for convert, typed in ((sql.moment, as_moments), (sql.number, self._fails_as_numbers(sql, left, right))):
                 either = sql("{a} IS NOT NULL OR {b} IS NOT NULL", a=convert(left), b=convert(right))
@@ -127,7 +130,10 @@ class References(OfKey, NullableCheck):
 
     def failing(self, sql: Sql) -> Term:
         parent, ours = sql.other(self.to), [sql.column(name) for name in self.key]
-        pairs = [alike(sql, our, parent, parent.column(name)) for our, name in zip(ours, self.to_key, strict=True)]
+        pairs = []
+        for our, their in zip(ours, map(parent.column, self.to_key), strict=True):
+            require_comparable(our, their)
+            pairs.append(alike(sql, our, parent, their))
         null = sql.any([is_null(sql, our) for our in ours])
         return self.unless_null(sql, null, sql.is_missing_from(parent, pairs))
 

@@ -1,5 +1,6 @@
 """Checks of a table as a whole."""
 
+import math
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
@@ -19,7 +20,7 @@ from dq_ledger.rules.comparisons import is_among, is_null
 from dq_ledger.rules.condition import Condition
 from dq_ledger.rules.formats import ZONED
 from dq_ledger.rules.rule import Observation
-from dq_ledger.rules.sql import MOMENTS, NO_HEADER, Ask, CheckError, Column, Sql
+from dq_ledger.rules.sql import MOMENTS, NO_HEADER, Ask, CheckError, Column, Sql, Term
 from dq_ledger.rules.values import Duration, Name, Step, Text, Values, as_moment, as_text, seconds
 
 _CLOCK_SKEW = timedelta(minutes=5)
@@ -184,8 +185,30 @@ class RequiredValues(OfColumn, TableCheck):
         return Observation(len(absent), f"no row has {first_few(absent, 10)}" if absent else None)
 
 
+# Across zero, the difference may not fit the column's type.
+_APART = """CASE WHEN {before} < 0 AND {x} >= 0 THEN CASE WHEN {x} - {limit} > {before} THEN 1 END
+    WHEN {x} - {before} > {limit} THEN 1 END = 1"""
+_HOUR, _DAY, _YEAR = 3_600 * 10**6, 86_400 * 10**6, 31_556_952 * 10**6
+_CLOCKS_GO_BACK = ((88, 99), (295, 313))
+"""The days of the year on which summer time ends: in early April in the south, and around 1 November in the north."""
+
+
+def _days_apart(sql: Sql, position: Term, before: Term, limit: int) -> Term:
+    """Whether two moments in microseconds are over some days apart. The day on which clocks go back has 25 hours."""
+    spans = "(CAST({x} AS BIGINT) - {first}) % {year} <= {length}"
+    longer = [
+        sql(spans, x=position, first=first * _DAY, year=_YEAR, length=(last - first) * _DAY + limit)
+        for first, last in _CLOCKS_GO_BACK
+    ]
+    apart = "{x} - {before} > {limit} AND ({x} - {before} > {most} OR NOT {longer})"
+    return sql(apart, x=position, before=before, limit=limit, most=limit + _HOUR, longer=sql.any(longer))
+
+
 class NoGaps(OfColumn, TableCheck):
-    """Observes the number of places where the next value is more than `step` after the one before."""
+    """Observes the number of places where the next value is more than `step` after the one before.
+
+    A step of whole days may be an hour longer in the weeks when summer time ends. For months, give `31d`.
+    """
 
     default_dimension = "completeness"
     when_empty = "pass"
@@ -198,7 +221,7 @@ class NoGaps(OfColumn, TableCheck):
         raw = sql.column(self.column)
         step = self.step or (timedelta(days=1) if raw.kind == "date" else 1)
         if isinstance(step, timedelta):
-            value = sql.moment(raw)
+            value = sql.moment(raw, utc=True)
             position, size, noun = sql.named(sql.native("epoch", "integer", x=value)), seconds(step) * 1_000_000, MOMENT
         elif raw.kind in MOMENTS:
             raise CheckError(f"column {self.column!r} holds times, so give step a unit, like 1h or 1d")
@@ -208,11 +231,25 @@ class NoGaps(OfColumn, TableCheck):
         # Floats a tenth apart differ by a little more than a tenth.
         floats = value.kind == "float" or (value.kind == "decimal" and value.converted)
         limit: float | int | Decimal = float(Fraction(size) * (1 + Fraction(1, 10**6))) if floats else size
-        gap = sql("{x} - {before} > {limit}", x=position, before=sql.previous(position), limit=limit)
-        return {"value": sql.count(gap), "count": sql.aggregate("count", value), **ask_of_odd(sql, raw, value, noun)}
+        before = sql.previous(position)
+        if not isinstance(step, timedelta):
+            gap = sql(_APART, x=position, before=before, limit=math.floor(limit) if value.kind == "integer" else limit)
+        elif raw.kind == "date" or step % timedelta(days=1):
+            gap = sql("{x} - {before} > {limit}", x=position, before=before, limit=limit)
+        else:
+            gap = _days_apart(sql, position, before, int(size))
+        # An infinite date, or MariaDB's 0000-00-00, has no place among the others.
+        unplaced = sql.count(sql("{x} IS NOT NULL AND {place} IS NULL", x=value, place=position))
+        return {
+            "value": sql.count(gap),
+            "unplaced": unplaced,
+            "count": sql.aggregate("count", value),
+            **ask_of_odd(sql, raw, value, noun),
+        }
 
     def observe(self, values: Mapping[str, Any], now: datetime) -> Observation:
         require_no_strays(values, self.column)
         if not values["count"]:
             return Observation(None)
-        return Observation(values["value"], f"the values have {values['value']:,} gap{'s' * (values['value'] != 1)}")
+        gaps = values["value"] + values["unplaced"]
+        return Observation(gaps, f"the values have {gaps:,} gap{'s' * (gaps != 1)}")

@@ -11,16 +11,24 @@ DUCKDB = Dialect(
     fold=str,
     describe="SELECT column_name, column_type FROM (DESCRIBE SELECT * FROM {table})",
     tables="SELECT table_name FROM information_schema.tables",
-    kinds={"bit": "other"},
+    kinds={"bit": "other", "bignum": "other", "timestamptz_ns": "timestamptz"},
+    read_as={"bignum": ("integer", "CAST(CAST({x} AS VARCHAR) AS HUGEINT)")},
+    # A literal takes the type of what it is compared with.
+    literals=dict.fromkeys(("time", "timetz", "interval", "bits", "binary"), "{x}"),
     table_functions=r"range|generate_series|unnest|repeat|glob|json_each|json_tree|pragma_table_info"
     r"|(read|duckdb|parquet)_\w+|\w+_scan",
     to_text="CAST({x} AS VARCHAR)",
+    texts={"timestamptz": "CAST({x} AS VARCHAR) || '+00'"},
     exact='{x} COLLATE "binary"',
     to_number="CASE WHEN {valid} THEN TRY_CAST({x} AS DOUBLE) END",
     number_kind="float",
     to_decimal="CASE WHEN {valid} THEN TRY_CAST({x} AS DECIMAL(38, 18)) END",
     # Its parser wants seconds before a zone.
-    to_moment=r"CASE WHEN {valid} THEN TRY_CAST(REGEXP_REPLACE({x}, '^(.{16})([Z+-])', '\1:00\2') AS TIMESTAMPTZ) END",
+    to_moment="CASE WHEN {valid} THEN CASE WHEN REGEXP_MATCHES({x}, ':.*[Z+-]') THEN MAKE_TIMESTAMP(EPOCH_US("
+    r"TRY_CAST(REGEXP_REPLACE({x}, '^(.{16})([Z+-])', '\1:00\2') AS TIMESTAMPTZ))) "
+    "ELSE TRY_CAST({x} AS TIMESTAMP) END END",
+    utc="TIMEZONE('UTC', {x})",
+    timestamptz="TIMESTAMPTZ {x}",
     length="LENGTH({x})",
     bytes="STRLEN({x})",
     epoch="EPOCH_US({x})",
@@ -31,12 +39,13 @@ DUCKDB = Dialect(
     matches="REGEXP_MATCHES({x}, {pattern})",
     starts_visibly="ASCII({x}) BETWEEN 33 AND 126",
     count_if="COUNT_IF({x})",
+    sums=dict.fromkeys(("hugeint", "uhugeint", "bignum"), "SUM(CAST({x} AS BIGNUM))"),
     quantile="QUANTILE_CONT({x}, {q})",
     bitmap="BIT_COUNT(BIT_OR(CAST(1 AS UBIGINT) << CAST({x} & 63 AS UBIGINT)))",
     splits=True,
     per_value=Cost.LIST,
-    begin=("SET TimeZone = 'UTC'", "BEGIN TRANSACTION READ ONLY"),
+    begin=("BEGIN TRANSACTION READ ONLY",),
 )
 
-LOCAL = replace(DUCKDB, aliases=(), exact="{x}", open_keys=True, begin=())
+LOCAL = replace(DUCKDB, aliases=(), exact="{x}", begin=())
 """Our own DuckDB over files and frames, which have no collations."""

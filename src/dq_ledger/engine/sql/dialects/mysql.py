@@ -19,6 +19,8 @@ MYSQL = Dialect(
     fold=str,
     describe="SHOW COLUMNS FROM {table}",
     kinds={"year": "integer", "enum": "text", "bit": "other"},
+    read_as={"bit": ("integer", "CAST({x} AS UNSIGNED)")},
+    literals={"time": "CAST({x} AS TIME(6))", "ip": "{x}", "binary": "{x}"},
     bare_columns=True,
     to_text="CAST({x} AS CHAR)",
     exact="CAST(CONVERT({x} USING utf8mb4) AS BINARY)",
@@ -30,6 +32,8 @@ MYSQL = Dialect(
     to_moment="CASE WHEN {valid} THEN CAST(CONCAT(LEFT({x}, 10), ' ', REGEXP_SUBSTR(CONCAT(SUBSTRING({x}, 12), '0'),"
     " '^[0-9:.]*(?=.)')) AS DATETIME(6)) - INTERVAL COALESCE(TIME_TO_SEC(CAST(RPAD(REPLACE(NULLIF("
     "REGEXP_SUBSTR(SUBSTRING({x}, 12), '[+-].*'), ''), ':', ''), 7, '0') AS SIGNED)), 0) SECOND END",
+    # Of a TIMESTAMP column, this is the number that is stored, whatever the zone. 0000-00-00 has none.
+    utc="TIMESTAMP '1970-01-01 00:00:00' + INTERVAL COALESCE(UNIX_TIMESTAMP({x}), IF({x} IS NULL, NULL, 0)) SECOND",
     double="CAST({x} AS DOUBLE)",
     widen=shortest("DOUBLE", "FLOAT").replace("INTEGER", "SIGNED"),
     epoch="TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {x})",
@@ -38,10 +42,11 @@ MYSQL = Dialect(
     " THEN JSON_UNQUOTE(JSON_EXTRACT({x}, {path})) END",
     matches="CONVERT({x} USING utf8mb4) REGEXP {pattern}",
     flavor=replace(PERL, prefix="(?-i)"),
+    sums={"float": "SUM({x}) + 0"},  # By itself, a sum that has overflowed comes back as 0.
     splits=True,
     connections=3,
     begin=(
-        "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', '')"
+        "SET NAMES utf8mb4, sql_mode = REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', '')"
         f", sql_notes = 0, max_error_count = {MOST_WARNINGS} /*!50708 , max_execution_time = {{milliseconds}} */"
         " /*M! , max_statement_time = {seconds}, join_cache_level = 4, max_sort_length = 65535 */",
         "START TRANSACTION READ ONLY",

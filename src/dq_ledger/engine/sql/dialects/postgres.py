@@ -18,19 +18,36 @@ POSTGRES = Dialect(
     ("postgres", "postgresql"),
     fold=str.lower,
     describe="""
-        SELECT a.attname, FORMAT_TYPE(COALESCE(NULLIF(t.typbasetype, 0), t.oid), GREATEST(a.atttypmod, t.typtypmod)),
+        WITH RECURSIVE a AS (
+            SELECT attrelid, attnum, attname, atttypid, atttypmod FROM pg_catalog.pg_attribute
+            WHERE attrelid = TO_REGCLASS({quoted}) AND attnum > 0 AND NOT attisdropped
+            UNION ALL SELECT attrelid, attnum, attname, typbasetype, GREATEST(atttypmod, typtypmod)
+            FROM a JOIN pg_catalog.pg_type t ON t.oid = atttypid WHERE typtype = 'd')
+        SELECT a.attname, FORMAT_TYPE(t.oid, a.atttypmod),
             (SELECT BOOL_AND(s.n_distinct BETWEEN 1 AND 100000) FROM pg_catalog.pg_stats s
-             WHERE s.schemaname = n.nspname AND s.tablename = c.relname AND s.attname = a.attname)
-        FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
+             WHERE s.schemaname = n.nspname AND s.tablename = c.relname AND s.attname = a.attname),
+            CASE t.typtype WHEN 'e' THEN 'enum' WHEN 'c' THEN 'row' END
+        FROM a JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
             JOIN pg_catalog.pg_class c ON c.oid = a.attrelid JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-        WHERE a.attrelid = TO_REGCLASS({quoted}) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum""",
+        WHERE t.typtype <> 'd' ORDER BY a.attnum""",
     kinds={"citext": "text", "money": "other", "bit": "other"},
+    read_as={
+        "money": ("decimal", "CAST({x} AS NUMERIC)"),
+        "oid": ("integer", "CAST({x} AS BIGINT)"),
+        '"char"': ("text", "CAST({x} AS TEXT)"),
+    },
+    # A literal takes the type of what it is compared with, and unlike a cast is not cut to fit.
+    literals=dict.fromkeys(("time", "timetz", "interval", "ip", "mac", "bits", "binary"), "{x}"),
     to_text="CAST({x} AS TEXT)",
+    texts={"inet": "ABBREV({x})", "timestamptz": "CAST({x} AS TEXT) || '+00'"},
     exact='CAST({x} AS TEXT) COLLATE "C"',
     to_number="CASE WHEN {valid} THEN CAST({x} AS DOUBLE PRECISION) END",
     number_kind="float",
     to_decimal="CASE WHEN {valid} THEN CAST({x} AS NUMERIC) END",
-    to_moment="CASE WHEN {valid} THEN CAST({x} AS TIMESTAMPTZ) END",
+    to_moment="CASE WHEN {valid} THEN CASE WHEN SUBSTR({x}, 17) COLLATE \"C\" ~ '[Z+-]'"
+    " THEN TIMEZONE('UTC', CAST({x} AS TIMESTAMPTZ)) ELSE CAST({x} AS TIMESTAMP) END END",
+    utc="TIMEZONE('UTC', {x})",
+    timestamptz="TIMESTAMPTZ {x}",
     bytes="OCTET_LENGTH(CAST({x} AS TEXT))",
     length="CHAR_LENGTH(CAST({x} AS TEXT))",
     epoch="EXTRACT(EPOCH FROM {x}) * 1000000",
@@ -47,7 +64,7 @@ POSTGRES = Dialect(
     splits=True,
     connections=3,
     begin=(
-        "SET TRANSACTION READ ONLY; SET LOCAL TIME ZONE 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL jit = off;"
+        "SET TRANSACTION READ ONLY; SET LOCAL DateStyle = 'ISO'; SET LOCAL jit = off;"
         " SET LOCAL standard_conforming_strings = on; SET LOCAL extra_float_digits = 1;"
         " SET LOCAL statement_timeout = {milliseconds}",
     ),
