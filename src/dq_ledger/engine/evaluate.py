@@ -175,4 +175,4 @@ def _evaluation(ruleset: RuleSet, data: Opened, prepared: _Prepared, answers: An
                 prepared.failing[number] = failing_sql(rule, data.rows, data.table)
             outcome = replace(outcome, failing_sql=prepared.failing[number])
         outcomes.append(outcome)
-    return Evaluation(rows, tuple(outcomes), tuple(queries), version=data.source.version)
+    return Evaluation(rows, tuple(outcomes), tuple(queries), version=data.source.version, left_out=data.source.left_out)

@@ -1,7 +1,7 @@
 """What evaluating a ruleset gives."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from dq_ledger.rules.rule import DQRule
@@ -44,3 +44,5 @@ class Evaluation:
     """Why the source could not be reached at all. Every outcome is then an error."""
     version: str | None = None
     """Which version of a Delta or Iceberg table was read."""
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    """How many rows of files were left out as no data, by where they lie."""

@@ -166,6 +166,17 @@ class Profile(Record):
         return self.model_copy(update={"columns": columns, "record_types": kinds})
 
 
+class UnconfirmedProfile(Profile):
+    """The profile of a file whose first row may be data, so that its columns' names may be cells."""
+
+    def without_text(self) -> Self:
+        """The profile as the ledger keeps it, in which the columns have only numbers."""
+        columns = enumerate(super().without_text().columns, 1)
+        numbered = tuple(each.model_copy(update={"name": f"column_{number}"}) for number, each in columns)
+        note = "columns are numbered, as the first row may be data; if it is not, set the reader option skip to 0"
+        return type(self)(rows=self.rows, columns=numbered, notes=(note,))
+
+
 class ProfileEvent(Event):
     """A table was profiled."""
 

@@ -171,7 +171,13 @@ class Check:
         self._queries = tuple(Query(rules=query.rules, duration_ms=query.duration_ms) for query in evaluation.queries)
         results = [RuleResult.of(*pair) for pair in zip(evaluation.outcomes, self.ruleset.rules, strict=True)]
         return Report.of(
-            self.ruleset.name, results, self.fail_on, rows=evaluation.rows, unreachable=evaluation.unreachable, **fields
+            self.ruleset.name,
+            results,
+            self.fail_on,
+            rows=evaluation.rows,
+            unreachable=evaluation.unreachable,
+            left_out=dict(evaluation.left_out),
+            **fields,
         )
 
     def _stored(self, result: RuleResult, scrubbed: Callable[[str | None], str | None]) -> Result:

@@ -104,6 +104,8 @@ class Report:
     fail_on: scoring.FailOn
     # Why the source could not be reached, if it could not.
     unreachable: str | None = None
+    # How many rows of files were left out as no data, by where they lie: {"above the header": 2}.
+    left_out: Mapping[str, int] = field(default_factory=dict)
     # The file of failing rows, if one was written, and why it lacks some or all of them, if it does.
     quarantine: str | None = None
     quarantine_note: str | None = None
@@ -152,7 +154,7 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """The report as JSON values."""
         keys: tuple[str, ...] = (*SUMMARY_KEYS, "failed_rules", "warned_rules", "awaiting_review", "unreachable")
-        keys += ("quarantine", "quarantine_note", "dead_letter", "dead_letter_note")
+        keys += ("left_out", "quarantine", "quarantine_note", "dead_letter", "dead_letter_note")
         return {key: getattr(self, key) for key in keys} | {"results": [each.to_dict() for each in self.results]}
 
     def split(self, rules: Sequence[str] | None = None) -> "Split":
@@ -197,7 +199,9 @@ class Report:
             )
             for result in sorted(self.results, key=lambda result: _WORST_FIRST.index(result.status))
         ]
-        ending = [self.quarantine and f"Failing rows: {self.quarantine}", self.quarantine_note]
+        left_out = ", ".join(f"{count:,} {where}" for where, count in self.left_out.items())
+        ending: list[str | None] = [left_out and f"Rows left out: {left_out}"]
+        ending += [self.quarantine and f"Failing rows: {self.quarantine}", self.quarantine_note]
         ending += [self.dead_letter and f"Dead letter: {self.dead_letter}", self.dead_letter_note, self.headline()]
         headers = ("status", "rule", "observed", "expected", "message")
         return "\n".join([table(headers, rows), "", *filter(None, ending)])

@@ -1,6 +1,6 @@
 """Dicts, frames and files as fields, one at a time, so that only one column of a large file is in memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -39,8 +39,11 @@ class Batch(NamedTuple):
 
 
 @contextmanager
-def opened(data: Any, options: Mapping[str, Any]) -> Iterator[Batch]:
-    """The batch. `options` are the engine's, and matter for files. Raises `SourceError`."""
+def opened(data: Any, options: Mapping[str, Any], known: Callable[[], Container[str]]) -> Iterator[Batch]:
+    """The batch. `options` are the engine's, and matter for files. Raises `SourceError`.
+
+    Where a file's first row may be data, a field goes by its number, unless its name is among the `known`.
+    """
     if not is_stored(data):
         yield _in_memory(data)
         return
@@ -51,7 +54,13 @@ def opened(data: Any, options: Mapping[str, Any]) -> Iterator[Batch]:
         if not isinstance(source, Local):
             raise SourceError("a screen reads dicts, frames and files; check a database's table with rules")
         columns = rows.table.columns
-        names = _names([column.name for column in columns])
+        safe = known() if any(column.unconfirmed for column in columns) else ()
+        names = _names(
+            [
+                f"column_{n}" if each.unconfirmed and each.name not in safe else each.name
+                for n, each in enumerate(columns, 1)
+            ]
+        )
 
         def fetch(sql: str) -> Any:
             with source.session.guarded(""):

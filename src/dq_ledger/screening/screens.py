@@ -85,7 +85,7 @@ class Screen:
         try:
             data = held(data)
             options = get_options()
-            measured = measure(data, occasion.asset, occasion.as_of, options)
+            measured = measure(data, occasion.asset, occasion.as_of, options, self._known_fields)
         except CancelledError:
             raise
         except DQError as error:
@@ -121,6 +121,13 @@ class Screen:
             raise broken
         told |= {"latency_ms": round(latency * 1000, 3), "ledger_ms": round(self._ledger_seconds * 1000, 3)}
         return ScreenReport(task_run, issues, **told)
+
+    def _known_fields(self) -> set[str]:
+        """The names that the baseline or a threshold has already."""
+        with self._on_ledger():
+            head = baseline.standing(self.occasion.ledger, self.occasion.asset)
+        recorded = head.baseline.statistics.fields if head.baseline else ()
+        return {*recorded, *Thresholds(head.thresholds, self._given).fields}
 
     def _judged(self, measured: Measured) -> tuple[list[Issue], dict[str, Any]]:
         """The issues, and what the report says of the baseline. The batch becomes the baseline if it is due to."""

@@ -1,6 +1,6 @@
 """Measure a batch. Each figure is of all rows: nothing is sampled."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -48,11 +48,13 @@ class Measured:
     samples: Mapping[str, Mapping[str, Any]]
 
 
-def measure(data: Any, asset: str, as_of: datetime, options: Mapping[str, Any]) -> Measured:
-    """Raises `SourceError` if the data is no batch."""
+def measure(
+    data: Any, asset: str, as_of: datetime, options: Mapping[str, Any], known: Callable[[], Container[str]] = tuple
+) -> Measured:
+    """Raises `SourceError` if the data is no batch. `known` gives the names that are sure to be no cells."""
     fields, samples, clock = {}, {}, now().timestamp()
     try:
-        with opened(data, options) as batch:
+        with opened(data, options, known) as batch:
             duplicates = Duplicates(batch.rows)
             for column in batch.fields:
                 cells = sort_cells(column)

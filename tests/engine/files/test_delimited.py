@@ -31,7 +31,7 @@ SAME = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
-    "empty rows": CLEAN.replace("\n2", "\n\n,,,\n2") + ",,,\n\n",
+    "empty rows": CLEAN.replace("\n2", "\n\n\n2") + ",,,\n\n",
     "a line of spaces": CLEAN.replace("\n2", "\n  \n2"),
     "title": "Orders, March\n\n" + CLEAN,
     "padded title": "Orders,,,\n" + CLEAN,
@@ -74,6 +74,11 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(saved, way):
         (CLEAN + "Total,,1227.25,\n", "last row of", {"skip_footer": "1"}),
         (CLEAN + "Printed by Zoë\n", "line 5 of", {"skip_footer": 1}),
         (CLEAN.replace("day\n", "day\n,,EUR,\n"), "units_row", {"units_row": "true"}),
+        (CLEAN + "Printed by Zoë,,,\n", "looks like a note", {"skip_footer": 1}),
+        (CLEAN + ",,,\nPrinted by,Zoë,,\nPage:,1,,\n", "line 6 of", {"skip_footer": 2}),
+        (CLEAN.replace("\n2", "\n,,,\n2"), "line 3 of", {"empty_rows": "skip"}),
+        ("id,name\n8,Bob\n9,Bob\n\n" + CLEAN, "row 2 of", {"skip": 4}),
+        ("Made,by,Zoë,for,Bob\n\n" + CLEAN.replace("\n", ",\n"), "line 3 of", {"skip": 2}),
         (CLEAN.replace("Cy,,", "Cy"), "short_rows", {"short_rows": "pad"}),
         (CLEAN.partition("\n")[2], "option columns", {"columns": "id,name,amount,day"}),
         (CLEAN.replace("amount", "Name"), "columns 2 and 3", {"columns": list(ROWS[0]), "skip": 1}),
@@ -95,6 +100,39 @@ def test_a_stray_quote_swallows_no_rows(saved):
     path = saved('id\tsize\n1\t"5 inch\n2\tbig\n', "data.tsv")
     assert "line 2 of" in refusal(path)
     assert rows(path, quote="none") == [{"id": 1, "size": '"5 inch'}, {"id": 2, "size": "big"}]
+
+
+@pytest.mark.parametrize("before", [0, 500])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_two_stray_quotes_swallow_no_rows(saved, before, end):
+    path = saved(end.join(["id,size,n", *["0,a,0"] * before, '1,"big,5', "2,small,6", '3,5",7', ""]))
+    assert f"line {before + 2} of" in refusal(path)
+    assert len(rows(path, quote="none")) == before + 3
+    assert len(rows(path, quote='"')) == before + 1
+
+
+def test_an_address_of_several_lines_is_one_cell(saved):
+    assert len(rows(saved('id,address\n1,"Main St\nOslo, Norway"\n'))) == 1
+
+
+@pytest.mark.parametrize("first", ["id,amount\n" + "1,5\n" * 90, "name,city\n" + "Ann,Oslo\n" * 90, "Ann\n" * 90])
+def test_a_table_above_a_wider_one_is_not_taken_for_notes(saved, first):
+    assert "looks like data, but row 9" in refusal(saved(first + "\nid,amount,tax\n" + "1,5,1\n" * 500))
+
+
+@pytest.mark.parametrize("text", ["1,1\n,\n,\n", "1,1\n" * 300 + ",\n,\n2,2\n"])
+def test_rows_of_missing_values_do_not_pass_unseen(saved, text):
+    path = saved("id,amount\n" + text)
+    assert f"line {text.count('1,1') + 2} of" in refusal(path)
+    assert observed(path, "not_null", "amount", reader={"empty_rows": "keep"}) == 2
+
+
+def test_the_report_says_how_many_rows_were_left_out(saved):
+    rule = {"check": "unique", "column": "id"}
+    found = report(saved("Orders\n# of March\n\n" + CLEAN + ",,,\nThe end\n"), rule, reader={"skip_footer": 1})
+    assert found.to_dict()["left_out"] == {"above the header": 2, "empty": 1, "at the end": 1}
+    assert "Rows left out: 2 above the header, 1 at the end, 1 empty" in str(found)
+    assert "left out" not in str(report(saved(CLEAN), rule))
 
 
 def test_cells_keep_their_line_breaks_and_spaces(saved):

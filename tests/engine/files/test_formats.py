@@ -94,6 +94,22 @@ def test_the_table_of_a_workbook_is_found_and_typed(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("above", "below", "reader"),
+    [
+        ([["Made by", "Ann", "Team", "Sales"], []], [], {"skip": 2}),
+        ([["Made by", "Ann", "Sales"]], [], {"skip": 1}),
+        ([["Made by", "Ann"], ["Printed", date(2024, 1, 31)], []], [], {"skip": 3}),
+        ([], [[], ["Source", "the shop"], ["All in EUR"]], {"skip_footer": 2}),
+        ([], [["All amounts in EUR"]], {"skip_footer": 1}),
+    ],
+)
+def test_a_note_on_a_sheet_is_neither_the_header_nor_data(tmp_path, above, below, reader):
+    path = workbook(tmp_path, S=[*above, ["id", "name", "n"], [1, "a", 5], [2, "b", 6], *below])
+    assert f"option {next(iter(reader))}" in refusal(path).replace("or else", "option")
+    assert rows(path, **reader) == [{"id": 1, "name": "a", "n": 5}, {"id": 2, "name": "b", "n": 6}]
+
+
 def test_an_error_in_a_cell_fails_its_row(tmp_path):
     assert observed(workbook(tmp_path, S=[["id", "x"], [1, 5], [2, "#DIV/0!"]]), "between", "x", min=0) == 1
 

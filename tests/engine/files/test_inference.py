@@ -1,6 +1,7 @@
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import pandas as pd
 import pytest
 from support.file_checks import observed, report, rows
 
@@ -92,11 +93,26 @@ def test_an_ambiguous_column_is_the_error_of_the_rules_that_need_it(saved, cells
         assert str(observed(path, "max", "x", reader=reader, **bound)).startswith(str(greatest))
 
 
-def test_one_late_cell_or_another_column_settles_an_ambiguous_one(saved):
+def test_one_late_cell_settles_an_ambiguous_column(saved):
     late = saved(column(["01/02/2024"] * MANY + ["13/02/2024"]))
     assert observed(late, "between", "x", min=date(2024, 2, 1), max=date(2024, 2, 13)) == 0
     assert observed(saved(column(["1.234"] * MANY + ["0,5"], ";")), "sum", "x") == 1234 * MANY + 0.5
-    assert rows(saved("a;b\n1.234;0,5\n")) == [{"a": 1234, "b": Decimal("0.5")}]
+
+
+def test_no_column_settles_another(saved):
+    for delimiter in ";\t":
+        path = saved("id;price;lat\n1;7,25;52.520\n".replace(";", delimiter))
+        assert "option decimal" in observed(path, "max", "lat")
+        assert observed(path, "max", "price") == 7.25
+    assert "option decimal" in observed(saved('a,b\n0.5,"1,234"\n'), "max", "b")
+    assert "date_format" in observed(saved("a,b\n31/01/2024,01/02/2024\n"), "between", "b", min=date(2024, 1, 1))
+
+
+@pytest.mark.parametrize("marker", ["NaN", "nan", "<NA>", ""])
+def test_a_frame_and_its_csv_miss_the_same_values(saved, marker):
+    frame = pd.DataFrame({"id": [1, 2], "amount": [1.5, None], "name": ["Ann", None]})
+    for source in (frame, saved(frame.to_csv(index=False, na_rep=marker))):
+        assert (observed(source, "not_null", "amount"), observed(source, "not_null", "name")) == (1, 1)
 
 
 def test_a_date_format_of_digits_alone_leaves_other_numbers_be(saved):

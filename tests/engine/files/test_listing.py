@@ -69,6 +69,13 @@ def test_a_name_with_brackets_is_that_file(saved, ending):
     assert observed(saved(content(ending, {"id": 2, "k": "a"}), f"it's {{a}}[1].{ending}"), "max", "id") == 2
 
 
+@pytest.mark.parametrize("name", ["b.xls", "b.avro", "a.csv.1"])
+def test_data_in_a_folder_that_cannot_be_read_is_not_left_out(saved, tmp_path, name):
+    saved("id\n1\n", "a.csv")
+    saved("id\n1\n", name)
+    assert f"{name} in {tmp_path} is data that cannot be read" in refusal(tmp_path)
+
+
 def test_folders_that_are_no_plain_table_are_refused(saved, tmp_path):
     saved(content("parquet", {"id": 1}), "a.parquet")
     saved("id\n1\n", "b.csv")

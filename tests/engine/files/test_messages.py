@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from support.file_checks import observed, refusal, report
 
-from dq_ledger import Ledger
+from dq_ledger import Ledger, profile, screen
 
 
 def test_the_first_row_of_a_file_without_a_header_is_not_listed_as_its_columns(tmp_path):
@@ -32,6 +32,34 @@ def test_the_first_row_of_a_file_without_a_header_stays_out_of_the_ledger(tmp_pa
     recorded = [each.read_text() for each in (tmp_path / "ledger").rglob("*.jsonl")]
     assert recorded
     assert "Lee" not in "".join(recorded)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Ann Smith,Berlin,unknown\nBob Ray,Paris,34\nCy Doe,Rome,51\n",
+        "Ann Smith,Berlin,withheld\nBob Ray,Paris,2024-01-01\n",
+        "ANN SMITH,BERLIN,N.A.\nBOB RAY,PARIS,34\n",
+        "Ann Smith,Berlin,Secret\nBob Ray,Berlin,34\n",
+        "Ann Smith,Berlin\nBob Ray,Paris\n",
+        "Ann Smith,Berlin\n",
+    ],
+)
+def test_no_cell_is_recorded_as_a_name_by_a_check_a_screen_or_a_profile(saved, tmp_path, text):
+    path, ledger = saved(text), Ledger(tmp_path / "ledger")
+    rules = [{"check": "schema", "columns": ["a"], "allow_extra": False}, {"check": "not_null", "column": "a"}]
+    report(path, *rules, {"check": "schema_drift"}, asset="people", ledger=ledger)
+    screen(path, source="people", ledger=ledger)
+    profile(path, asset="people", ledger=ledger)
+    recorded = "".join(each.read_text() for each in (tmp_path / "ledger").rglob("*.jsonl")).lower()
+    assert "column_2" in recorded
+    assert "smith" not in recorded and "berlin" not in recorded
+
+
+def test_a_screen_keeps_the_names_that_its_baseline_has(saved, tmp_path):
+    path, keys = saved("name,city\nAnn,Oslo\nBob,Rome\n"), {"source": "people", "ledger": Ledger(tmp_path / "ledger")}
+    screen(path, reader={"skip": 0}, **keys)
+    assert not screen(path, **keys).issues
 
 
 def test_names_are_told_once_the_header_is_known_for_one(tmp_path):

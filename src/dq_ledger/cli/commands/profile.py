@@ -41,7 +41,7 @@ def profile(
     from dq_ledger.authoring import profiling
     from dq_ledger.authoring.profile_diff import moves, moves_text
     from dq_ledger.authoring.profile_text import describe
-    from dq_ledger.ledger.profiles import newest_profile
+    from dq_ledger.ledger.profiles import UnconfirmedProfile, newest_profile
 
     place, before = None if asset is None else open_ledger(ledger), None
     if diff or since:
@@ -60,7 +60,11 @@ def profile(
             ledger=place,
             **reading(table, where, reader, query_timeout),
         )
-    moved = moves(before.profile, found) if before else []
+    moved = (
+        moves(before.profile, found.without_text() if isinstance(found, UnconfirmedProfile) else found)
+        if before
+        else []
+    )
     if json:
         output.say_json(found.to_dict() | ({"moved": [asdict(move) for move in moved]} if before else {}))
     elif before:

@@ -1,10 +1,16 @@
-"""CSV and its kin. DuckDB reads a tidy file by itself; any other is first written again, row by row."""
+"""CSV and its kin. DuckDB reads a tidy file by itself; any other is first written again, row by row.
+
+The second path is for what DuckDB's reader cannot do. It refuses mixed line ends, keeps the space after a delimiter,
+and drops blank lines unseen. Its lenient mode reads those, but also drops a row's surplus fields without a word. And
+only here is the line known of a row that it takes, but that may be no data.
+"""
 
 import csv
 import glob
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise, repeat, takewhile
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -16,7 +22,7 @@ from dq_ledger.engine.files.listing import File
 from dq_ledger.engine.files.options import ReaderOptions
 from dq_ledger.engine.files.staging import Staged
 from dq_ledger.engine.files.unpacking import as_utf8, wrong_encoding
-from dq_ledger.engine.files.workplace import sql
+from dq_ledger.engine.files.workplace import Workplace, sql
 from dq_ledger.errors import SourceError
 from dq_ledger.text import counted
 
@@ -38,16 +44,19 @@ def load(staged: Staged, number: int, file: File, original: str | None) -> None:
     rows = _head_rows(lines, dialect, file)
     names = rows[header.position(rows) or 0] if rows else []
     dialect["skipinitialspace"] = len(names) > 1 and all(name[:1] in " " for name in names[1:]) and any(names[1:])
-    tidy = not (told or dialect["skipinitialspace"] or options.escape or options.skip_footer or options.skip)
+    tidy = not (told or dialect["skipinitialspace"] or options.escape or options.skip_footer)
     found = header.find(rows, options, file.name) if tidy else None
     if found and "\ufffd" in "".join(lines):  # DuckDB does not look at the rows that it skips.
         found = None
+    if found and any(header.filled(after) and not header.filled(row) for row, after in pairwise(rows[found.above :])):
+        found = None  # What follows an empty row may be a note or another table.
     # With one column an empty line is a cell, and DuckDB would count those at the end too.
     if found and len(found.names) > 1 and not any("\n" in cell for row in rows[: found.above] for cell in row):
         layout = sql("delim = {delim}, quote = {quote}, escape = {quote}", delim=delimiter, quote=options.quote)
         layout += f", skip = {found.above}"
         try:
-            _add(staged, number, file, found, _query(text.path, found, layout))
+            guard = _only_if_tidy(len(found.names), delimiter, options)
+            _add(staged, number, file, found, f"{_query(text.path, found, layout)} WHERE {guard}")
         except duckdb.InvalidInputException:
             pass  # Its message may quote cells. The rows below are either read, or the one at fault is named.
         else:
@@ -55,11 +64,13 @@ def load(staged: Staged, number: int, file: File, original: str | None) -> None:
             return
     with Path(text.path).open(encoding="utf-8", newline="") as stream:
         numbered = _numbered(_lines(stream, file), dialect, file)
-        load_rows(staged, number, file, chain([(1, [])], islice(numbered, 1, None)) if told else numbered)
+        load_rows(staged, number, file, chain([(1, [])], islice(numbered, 1, None)) if told else numbered, delimiter)
 
 
-def load_rows(staged: Staged, number: int, file: File, numbered: Iterator[tuple[int, Row]], pad: bool = False) -> None:
-    """Add rows, each given with its line, of which the first few hold the header."""
+def load_rows(
+    staged: Staged, number: int, file: File, numbered: Iterator[tuple[int, Row]], delimiter: str | None
+) -> None:
+    """Add rows, each given with its line, of which the first few hold the header. A sheet has no delimiter."""
     options, target, longest = staged.work.options, staged.work.new_file(), 0
     head = list(islice(numbered, HEAD_ROWS + (options.skip or 0)))
     found = header.find([row for _, row in head], options, file.name)
@@ -69,16 +80,24 @@ def load_rows(staged: Staged, number: int, file: File, numbered: Iterator[tuple[
             raise SourceError(f"{file.name} starts with over {HEAD_ROWS} empty rows; set the reader option skip")
         return
     width = len(found.names)
-    needed = 0 if pad or options.short_rows == "pad" else max(n for n, name in enumerate(found.names, 1) if name)
+    needed = max(n for n, name in enumerate(found.names, 1) if name) if delimiter and options.short_rows != "pad" else 0
+    typed = header.typed_columns([row for _, row in head[found.above :] if header.filled(row)])
+    body = _without_footer(staged.work, chain(head[found.above :], numbered))
+    body = _lone_column(body) if width == 1 else _without_empty(staged.work, body, file, found, typed, not delimiter)
     with target.open("w", encoding="utf-8", newline="") as written:
         writer = csv.writer(written, quoting=csv.QUOTE_ALL)
-        for count, (line, row) in enumerate(_body(chain(head[found.above :], numbered), width, options.skip_footer)):
+        for count, (line, row) in enumerate(body):
             if not count % 4096:
                 staged.work.tick()
             if len(row) != width:
                 if len(row) < needed or header.filled(row[width:]):
                     raise _ragged(file, line, len(row), width)
                 row = [*row, *[""] * width][:width]
+            if delimiter and "\n" in "".join(row) and _swallows_rows(row, delimiter, options):
+                raise SourceError(
+                    f"line {line:,} of {file.name} opens a quote that closes on a later line, and the lines between "
+                    'look like rows; set the reader option quote to none if they are, or to " if they are one cell'
+                )
             longest = max(longest, writer.writerow(row))
     if longest > LONGEST_ROW:
         raise SourceError(f"{file.name} has a row of over {LONGEST_ROW:,} characters, which is the limit")
@@ -91,6 +110,7 @@ def load_rows(staged: Staged, number: int, file: File, numbered: Iterator[tuple[
 
 def _add(staged: Staged, number: int, file: File, found: Header, query: str) -> None:
     columns = staged.add(found.names, f"SELECT {number}, * {query}")
+    staged.work.left_out["above the header"] += found.notes
     staged.guessed = not staged.work.options.columns and staged.work.options.skip is None
     if staged.work.options.skip_footer is None:
         staged.settle_footer(number, columns, file.name)
@@ -103,22 +123,113 @@ def _query(path: str, found: Header, layout: str) -> str:
     settings = (
         f"auto_detect = false, header = false, hive_partitioning = false, {layout}{size}, columns = {{{columns}}}"
     )
-    not_empty = f" WHERE COALESCE({', '.join(cells)}) IS NOT NULL" if cells[1:] else ""
-    return f"FROM read_csv({sql('{path}', path=glob.escape(path))}, {settings}){not_empty}"
+    return f"FROM read_csv({sql('{path}', path=glob.escape(path))}, {settings})"
 
 
-def _body(rows: Iterable[tuple[int, Row]], width: int, footer: int | None) -> Iterator[tuple[int, Row]]:
-    """The rows without the footer and the empty ones. Those among the cells of a lone column are missing values."""
-    held, gap = deque[tuple[int, Row]](), 0
-    for line, row in rows:
-        if not any(map(str.strip, row)) and (width > 1 or not row):
-            gap += width == 1
-            continue
-        held.extend([(line, [""])] * gap)
-        held.append((line, row))
-        gap = 0
-        while len(held) > (footer or 0):
+def _only_if_tidy(width: int, delimiter: str, options: ReaderOptions) -> str:
+    """A condition that fails the query at a row which the second path must look at."""
+    cells = [f"c{index}" for index in range(width)]
+    tests = [f"COALESCE({', '.join(cells)}) IS NULL"]
+    for index, cell in enumerate(cells if _doubts_quotes(options) else ()):
+        template = f"CASE WHEN CONTAINS({cell}, CHR(10)) THEN REGEXP_FULL_MATCH({cell}, {{rows}}) END"
+        tests.append(sql(template, rows=_swallowed(index, width, delimiter)))
+    return f"CASE WHEN {' OR '.join(tests)} THEN ERROR('untidy') ELSE true END"
+
+
+def _doubts_quotes(options: ReaderOptions) -> bool:
+    return "quote" not in options.model_fields_set
+
+
+def _swallowed(index: int, width: int, delimiter: str) -> str:
+    """A pattern for the cell that two stray quotes in one column make: a row's end, whole rows, and a row's start."""
+    mark = f"\\x{ord(delimiter):02x}" if delimiter.isascii() else delimiter
+    cell = f"[^{mark}\\n]*"
+    # In prose a space follows a comma.
+    further = f"(?:{mark}(?:[^{mark}\\n ]{cell})?)"
+    rest, whole, start = (cell + further * count for count in (width - 1 - index, width - 1, index))
+    return f"{rest}\\n(?:(?:{whole}|\\r?)\\n)*{start}"
+
+
+def _swallows_rows(row: Row, delimiter: str, options: ReaderOptions) -> bool:
+    return (
+        len(row) > 1
+        and _doubts_quotes(options)
+        and any("\n" in cell and re.fullmatch(_swallowed(n, len(row), delimiter), cell) for n, cell in enumerate(row))
+    )
+
+
+def _without_footer(work: Workplace, rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
+    """The rows up to the last `skip_footer` that hold something."""
+    held, count, footer = deque[tuple[int, Row]](), 0, work.options.skip_footer
+    if not footer:
+        yield from rows
+        return
+    for each in rows:
+        held.append(each)
+        count += bool(header.filled(each[1]))
+        while count > footer:
+            count -= bool(header.filled(held[0][1]))
             yield held.popleft()
+    yield from takewhile(lambda each: not header.filled(each[1]), held)
+    work.left_out["at the end"] += count
+
+
+def _lone_column(rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
+    """An empty line between the cells of a lone column is a missing value."""
+    gap = 0
+    for line, row in rows:
+        if row:
+            yield from repeat((line, [""]), gap)
+            yield line, row
+        gap = 0 if row else gap + 1
+
+
+def _without_empty(
+    work: Workplace, rows: Iterable[tuple[int, Row]], file: File, found: Header, typed: list[int], is_sheet: bool
+) -> Iterator[tuple[int, Row]]:
+    """The rows that hold something.
+
+    A line of delimiters is how a program writes a row of NULLs, and how a spreadsheet saves the space below its table.
+    So it is left out only at the end, and only if there are more rows than such lines.
+    """
+    given, count, empty, first_empty, is_apart = work.options.empty_rows, 0, 0, 0, False
+    for line, row in rows:
+        if not any(map(str.strip, row)):
+            is_row = is_sheet or len(row) > 1
+            if is_row and given == "keep":
+                yield line, [""] * len(found.names)
+            elif is_row:
+                empty, first_empty = empty + 1, first_empty or line
+            is_apart = True
+            continue
+        may_be_header = not count and not typed and work.options.skip is None
+        if (
+            is_apart
+            and not given
+            and work.options.skip_footer is None
+            and (may_be_header or header.is_note(row, found.names, typed))
+        ):
+            raise SourceError(
+                f"line {line:,} of {file.name} follows an empty row, and looks like a note or a header; set the "
+                f"reader option skip to {line - 1} if the table starts there, or else skip_footer to the number "
+                "of rows to leave out at the end, which may be 0"
+            )
+        if empty and not given and not is_sheet:
+            raise _empty_row(file, first_empty)
+        work.left_out["empty"] += empty
+        count, empty, is_apart = count + 1, 0, False
+        yield line, row
+    if not is_sheet:  # A sheet has no end.
+        if not given and 0 < count <= empty:
+            raise _empty_row(file, first_empty)
+        work.left_out["empty"] += empty
+
+
+def _empty_row(file: File, line: int) -> SourceError:
+    return SourceError(
+        f"line {line:,} of {file.name} has only empty cells; set the reader option empty_rows to keep if such rows "
+        "are missing values, or to skip to leave them out"
+    )
 
 
 def _ragged(file: File, line: int, count: int, width: int) -> SourceError:

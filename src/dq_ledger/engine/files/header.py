@@ -1,10 +1,11 @@
-"""Find the header among the first rows of a text file or a sheet."""
+"""Find the header among the first rows of a text file or a sheet, and tell notes from data."""
 
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from dq_ledger.engine.files import spellings
 from dq_ledger.engine.files.options import ReaderOptions
@@ -12,6 +13,7 @@ from dq_ledger.engine.files.workplace import require_usable
 from dq_ledger.errors import SourceError
 
 HEAD_ROWS = 200
+_MOST_TITLES = 10
 Row = Sequence[str]
 _PERIOD = re.compile(r"(19|20)[0-9]{2}([-/.][0-9]{1,2}){0,2}")
 _UNIT = re.compile(r"[^0-9]{0,8}[0-9]?[)\]]?")
@@ -23,6 +25,8 @@ class Header:
 
     names: tuple[str, ...]
     above: int
+    notes: int = 0
+    """How many of those rows, other than the header, hold something."""
 
 
 def filled(row: Row) -> int:
@@ -66,13 +70,18 @@ def find(rows: Sequence[Row], options: ReaderOptions, name: str) -> Header | Non
     """The header, or None if there is nothing at all. Raises `SourceError` rather than take data for names."""
     if options.columns:
         require_usable(options.columns, "the reader option columns")
-        return Header(options.columns, options.skip or 0)
+        return Header(options.columns, options.skip or 0, sum(map(bool, map(filled, rows[: options.skip or 0]))))
     if options.skip is None:
         index = position(rows)
     else:
         index = next((index for index, row in enumerate(rows) if index >= options.skip and filled(row)), None)
     if index is None:
         return None
+    if options.skip is None and (data := _data_among(rows[:index])) is not None:
+        raise SourceError(
+            f"row {data + 1} of {name} looks like data, but row {index + 1} like the header of a wider table; keep one "
+            f"table in a file, or set the reader option skip to {index} to leave out all above that row"
+        )
     if options.skip is None and looks_like_data(rows[index]):
         raise SourceError(
             f"row {index + 1} of {name} looks like data, not like a header; if there is none, name the columns with "
@@ -91,9 +100,59 @@ def find(rows: Sequence[Row], options: ReaderOptions, name: str) -> Header | Non
     if options.units_row is None and _has_units(rows[index + 1 :]):
         raise SourceError(
             f"row {index + 2} of {name} looks like units, not like data; "
-            "set the reader option units_row to true to leave it out, or to false to check it"
+            "set the reader option units_row to true to leave it out, or to false to check it; "
+            f"if it is the header, set the reader option skip to {index + 1}"
         )
-    return Header(names, index + 1 + bool(options.units_row))
+    if options.skip is None and options.units_row is None and _is_another_header(rows[index], rows[index + 1 :]):
+        raise SourceError(
+            f"rows {index + 1} and {index + 2} of {name} both look like a header; set the reader option skip to "
+            f"{index + 1} if the first is a note, or to {index} if the second is data"
+        )
+    notes = sum(map(bool, map(filled, rows[:index]))) + bool(options.units_row)
+    return Header(names, index + 1 + bool(options.units_row), notes)
+
+
+def typed_columns(rows: Sequence[Row]) -> list[int]:
+    """The columns in which most of these rows have numbers or dates."""
+    columns = zip_longest(*rows[:20], fillvalue="")
+    return [number for number, cells in enumerate(columns) if spellings.family(cells) in ("number", "date")]
+
+
+def is_note(row: Row, names: Row, typed: Sequence[int]) -> bool:
+    """Whether a row that stands apart from a table has words, and nothing that its `typed` columns have."""
+    first = next(cell.strip() for cell in row if cell.strip())
+    if first.endswith(":") or spellings.family_of(first) != "text":
+        return first.endswith(":")
+    if not typed:
+        return filled(row) != filled(names)
+    cells = [row[number] for number in typed if number < len(row) and not spellings.is_marker(row[number])]
+    return not cells or spellings.family_of(cells[0]) == "text"
+
+
+def _data_among(rows: Sequence[Row]) -> int | None:
+    """The first of the rows above a header that is not plainly a comment, a `Label:` or one of a few titles."""
+    titles, wide = 0, 0
+    for index, row in enumerate(rows):
+        first = next((cell.strip() for cell in row if cell.strip()), "#")
+        if first.startswith("#") or first.endswith(":"):
+            continue
+        titles, wide = titles + 1, wide + (filled(row) > 1)
+        # A title may be a date, but then it stands alone.
+        is_value = looks_like_data([first]) and (
+            filled(row) > 1 or (index > 0 and spellings.family_of(first) != "date")
+        )
+        if is_value or wide > 1 or titles > _MOST_TITLES:
+            return index
+    return None
+
+
+def _is_another_header(names: Row, rows: Sequence[Row]) -> bool:
+    """Whether the first row has only words, also above numbers, and so more than one odd cell explains."""
+    typed = typed_columns(rows[1:])
+    if not typed or filled(rows[0]) < 2 or looks_like_data(rows[0]):
+        return False
+    has_words = all(number < len(rows[0]) and not spellings.is_marker(rows[0][number]) for number in typed)
+    return has_words and (len(typed) > 1 or filled(rows[0]) != filled(names))
 
 
 def completed(names: Sequence[str]) -> list[str]:

@@ -45,6 +45,7 @@ _TYPES = {
 _CODE = re.compile("[A-Z]{2}|EMEA|APAC|LATAM")
 # With %Y%m%d, many a plain number is a date of some other century.
 _YEAR = re.compile("1[89]|2[01]|9999")
+_NO_VALUE = re.compile(r"(?i)\W*(unknown|unbekannt|missing|none|null|nil|n\W?[ad]|tb[acd]|pending|not .*|x*)\W*")
 _UNKNOWN = "[^\\s\\S]"
 
 
@@ -60,11 +61,25 @@ class _Reading:
     missing: set[str] = field(default_factory=set)
 
 
-def _shows_header(reading: _Reading) -> bool:
-    """Whether it has a word above numbers, dates or truth values."""
-    name = reading.stored.name
-    is_word = reading.stored.named and not is_marker(name) and spellings.family_of(name) == "text"
-    return is_word and spellings.family(reading.cells) in _TYPES
+def _has_header(readings: Sequence[_Reading]) -> bool:
+    """Whether the first row is plainly no data: it has words above numbers, dates or truth values.
+
+    One such word may be a cell like `unknown`, so it must also be written as the others are, and no name may be among
+    its own column's cells.
+    """
+    names = [reading.stored.name for reading in readings if reading.stored.named]
+    words = [
+        name
+        for reading in readings
+        if reading.stored.named and spellings.family(reading.cells) in _TYPES
+        if spellings.family_of(name := reading.stored.name) == "text"
+        and not (is_marker(name) or _NO_VALUE.fullmatch(name))
+    ]
+    if not words or any(reading.stored.name in reading.cells for reading in readings):
+        return False
+    return len(words) > 1 or not (
+        words[0].islower() and any(name[0].isupper() and not name.isupper() for name in names)
+    )
 
 
 @dataclass(frozen=True)
@@ -83,8 +98,7 @@ class Inference:
         self.sampled_rows = min(400, max(50, _SAMPLED_CELLS // (len(staged.columns) or 1)))
         self.is_whole = staged.rows <= 2 * self.sampled_rows
         self.readings = self._sampled()
-        cells = {family: [c for r in self.readings if r.family == family for c in r.cells] for family in _TYPES}
-        self.mark, self.orders = spellings.mark_of(cells["number"]), spellings.order_of(cells["date"])
+        self.mark = spellings.mark_of(cell for each in self.readings if each.family == "number" for cell in each.cells)
         self.delimiter = "," if "," in staged.delimiters else min(staged.delimiters, default=None)
 
     def typed(self) -> Typed:
@@ -92,8 +106,11 @@ class Inference:
         for reading in self.readings:
             if reading.family != "text" and reading.stored.type == "VARCHAR":
                 self._settle(reading)
-        used = {cell for reading in self.readings if reading.family in _TYPES for cell in reading.missing} | {"\\N"}
-        unconfirmed = self.staged.guessed and not any(map(_shows_header, self.readings))
+        used = {cell for reading in self.readings if reading.family in _TYPES for cell in reading.missing} | {
+            "\\N",
+            "NaN",
+        }
+        unconfirmed = self.staged.guessed and not _has_header(self.readings)
         visible, hidden, columns = list[str](), list[str](), list[Column]()
         for reading in self.readings:
             if reading.stored.named or reading.cells or reading.family:
@@ -154,7 +171,7 @@ class Inference:
             if reading.family == "number":
                 reading.spelling = spellings.of_numbers(cells, self.options.decimal, self.mark, self.delimiter)
             elif reading.family == "date" and not is_given:
-                reading.spelling = spellings.of_dates([c for c in reading.cells if not is_marker(c)], self.orders)
+                reading.spelling = spellings.of_dates([c for c in reading.cells if not is_marker(c)])
             if reading.stored.strings and reading.family == "number":
                 return
             plain, types = self._plain(cells, reading.spelling), _TYPES.get(reading.family or "", {})

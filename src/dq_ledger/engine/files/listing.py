@@ -18,6 +18,7 @@ _FORMATS = {
     **dict.fromkeys(("xlsx", "xlsm"), "xlsx"),
 }
 _COMPRESSIONS = {"gz": "gz", "gzip": "gz", "bz2": "bz2", "xz": "xz", "zst": "zst", "zstd": "zst", "zip": "zip"}
+_OTHER_DATA = re.compile(r"(?i)\.(xls|xlsb|ods|avro|orc|feather|arrow|dat|(csv|tsv|jsonl?|parquet)[._-]?\d+)$")
 _HIVE_NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 _TABLE_FORMATS = re.compile(r"(^|/)(_delta_log/|\.hoodie/|metadata/[^/]+\.metadata\.json$)")
 
@@ -87,6 +88,8 @@ def find(location: str, storage_options: Mapping[str, Any], given_format: str | 
         File(each, name, *kind_of(name.rpartition("/")[2], given_format), _keys(name)) for each, name in names.items()
     ]
     if not magic:  # A glob says which files are data. A folder may hold a README too.
+        if other := next((file for file in files if not file.format and _OTHER_DATA.search(file.name)), None):
+            raise SourceError(f"{other.name} in {shown} is data that cannot be read; convert it, or choose with a glob")
         files = [file for file in files if file.format or file.compression or "." not in file.name.rpartition("/")[2]]
     if not files:
         where = "" if not is_local(fs) or path == location else f" (looked for {path})"

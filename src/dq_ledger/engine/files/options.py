@@ -43,6 +43,7 @@ class ReaderOptions(BaseModel):
     skip_footer: Annotated[int, Field(ge=0)] | None = None
     units_row: bool | None = None
     columns: Words = ()
+    empty_rows: Literal["keep", "skip"] | None = None
     short_rows: Literal["error", "pad"] = "error"
     trim: bool = False
     decimal: Literal[".", ","] | None = None

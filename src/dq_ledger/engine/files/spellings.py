@@ -15,7 +15,7 @@ Family = Literal["number", "date", "boolean", "text"]
 Mark = Literal[".", ","]
 Order = Literal["%d/%m", "%m/%d"]
 
-MARKERS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
+MARKERS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N", "NaN", "nan", "NaT", "<NA>")
 """What programs write for a missing value."""
 
 _GAP = "['’\u00a0\u202f]"  # noqa: RUF001
@@ -108,16 +108,16 @@ def mark_of(cells: Iterable[str]) -> Mark | None:
     return "." if lead > 0 else "," if lead < 0 else None
 
 
-def of_numbers(cells: Sequence[str], given: Mark | None, usual: Mark | None, delimiter: str | None) -> Spelling:
-    """The spelling of a column of numbers. `usual` is the mark that the file's other columns show."""
+def of_numbers(cells: Sequence[str], given: Mark | None, other: Mark | None, delimiter: str | None) -> Spelling:
+    """The spelling of a column of numbers. The mark of the file's `other` columns can raise a doubt, not end one."""
     if all(cell.removeprefix("-").isdigit() for cell in cells):
         return Spelling()
-    mark, unmarked = given or mark_of(cells) or usual, "|".join([_EITHER_MARK, _SPECIAL])
+    mark, unmarked = given or mark_of(cells), "|".join([_EITHER_MARK, _SPECIAL])
     if not given and mark == "," and delimiter in (",", None):
         return Spelling(
             doubt="has commas in its numbers; if they are decimal commas, set the reader option decimal to ,"
         )
-    unclear = (",", ".") if delimiter == ";" else (",",)
+    unclear = (",", ".") if delimiter == ";" or other == "," else (",",)
     if not mark and any(sign in cell for cell in cells if re.fullmatch(_EITHER_MARK, cell) for sign in unclear):
         problem = "has numbers like 1,234 or 1.234, which may be thousands or fractions"
         return Spelling(doubt=f"{problem}; set the reader option decimal to . or ,", undecided=unmarked)
@@ -150,8 +150,8 @@ def order_of(cells: Iterable[str]) -> set[Order]:
     return orders
 
 
-def of_dates(cells: Sequence[str], usual: set[Order]) -> Spelling:
-    """The spelling that most of a column of dates has. `usual` is the order that the file's other columns show."""
+def of_dates(cells: Sequence[str]) -> Spelling:
+    """The spelling that most of a column of dates has."""
     patterns = (_ISO, _NUMERIC_DATE, _SHORT_YEAR, *_CLEAR_DATES)
     pattern = max(patterns, key=lambda each: sum(bool(each.fullmatch(cell)) for cell in cells))
     if pattern is _ISO:
@@ -161,7 +161,7 @@ def of_dates(cells: Sequence[str], usual: set[Order]) -> Spelling:
         return Spelling(doubt=f"has dates with years of two digits; {advice.replace('%Y', '%y')}")
     if pattern in _CLEAR_DATES:
         formats = _CLEAR_DATES[pattern]
-    elif len(orders := order_of(cells) or usual) == 1:
+    elif len(orders := order_of(cells)) == 1:
         formats = (f"{min(orders)}/%Y",)
     else:
         either = None if orders else f" *(0?[0-9]|1[0-2])[/-](0?[0-9]|1[0-2])[/-][0-9]{{4}}{_TIME} *"

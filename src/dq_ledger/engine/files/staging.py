@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from dq_ledger.engine.files import header
 from dq_ledger.engine.files.header import completed
 from dq_ledger.engine.files.workplace import Workplace, folded, require_usable
 from dq_ledger.errors import SourceError
@@ -58,16 +59,25 @@ class Staged:
         return columns
 
     def settle_footer(self, number: int, columns: Sequence[Stored], name: str) -> None:
-        """Refuse a row of totals at the end of a file, which would double each sum."""
+        """Refuse a file's last row if it holds totals, which would double each sum, or a note."""
         cells, own = ", ".join(column.sql for column in columns), f"{self.table} WHERE dq_file = {number}"
-        last = self.work.rows(f"SELECT {cells} FROM {own} AND rowid = {self.rows - 1}")
-        label, cell = next(
-            ((c, cell) for row in last for c, cell in zip(columns, row, strict=True) if cell), (None, "")
-        )
-        if label and _TOTAL.fullmatch(cell):
-            same = f"{label.sql} = (SELECT {label.sql} FROM {self.table} WHERE rowid = {self.rows - 1})"
+        found = self.work.rows(f"SELECT {cells} FROM {own} AND rowid >= {self.rows - 10} ORDER BY rowid")
+        *others, last = [[cell or "" for cell in row] for row in found] or [[]]
+        first = next((index for index, cell in enumerate(last) if cell.strip()), None)
+        if first is None:
+            return
+        advice = "set the reader option skip_footer to the number of rows to leave out, or to 0 to check them"
+        if _TOTAL.fullmatch(last[first]):
+            same = (
+                f"{columns[first].sql} = (SELECT {columns[first].sql} FROM {self.table} WHERE rowid = {self.rows - 1})"
+            )
             if self.work.rows(f"SELECT COUNT_IF({same}) = 1 AND COUNT(*) > 2 FROM {own}")[0][0]:
-                raise SourceError(
-                    f"the last row of {name} looks like totals; "
-                    "set the reader option skip_footer to 1 to leave it out, or to 0 to check it"
-                )
+                raise SourceError(f"the last row of {name} looks like totals; {advice}")
+        named = [index for index, column in enumerate(columns) if column.named]
+        is_lone = header.filled(last) == 1 < len(named) and first == named[0]
+        is_unlike = first in header.typed_columns(others) or [": " in row[first] for row in (*others[-1:], last)] == [
+            False,
+            True,
+        ]
+        if is_lone and is_unlike and " " in last[first].strip() and header.is_note(last, last, [first]):
+            raise SourceError(f"the last row of {name} looks like a note; {advice}")

@@ -41,7 +41,7 @@ def load(staged: Staged, number: int, file: File) -> None:
             _require_saved(sheet, file.name)
             width = max(map(len, islice(_rows(sheet), header.HEAD_ROWS)), default=0)
             rows = (row + [""] * (width - len(row)) if row else row for row in _rows(sheet))
-            load_rows(staged, number, file, enumerate(rows, 1), pad=True)
+            load_rows(staged, number, file, enumerate(rows, 1), delimiter=None)
     except (DQError, InterruptedError, duckdb.Error):
         raise
     except Exception as error:  # openpyxl has no error of its own for a damaged file.

@@ -1,7 +1,8 @@
 """What the readers of each format work with."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -30,6 +31,8 @@ class Workplace:
     options: ReaderOptions
     tick: Callable[[], None]
     """Raises if the work was cancelled or took too long. Loops in Python call it."""
+    left_out: Counter[str] = field(default_factory=Counter)
+    """How many rows were left out as no data, by where they lie, such as "above the header"."""
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         """Run a statement."""

@@ -8,7 +8,7 @@ from dq_ledger.engine.profiling.loads import loads
 from dq_ledger.engine.profiling.references import references
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.engine.sources.opening import Opened
-from dq_ledger.ledger.profiles import Profile
+from dq_ledger.ledger.profiles import Profile, UnconfirmedProfile
 from dq_ledger.redact import without_secrets
 
 
@@ -16,9 +16,11 @@ def measure(data: Opened, related: Sequence[str], links: Mapping[str, tuple[str,
     """The profile of some rows. `links` gives columns the table and column that they refer to."""
     survey = Survey(data, data.rows)
     rows, columns = profile_columns(survey)
+    unconfirmed = not (by or links) and any(column.unconfirmed for column in data.rows.table.columns)
+    kind = UnconfirmedProfile if unconfirmed else Profile
     if not rows:
-        return Profile(rows=0, columns=tuple(columns))
-    return Profile(
+        return kind(rows=0, columns=tuple(columns))
+    return kind(
         rows=rows,
         columns=tuple(columns),
         loads=loads(survey, columns, rows, by),

@@ -127,6 +127,8 @@ class Local(Source):
                     "raise the reader option memory_limit, or point TMPDIR at a larger disk"
                 ) from None
         paths += read
+        if name == "data":
+            self.left_out = dict(sorted((+work.left_out).items()))
         return table
 
     def close(self) -> None:

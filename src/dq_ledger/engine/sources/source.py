@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from queue import SimpleQueue
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
 from dq_ledger.engine.cancel import Cancellation
@@ -119,6 +120,8 @@ class Source(ABC):
     dialect: Dialect
     version: str | None = None
     """Which version of a Delta or Iceberg table is read. It is known once the table is open."""
+    left_out: Mapping[str, int] = MappingProxyType({})
+    """How many rows of files were left out as no data, by where they lie."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
