@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from support.dag_runs import airflow  # noqa: F401
 
-from dq_ledger import RuleSet, connect, run_checks
+from dq_ledger import RuleSet, connect, revoke_waiver, run_checks, waive
 from dq_ledger.ledger.local_store import LocalStore
 from dq_ledger.producers import past
 from dq_ledger.producers.checks import Check
@@ -65,9 +65,42 @@ def test_a_backfill_is_compared_with_its_own_past_and_is_no_ones_newest(load):
     assert load(7, 140).observed == 0
 
 
-def test_a_bad_level_is_not_normal_on_the_second_day_and_does_not_block_for_ever(load):
-    statuses = [load(number, rows).status for number, rows in enumerate([100, 10, 10, 100, *[10] * 9])]
-    assert statuses == ["skipped", "fail", "fail", "pass", *["fail"] * 7, "pass", "pass"]
+@pytest.mark.parametrize(("keys", "miss"), [({}, "fail"), ({"severity": "warn"}, "warn")])
+def test_a_bad_level_that_blocks_never_becomes_normal(load, keys, miss):
+    results = [load(n, rows, CHANGE | keys, fail_on="warn") for n, rows in enumerate([100, *[1] * 20, 100])]
+    assert [each.status for each in results] == ["skipped", *[miss] * 20, "pass"]
+
+
+def test_a_bad_level_that_only_warns_becomes_normal_after_a_week(load):
+    statuses = [load(n, rows, CHANGE | {"severity": "warn"}).status for n, rows in enumerate([100, *[10] * 9])]
+    assert statuses == ["skipped", *["warn"] * 7, "pass", "pass"]
+
+
+@pytest.mark.parametrize("subject", [{"run_id": "r2"}, {"rule": "r"}])
+def test_a_waiver_makes_a_level_normal_unless_it_is_revoked(load, ledger, subject):
+    load(0, 100), load(1, 10)
+    assert load(2, 10, run_id="r2").message.endswith("if this is the new normal, waive this run")
+    waiver = waive("orders", **subject, duration="1d", reason="A shop was sold.", ledger=ledger)
+    revoke_waiver("orders", waiver.id, ledger=ledger)
+    assert load(3, 10).status == "fail"
+    waiver = waive("orders", **subject, duration="1d", reason="A shop was sold.", ledger=ledger)
+    assert load(4, 10).status == "pass"
+    revoke_waiver("orders", waiver.id, ledger=ledger)
+    assert [load(number, 10).status for number in range(5, 25)] == ["pass"] * 20
+    assert load(25, 100).status == "fail"
+
+
+def test_a_waiver_of_another_rule_or_run_accepts_nothing(load, ledger):
+    other = {"name": "other", "check": "row_count", "condition": {"geq_to": 1}}
+    load(0, 100, CHANGE, other, run_id="r0"), load(1, 10, CHANGE, other)
+    for subject in ({"run_id": "r0"}, {"rule": "other"}):
+        waive("orders", **subject, duration="1d", reason="Something else.", ledger=ledger)
+    assert load(2, 10, CHANGE, other).status == "fail"
+
+
+def test_an_outage_that_outlasts_the_history_that_is_read_still_fails(load, monkeypatch):
+    monkeypatch.setattr(past, "MOST_OBJECTS", 6)
+    assert [load(number, rows).status for number, rows in enumerate([100, *[1] * 9])] == ["skipped", *["fail"] * 9]
 
 
 def test_a_change_that_fails_each_audit_is_accepted_in_the_end_though_none_is_published(ledger):

@@ -1,11 +1,13 @@
 import csv
 import io
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from importlib.metadata import distribution
 from random import Random
 from zipfile import ZipFile
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -15,10 +17,11 @@ from dq_ledger.engine.hindsight import judge_against, seen_in
 from dq_ledger.engine.outcome import Outcome
 
 MONDAY, DAY, HOUR = datetime(2024, 1, 1, tzinfo=UTC), timedelta(1), timedelta(hours=1)
+MISSES = ("fail", "warn")
 
 
-def replay(rule, loads, step=DAY):
-    """Each load's outcome. A load is a measure's value, or data; a dict gives each its time."""
+def replay(rule, loads, step=DAY, waived=()):
+    """Each load's outcome. A load is a measure's value, or data; a dict gives each its time. `waived` are numbers."""
     rule, past, outcomes = DQRule(**rule), [], []
     for at, load in loads.items() if isinstance(loads, dict) else ((MONDAY + n * step, x) for n, x in enumerate(loads)):
         if isinstance(load, int | float):
@@ -27,11 +30,13 @@ def replay(rule, loads, step=DAY):
             outcome = evaluate(RuleSet(name="r", rules=[rule]), load, now=at).outcomes[0]
         outcomes.append(outcome := judge_against(outcome, at, past))
         past += [seen_in(at, outcome.state, blocked=False)] if outcome.state else []
+        if len(outcomes) - 1 in waived:
+            past[-1] = replace(past[-1], waived=True)
     return outcomes
 
 
-def failures(*arguments):
-    return [number for number, outcome in enumerate(replay(*arguments)) if outcome.status == "fail"]
+def failures(*arguments, **options):
+    return [number for number, outcome in enumerate(replay(*arguments, **options)) if outcome.status in MISSES]
 
 
 def noisy(values, share=0.02):
@@ -93,8 +98,87 @@ def test_one_spike_does_not_hide_the_next_fault():
 
 
 @pytest.mark.parametrize("history", [14, 60])
-def test_a_new_level_is_an_anomaly_for_a_week(history):
-    assert failures(ANOMALY, noisy([1000] * history + [300] * 40)) == list(range(history, history + 7))
+def test_a_new_level_warns_for_a_week(history):
+    sizes = noisy([1000] * history + [300] * 40)
+    assert failures(ANOMALY | {"severity": "warn"}, sizes) == list(range(history, history + 7))
+
+
+BLOCKING = [ANOMALY | {"runs": 14}, {"check": "change"}, {"check": "change", "period": "7d"}]
+
+
+@pytest.mark.parametrize("rule", BLOCKING)
+def test_no_outage_is_long_enough_to_become_normal(rule):
+    sizes = noisy([1000] * 21 + [1] * 70 + [1000] + [1] * 10 + [1000] * 10)
+    assert failures(rule, sizes) == [number for number, size in enumerate(sizes) if size < 2]
+
+
+def test_an_outage_on_each_tuesday_or_each_first_does_not_become_normal():
+    for is_out in (lambda day: day.weekday() == 1, lambda day: day.day == 1):
+        sizes = noisy(5 if n > 20 and is_out(MONDAY + n * DAY) else 1000 for n in range(130))
+        assert failures(ANOMALY, sizes) == [number for number, size in enumerate(sizes) if size < 10]
+
+
+@pytest.mark.parametrize("rule", BLOCKING)
+def test_a_waiver_accepts_a_new_level_and_after_a_week_only_that(rule):
+    assert failures(rule, noisy([1000] * 21 + [100] * 20 + [1000, 100, 1]), waived=[22]) == [21, 22, 41, 43]
+
+
+@pytest.mark.parametrize("rule", BLOCKING)
+def test_a_waived_holiday_leaves_the_old_level_as_it_was(rule):
+    assert failures(rule, noisy([1000] * 21 + [100] * 2 + [1000] * 10 + [100]), waived=[21]) == [21, 33]
+
+
+def test_a_weekly_series_keeps_its_season_through_a_waiver():
+    sizes = noisy((400 if n % 7 >= 5 else 1000) * (3 if n >= 28 else 1) for n in range(70))
+    for rule in ({"check": "anomaly"}, {"check": "change", "period": "7d"}):
+        assert failures(rule, sizes, waived=[28]) == [28]
+
+
+@pytest.mark.parametrize("rule", [{"check": "anomaly"}, ANOMALY])
+def test_noise_does_not_take_the_range_down_to_nothing(rule):
+    for seed in range(20):
+        random = Random(seed)
+        sizes = [random.randint(700, 1300) for _ in range(30)]
+        assert [failures(rule, [*sizes, last]) for last in (5, 100)] == [[30]] * 2
+
+
+def test_no_nulls_at_all_is_no_anomaly_where_their_number_swings():
+    counts = Random(1).choices(range(10, 33), k=30)
+    assert failures({"check": "anomaly", "of": "null_count", "column": "a"}, [*counts, 0]) == []
+
+
+def local(zone, start, count, step, size):
+    moments = [datetime(*start, tzinfo=ZoneInfo(zone)) + n * step for n in range(count)]
+    return dict(zip((at.astimezone(UTC) for at in moments), noisy(map(size, moments)), strict=True))
+
+
+@pytest.mark.parametrize("start", [(2024, 2, 1), (2024, 9, 1, 0, 30), (2024, 2, 1, 19, 30)])
+@pytest.mark.parametrize("zone", ["Europe/London", "America/New_York", "Australia/Sydney"])
+def test_weekdays_are_local_across_a_change_of_the_clocks(zone, start):
+    loads = local(zone, start, 90, DAY, lambda at: 300 if at.weekday() >= 5 else 1000)
+    assert failures({"check": "anomaly"}, loads) == []
+    assert failures({"check": "anomaly"}, loads | {list(loads)[-1]: 600}) == [89]
+
+
+@pytest.mark.parametrize(("zone", "start"), [("Europe/Berlin", (2024, 3, 27)), ("America/Chicago", (2024, 10, 30))])
+def test_hours_are_local_across_a_change_of_the_clocks(zone, start):
+    loads = local(zone, start, 170, HOUR, lambda at: 1000 if 8 <= at.hour < 18 else 100)
+    assert failures({"check": "anomaly", "runs": 96, "min_runs": 72}, loads) == []
+
+
+@pytest.mark.parametrize(
+    "is_peak",
+    [
+        lambda at: at.day == 1,
+        lambda at: (at + DAY).day == 1,
+        lambda at: at.weekday() < 5 and at.day <= (3 if at.weekday() == 0 else 1),
+    ],
+    ids=["first", "last", "first working day"],
+)
+def test_the_peak_of_each_month_is_learnt_from_two_and_allowed_on_no_other_day(is_peak):
+    loads = local("Europe/London", (2024, 1, 5), 250, DAY, lambda at: 3000 if is_peak(at) else 1000)
+    peaks = [number for number, size in enumerate(loads.values()) if size > 2000]
+    assert failures({"check": "anomaly"}, loads | {list(loads)[-1]: 3000}) == [*peaks[:2], 249]
 
 
 def test_a_constant_series_allows_itself_and_little_else():
@@ -199,6 +283,6 @@ def test_mistakes_are_named(rule, complaint):
 
 
 @pytest.mark.parametrize("moved", [lambda size: size * 2, lambda size: size / 2, lambda size: size + 1000])
-def test_a_weekly_series_that_moves_to_a_new_level_is_an_anomaly_for_one_week(moved):
+def test_a_weekly_series_that_moves_to_a_new_level_warns_for_one_week(moved):
     usual = [400 if n % 7 >= 5 else 1000 for n in range(140)]
-    assert failures(ANOMALY, [*usual[:70], *map(moved, usual[70:])]) == list(range(70, 77))
+    assert failures(ANOMALY | {"severity": "warn"}, [*usual[:70], *map(moved, usual[70:])]) == list(range(70, 77))

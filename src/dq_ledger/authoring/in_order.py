@@ -37,12 +37,10 @@ def with_hindsight(
         for rule in timed:
             found = load.verdicts[rule.name]
             if isinstance(rule, HistoryCheck):
-                past = pasts[series, rule.name]
-                near = [seen for seen in past[: -rule.depth] if seen.as_of > as_of - rule.reach] if rule.reach else []
                 outcome = Outcome(
                     rule, "skipped" if found.state else found.status, found.observed, found.message, state=found.state
                 )
-                outcome = judge_against(outcome, as_of, near + past[-rule.depth :])
+                outcome = judge_against(outcome, as_of, pasts[series, rule.name])
                 load.verdicts[rule.name] = Verdict(outcome.status, outcome.observed, outcome.message, found.state)
                 states[rule.name] = outcome.state
             elif not day and found.status != "error":

@@ -12,13 +12,16 @@ from dq_ledger.errors import LedgerError
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.runs import Result, RunKey, TaskRun
+from dq_ledger.ledger.waivers import WAIVERS, Revocation, Waiver, WaiversEvent
 from dq_ledger.producers.occasion import Occasion
 from dq_ledger.producers.series import Scope, rows_key, undated
 from dq_ledger.rules.checks.history import HistoryCheck, Seen
 from dq_ledger.rules.ruleset import RuleSet
+from dq_ledger.scoring import blocks
 from dq_ledger.text import counted
 
 MOST_OBJECTS = 5_000
+_WAIVERS_READ = 20
 
 
 def with_history(evaluation: Evaluation, ruleset: RuleSet, occasion: Occasion, scope: Scope) -> Evaluation:
@@ -33,12 +36,15 @@ def with_history(evaluation: Evaluation, ruleset: RuleSet, occasion: Occasion, s
         return evaluation
     try:
         cut_short, problem = _read_back(occasion, ruleset.name, list(searches.values())), None
+        waivers = _waivers(occasion) if any(search.has_missed for search in searches.values()) else []
     except LedgerError as error:
-        cut_short, problem = False, f"its history cannot be read: {error}"
+        cut_short, waivers, problem = False, [], f"its history cannot be read: {error}"
     for number, search in searches.items():
         marked = replace(outcomes[number], state={**(outcomes[number].state or {}), **search.marks})
         outcomes[number] = (
-            replace(marked, status="error", message=problem) if problem else search.judged(marked, cut_short=cut_short)
+            replace(marked, status="error", message=problem)
+            if problem
+            else search.judged(marked, waivers, cut_short=cut_short)
         )
     return replace(evaluation, outcomes=tuple(outcomes))
 
@@ -75,12 +81,14 @@ class _Search:
         if state and state.get("scope") != self.marks["scope"]:
             self.of_other_rows += 1
             return
-        if task_run.key not in self.runs:
-            self.times.append(task_run.as_of)
-        found = self.runs.setdefault(task_run.key, [])
-        if state and state.get("subject") == self.marks["subject"]:
-            found.append((task_run, seen_in(task_run.as_of, state, blocked=task_run.blocked)))
+        counts, found = task_run.key not in self.runs, self.runs.setdefault(task_run.key, [])
+        if result and state and state.get("subject") == self.marks["subject"]:
+            seen = seen_in(task_run.as_of, state, blocked=task_run.blocked, held=blocks(result, task_run.fail_on))
+            found.append((task_run, seen))
             self.first = min(self.first or task_run.run_first, task_run.run_first)
+            counts = counts and not self.rule.needs_waiver(seen)
+        if counts:
+            self.times.append(task_run.as_of)
 
     def is_done(self, position: int, unread: datetime) -> bool:
         """Whether the objects before `position`, of which none is later than `unread`, can add nothing."""
@@ -89,8 +97,13 @@ class _Search:
         whole = position <= (self.first or position) and unread <= self.occasion.as_of - self.rule.reach
         return whole and sum(time >= unread for time in self.times) >= self.rule.depth
 
-    def judged(self, outcome: Outcome, *, cut_short: bool) -> Outcome:
-        outcome = judge_against(outcome, self.occasion.as_of, self._past())
+    @property
+    def has_missed(self) -> bool:
+        """Whether one of the runs that were found missed."""
+        return any(seen.missed for found in self.runs.values() for _, seen in found)
+
+    def judged(self, outcome: Outcome, waivers: Sequence[Waiver], *, cut_short: bool) -> Outcome:
+        outcome = judge_against(outcome, self.occasion.as_of, self._past(waivers))
         if outcome.status == "skipped" and self.of_other_rows:
             others = f"{counted(self.of_other_rows, 'task run')} had another where, partition or table"
             return replace(outcome, message=f"{outcome.message}; {others} (if those are alike, see the key across)")
@@ -102,15 +115,34 @@ class _Search:
         found = [result for result in task_run.results if result.rule_uid in self.names]
         return min(found, key=lambda result: result.rule_uid != self.rule.uid, default=None)
 
-    def _past(self) -> list[Seen]:
+    def _past(self, waivers: Sequence[Waiver]) -> list[Seen]:
         ours = (self.occasion.task_id, self.occasion.map_index)
         chosen = [pair for found in self.runs.values() for pair in found]
         # Where nothing else tells a run's task runs apart, their place in the DAG does.
         if any(found[1:] for found in self.runs.values()):
             chosen = [pair for pair in chosen if (pair[0].task_id, pair[0].map_index) == ours]
         chosen.sort(key=lambda pair: (pair[0].as_of, pair[0].position))
-        start = self.occasion.as_of - self.rule.reach
-        return [seen for n, (_, seen) in enumerate(chosen) if len(chosen) - n <= self.rule.depth or seen.as_of > start]
+        return [
+            replace(seen, waived=True) if seen.missed and any(self._covers(each, run) for each in waivers) else seen
+            for run, seen in chosen
+        ]
+
+    def _covers(self, waiver: Waiver, task_run: TaskRun) -> bool:
+        named = waiver.rule in (self.rule.name, *self.names) if waiver.rule else waiver.run == task_run.key
+        return named and task_run.checked_at <= (waiver.expires_at or waiver.granted_at)
+
+
+def _waivers(occasion: Occasion) -> list[Waiver]:
+    """The asset's latest waivers but the revoked ones. One that has expired still covers the runs that it did."""
+    chain = occasion.ledger.chain(WAIVERS, occasion.asset)
+    last, found = chain.last_position(), dict[str, Waiver]()
+    for event in chain.read(range(max(last - _WAIVERS_READ, 0) + 1, last + 1)):
+        # One that is damaged or gone waives nothing.
+        if isinstance(event, WaiversEvent):
+            found |= {waiver.id: waiver for waiver in event.standing}
+        if isinstance(event, Revocation):
+            found.pop(event.waiver_id, None)
+    return list(found.values())
 
 
 def _read_back(occasion: Occasion, ruleset: str, searches: Sequence[_Search]) -> bool:

@@ -1,17 +1,23 @@
 """The value that a series leads one to expect next: a level, a trend and a season, each of them a median."""
 
 import math
-from collections import defaultdict
+from calendar import monthrange
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 # The median and the 90th percentile of a standard normal variable's absolute value.
 _MEDIAN_ERROR, _HIGH_ERROR = 0.6745, 1.645
-_FEWEST_FOR_LEVEL = 5
-_GREATEST_STEP = 100
+_FEWEST_FOR_LEVEL, _MOST_FOR_LEVEL = 5, 13
+_HOUR, _DAILY = 3_600, 12.5 * 3_600
+_SUMMER_TIMES = ("Europe/London", "America/New_York", "Australia/Sydney", "Pacific/Auckland", "America/Santiago")
+"""One zone for each of the common pairs of days on which clocks change."""
+_DEEPEST_DIP = 0.2
+"""A value under this share of the usual one is an outage, however many months in a row it comes."""
 
 
 class Point(NamedTuple):
@@ -20,32 +26,78 @@ class Point(NamedTuple):
     at: datetime
     value: float
     odd: bool = False
+    """It says nothing of the level."""
     foreseen: float | None = None
     """What was expected of it in its own time."""
+    distrusted: bool = False
+    """It says nothing of the week or the day either."""
 
 
 class Forecast(NamedTuple):
-    """The least and the greatest value to expect, which differ after a pause, and the usual error."""
+    """The least and the greatest value to expect, which differ where the past can be read in several ways."""
 
+    usual: float
     least: float
     greatest: float
     error: float
+    runs: int
+    """How many points it rests on."""
+    floor: float
+    """Half of the first decile of those points."""
 
-    def range(self, errors: float) -> tuple[float, float]:
-        """The values within that many usual errors."""
-        return self.least - errors * self.error, self.greatest + errors * self.error
+    def range(self, errors: float, *, to_zero: bool) -> tuple[float, float]:
+        """The values within that many usual errors. Unless `to_zero`, noise takes no positive series to zero."""
+        low = self.least - errors * self.error
+        if not to_zero and min(self.least, self.floor) > 0:
+            low = max(low, min(self.least * math.exp(-errors * self.error / self.least), self.floor))
+        return low, self.greatest + errors * self.error
+
+    def allowing(self, values: Sequence[float]) -> "Forecast":
+        """The forecast, widened to expect these too."""
+        return self._replace(least=min([self.least, *values]), greatest=max([self.greatest, *values]))
 
 
-def forecast(history: Sequence[Point], at: datetime, *, recent: int, memory: int, counts: bool) -> Forecast:
-    """The forecast for `at` from the `recent` latest of five or more points, oldest first.
+def forecast(history: Sequence[Point], at: datetime, *, recent: int, counts: bool) -> Forecast:
+    """The forecast for `at` from points of which five or more are not odd, oldest first.
 
-    A level that `memory` points have held is taken. Older points only tell how hard `at`'s season is to foresee.
+    It rests on the `recent` latest. Older ones tell how hard `at`'s season is to foresee, and how months go.
     """
-    history = _past_steps(history, memory)
-    points = history[-recent:]
+    usual = [n for n, point in enumerate(history) if not point.odd]
+    points = [point for point in history[usual[-recent:][0] : usual[-1] + 1] if not point.distrusted]
     gap = median((later.at - point.at).total_seconds() for point, later in pairwise(points))
+    if gap >= _DAILY:
+        zone = _zone_of_days(points, at)
+        history, at = _local(history, zone), at.astimezone(zone)
+        found = _forecast(history, _local(points, zone), at, gap, counts)
+        return found.allowing(_by_month(history, at, found))
+    # Nothing says whose clock the hours follow, so each that has changed of late is tried, and the best fits count.
+    zones: list[tzinfo] = [UTC]
+    zones += [zone for zone in map(ZoneInfo, _SUMMER_TIMES) if _offset(points[0].at, zone) != _offset(at, zone)]
+    tried = [_forecast(_local(history, zone), _local(points, zone), at.astimezone(zone), gap, counts) for zone in zones]
+    best = min(tried, key=lambda each: each.error)
+    return best.allowing([each.usual for each in tried if each.error <= 1.25 * best.error])
+
+
+def _offset(at: datetime, zone: tzinfo) -> timedelta:
+    return at.astimezone(zone).utcoffset() or timedelta()
+
+
+def _local(points: Sequence[Point], zone: tzinfo) -> list[Point]:
+    return [point._replace(at=point.at.astimezone(zone)) for point in points]
+
+
+def _zone_of_days(points: Sequence[Point], at: datetime) -> tzinfo:
+    """A zone whose midnight is far from the runs. A run at London's midnight is at 23:00 UTC for half of the year."""
+    hours = sorted({at.hour, *(point.at.hour for point in points)})
+    pause, last = max((later - hour, hour) for hour, later in pairwise([*hours, hours[0] + 24]))
+    middle = (last + (pause + 24) / 2 + 2) % 24 - 2
+    return timezone(timedelta(hours=12 - middle)) if pause >= 12 else UTC
+
+
+def _forecast(history: Sequence[Point], points: Sequence[Point], at: datetime, gap: float, counts: bool) -> Forecast:
     # Runs that are minutes apart follow no calendar, so they are only counted.
-    timed = gap >= 15 * 60
+    timed = gap >= _HOUR / 4
+    points = _without_exceptions(points, _season(points, at, gap) if timed else _no_season)
     times = [(point.at - at).total_seconds() / gap if timed else n - len(points) for n, point in enumerate(points)]
     season = _season(points, at, gap) if timed else _no_season
     seasons: dict[Hashable, list[int]] = defaultdict(list)
@@ -54,56 +106,73 @@ def forecast(history: Sequence[Point], at: datetime, *, recent: int, memory: int
 
     slope = _slope(points, times, list(seasons.values()))
     flat = [point.value - slope * time for point, time in zip(points, times, strict=True)]
-    width = max(2 * memory - 1, 1)
     effects = _effects(flat, seasons) if len(seasons) > 1 else dict.fromkeys(seasons, 0.0)
-    levels = [value - effects[season(point.at)] for point, value in zip(points, flat, strict=True)]
-    expected = median(levels[-width:]) + effects[season(at)]
+    levels = [value - effects[season(point.at)] for point, value in zip(points, flat, strict=True) if not point.odd]
+    expected = median(levels[-_MOST_FOR_LEVEL:]) + effects[season(at)]
 
     # Each point's error is that of the level before it, so it is an error of forecasting and not of fitting.
-    start = min(_FEWEST_FOR_LEVEL, len(points) - 4)
-    errors = {n: abs(levels[n] - median(levels[max(n - width, 0) : n])) for n in range(start, len(points))}
-    error = max(median(errors.values()) / _MEDIAN_ERROR, _spread([errors[n] for n in errors if not points[n].odd]))
+    start = min(_FEWEST_FOR_LEVEL, len(levels) - 4)
+    errors = [abs(levels[n] - median(levels[max(n - _MOST_FOR_LEVEL, 0) : n])) for n in range(start, len(levels))]
+    error = max(median(errors) / _MEDIAN_ERROR, _spread(errors))
     # A season's effect was fitted to its own points, and the fewer there are of anything the less is known.
     peers = len(seasons[season(at)])
     error *= math.sqrt((peers + 1) / (peers - 1)) * (1 + 2 / len(errors))
     # One weekday may vary far more than the others, and a few weeks hold too few of it to show that.
     if len(seasons) > 1:
         alike = [point for point in history if season(point.at) == season(at) and not point.odd]
-        error = max(error, _spread([abs(each.value - each.foreseen) for each in alike if each.foreseen is not None]))
+        alike = [point for point in alike if point.foreseen is not None and not _stands_out(point, error)]
+        error = max(error, _spread([abs(each.value - (each.foreseen or 0)) for each in alike]))
     # A history that happens to be calm promises no less than a count's own noise, or 0.1% of another measure.
     size = abs(expected)
     error = max(error, min(math.sqrt(size), size / 20) if counts else size / 1000)
     # A trend may or may not have gone on through a pause.
     paused = expected + slope * min(times[-1] + 1, 0)
-    return Forecast(min(expected, paused), max(expected, paused), error)
+    floor = sorted(point.value for point in points if not point.odd)[len(levels) // 10] / 2
+    return Forecast(expected, min(expected, paused), max(expected, paused), error, len(levels), floor)
 
 
-def _past_steps(history: Sequence[Point], memory: int) -> list[Point]:
-    """The points, as they would have been at the scale of the latest level that was taken.
-
-    A series that doubles also doubles its season, which the medians would take weeks to learn.
-    """
-    points, odd = list(history), 0
-    for n, point in enumerate(history, 1):
-        odd = odd + 1 if point.odd else 0
-        if odd == memory and (factor := _factor(points[n - memory : n])):
-            for m, each in enumerate(points[:n]):
-                value = each.value * factor if m < n - memory else each.value
-                points[m] = each._replace(value=value, foreseen=each.foreseen and each.foreseen * factor)
-    return points
+def _without_exceptions(points: Sequence[Point], season: Callable[[datetime], Hashable]) -> list[Point]:
+    """The points less the odd ones, unless most of their season are odd, which shows that the season has changed."""
+    counts = Counter((season(point.at), point.odd) for point in points)
+    return [each for each in points if not each.odd or counts[season(each.at), True] > counts[season(each.at), False]]
 
 
-def _factor(step: Sequence[Point]) -> float | None:
-    """By how much the points outgrew what was foreseen, if a factor fits them better than a difference does."""
-    pairs = [(point.value, point.foreseen) for point in step if point.foreseen]
-    if len(pairs) < len(step):
-        return None
-    factor, shift = (
-        median(seen / foreseen for seen, foreseen in pairs),
-        median(seen - foreseen for seen, foreseen in pairs),
-    )
-    misfit = sum(abs(seen - foreseen * factor) - abs(seen - foreseen - shift) / 2 for seen, foreseen in pairs)
-    return factor if misfit < 0 and 1 / _GREATEST_STEP < factor < _GREATEST_STEP else None
+def _stands_out(point: Point, error: float) -> bool:
+    """Whether it passed though it was far off, as the peak of a month does."""
+    return abs(point.value - (point.foreseen or 0)) > 10 * error
+
+
+def _places_in_month(day: date) -> tuple[int, ...]:
+    """How many days, and how many working days, come before it and after it. A weekend has no working place."""
+    first, length = monthrange(day.year, day.month)
+    if day.weekday() >= 5:
+        return day.day, length - day.day
+    working = [n for n in range(1, length + 1) if (first + n - 1) % 7 < 5]
+    return day.day, length - day.day, working.index(day.day), len(working) - working.index(day.day)
+
+
+def _by_month(history: Sequence[Point], at: datetime, found: Forecast) -> list[float]:
+    """What to expect if this day stood out to the same side in two of the last three months."""
+    earlier = [(point, _places_in_month(point.at)) for point in history if at - point.at > timedelta(20)]
+    values = []
+    for way, place in enumerate(_places_in_month(at)):
+        peers = [point for point, places in earlier if places[way : way + 1] == (place,)][-3:]
+        pairs = [(peer.value, usual) for peer in peers if (usual := _ordinary(peer, history)) is not None]
+        above = [(value, usual) for value, usual in pairs if value - usual > 3 * found.error]
+        below = [(value, usual) for value, usual in pairs if usual * _DEEPEST_DIP <= value < usual - 3 * found.error]
+        for value, usual in (pair for side in (above, below) if side[1:] for pair in side):
+            # The day may add to what is usual or multiply it, and a peak has more noise.
+            factor = value / usual if usual > 0 else 1
+            scaled = found.usual * factor + 3 * found.error * max(factor - 1, 0)
+            values += [value, scaled, max(found.usual + value - usual, min(value, scaled))]
+    return values
+
+
+def _ordinary(peer: Point, history: Sequence[Point]) -> float | None:
+    """The value of that weekday in the weeks around."""
+    near = [point for point in history if timedelta() < abs(point.at - peer.at) < timedelta(25) and not point.odd]
+    values = [point.value for point in near if point.at.weekday() == peer.at.weekday()]
+    return median(values) if values else None
 
 
 def _spread(errors: Sequence[float]) -> float:
@@ -118,7 +187,7 @@ def _no_season(_: datetime) -> Hashable:
 def _season(points: Sequence[Point], at: datetime, gap: float) -> Callable[[datetime], Hashable]:
     """The finest season whose place of `at` has come round twice before."""
     candidates: list[tuple[Callable[[datetime], Hashable], int]] = [(datetime.weekday, 7)]
-    if gap < 12.5 * 3600:
+    if gap < _DAILY:
         candidates = [(lambda time: (time.weekday(), time.hour), 7), (lambda time: time.hour, 1), *candidates]
     for season, days in candidates:
         rounds = {round((at - point.at) / timedelta(days)) for point in points if season(point.at) == season(at)}

@@ -1,7 +1,7 @@
 """What the checks that compare a run with earlier ones share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Annotated, Any
 
@@ -25,7 +25,20 @@ class Seen:
     as_of: datetime
     state: State
     missed: bool = False
-    """It is no example of good data."""
+    """It is no example of good data, unless its level is taken as the new one."""
+    held: bool = False
+    """The rule blocked that run."""
+    waived: bool = False
+    """A person has waived the miss, or the run passed by being like one that was waived."""
+
+    @property
+    def on_trial(self) -> bool:
+        """Whether it passed only by being like a run that was waived."""
+        return bool(self.state.get("new_level"))
+
+
+SETTLED_AFTER = 7
+"""A new level replaces the old one once this many runs have held it."""
 
 
 class TooLittleHistoryError(Exception):
@@ -37,8 +50,11 @@ class HistoryCheck(DQRule):
 
     refuses = frozenset({"group_by"})
 
-    accept_after: int = Field(
-        7, ge=1, le=100, description="After this many misses in a row, what those runs saw is taken as normal."
+    accept_after: int | None = Field(
+        None,
+        ge=1,
+        le=100,
+        description="Take this many misses in a row as the new normal. By default 7, but never if the rule blocks.",
     )
     since: Moment | None = Field(None, description="Leave out the runs before this, to accept a change at once.")
     across: Names | None = Field(
@@ -52,8 +68,8 @@ class HistoryCheck(DQRule):
 
     @property
     def depth(self) -> int:
-        """How many earlier runs it looks at."""
-        return self.accept_after + 1
+        """How many earlier runs it looks at, besides the misses that only a person can accept."""
+        return max(self.accept_after or 0, SETTLED_AFTER) + 1
 
     @property
     def reach(self) -> timedelta:
@@ -69,16 +85,43 @@ class HistoryCheck(DQRule):
         raise NotImplementedError
 
     def accepted(self, past: Sequence[Seen]) -> list[Seen]:
-        """The runs that did not miss. A long enough row of misses takes the place of all before it."""
-        kept: list[Seen] = []
-        misses: list[Seen] = []
+        """The runs that did not miss."""
+        return require_runs([seen for seen in past if not seen.missed], 1)
+
+    def needs_waiver(self, seen: Seen) -> bool:
+        """Whether the rule missed that run, and no number of such misses would make it normal."""
+        blocks = seen.held or (self.enforce and self.severity == "error")
+        return bool(seen.state.get("missed")) and blocks and not self.accept_after
+
+    def needed(self, past: Sequence[Seen], as_of: datetime) -> Sequence[Seen]:
+        """The end of the past that a run at `as_of` looks at. However long an outage is, it pushes no good run out."""
+        start, left = len(past), self.depth
+        while start and (left > 0 or past[start - 1].as_of > as_of - self.reach):
+            start -= 1
+            left -= not self.needs_waiver(past[start])
+        return past[start:]
+
+    def settled(self, past: Sequence[Seen]) -> list[Seen]:
+        """The past, in which each new level that has lasted long enough is the normal one."""
+        runs: list[Seen] = []
+        on_trial = unattended = misses = 0
         for seen in past:
-            misses = [*misses, seen] if seen.missed else []
-            if len(misses) >= self.accept_after:
-                kept = misses.copy()
-            elif not seen.missed:
-                kept.append(seen)
-        return require_runs(kept, 1)
+            runs.append(seen)
+            misses = misses + 1 if seen.missed else 0
+            on_trial = on_trial + seen.on_trial if misses else 0
+            unattended = unattended + 1 if seen.state.get("missed") and not self.needs_waiver(seen) else 0
+            if on_trial >= SETTLED_AFTER:
+                runs = self.moved(runs[:-misses], [each for each in runs[-misses:] if each.on_trial])
+            elif unattended >= (self.accept_after or SETTLED_AFTER):
+                runs = self.moved(runs[:-misses], runs[-unattended:])
+            else:
+                continue
+            on_trial = unattended = misses = 0
+        return runs
+
+    def moved(self, before: Sequence[Seen], level: Sequence[Seen]) -> list[Seen]:
+        """The past once the runs of `level`, which missed, are taken as normal."""
+        return [replace(seen, missed=False) for seen in level]
 
 
 def require_runs(runs: Sequence[Seen], least: int) -> list[Seen]:

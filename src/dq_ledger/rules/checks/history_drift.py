@@ -53,7 +53,7 @@ class DistributionDrift(OfColumn, HistoryCheck):
 
     @property
     def depth(self) -> int:
-        return self.runs + self.accept_after
+        return self.runs + super().depth
 
     def require_sound(self) -> None:
         super().require_sound()

@@ -1,11 +1,14 @@
 """History checks of one measure."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache
+from statistics import median
 from typing import Any, Literal
 
 from pydantic import Field
@@ -25,6 +28,7 @@ Of = Literal[
 ]  # fmt: skip
 _COUNTS = ("row_count", "null_count", "distinct_count", "unique_violations")
 _SPREADS = {"low": 6, "medium": 4, "high": 3}
+_FAULTS = ("null_count", "null_ratio", "unique_violations")
 _PERIODS_TRIED = 3
 _SPANS = 3  # A weekday's own spread is learnt from this many times an anomaly's `runs`.
 _GREATEST = 1e150  # Far from where a forecast's arithmetic overflows.
@@ -37,6 +41,18 @@ def _within_half() -> Condition:
 
 def _value(seen: Seen) -> Fraction:
     return Fraction(seen.state["value"])
+
+
+def _step(pairs: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """The factor or else the difference that leads from forecasts to values. Each pair is a value and its forecast."""
+    shift = median(value - foreseen for value, foreseen in pairs)
+    if not all(value * foreseen > 0 for value, foreseen in pairs):
+        return 1, shift
+    factor = median(value / foreseen for value, foreseen in pairs)
+    by_factor = sum(abs(value - foreseen * factor) for value, foreseen in pairs)
+    by_shift = sum(abs(value - foreseen - shift) for value, foreseen in pairs)
+    # A series that doubles also doubles its noise, so a factor is the likelier where both fit.
+    return (1, shift) if 2 * by_shift + abs(shift) / 1000 < by_factor else (factor, 0)
 
 
 class OfMeasure(HistoryCheck):
@@ -86,6 +102,20 @@ class OfMeasure(HistoryCheck):
             return Observation(value, f"the {self.of} is {value}", misses=True)
         return Observation(value, state={"value": str(int(value) if isinstance(value, bool) else value)})
 
+    def moved(self, before: Sequence[Seen], level: Sequence[Seen]) -> list[Seen]:
+        """The runs before are brought to the new level, so that the seasons that they show are not lost."""
+        pairs = [(float(_value(seen)), seen.state["forecast"]) for seen in level if "forecast" in seen.state]
+        if not pairs:
+            return super().moved(before, level)
+        factor, shift = _step(pairs)
+
+        def brought(seen: Seen, *keys: str) -> Seen:
+            changed = {key: float(Fraction(seen.state[key])) * factor + shift for key in keys if key in seen.state}
+            return replace(seen, state={**seen.state, **changed})
+
+        taken = [brought(seen, "forecast") for seen in super().moved(before, level)]
+        return [*(brought(seen, "value", "forecast") for seen in before), *taken]
+
 
 class Change(OfMeasure):
     """Observes how much a measure has changed since the last run that did not miss, or since a `period` ago.
@@ -115,29 +145,36 @@ class Change(OfMeasure):
             raise ValueError("a difference needs a condition, like condition: {geq_to: -100, leq_to: 100}")
 
     def compare(self, now: Seen, past: Sequence[Seen]) -> tuple[Observation, State]:
-        earlier = self._earlier(now, self.accepted(past))
+        earlier = self._earlier(now, past)
         before, after = _value(earlier), _value(now)
         change: Fraction | float = after - before
         if self.measure == "ratio" and change:
             change = change / abs(before) if before else math.copysign(math.inf, change)
-        return Observation(change, f"the {self.of} went from {show(before)} on {when(earlier)} to {show(after)}"), {}
+        detail = f"the {self.of} went from {show(before)} on {when(earlier)} to {show(after)}"
+        return Observation(change, detail), {"forecast": float(before)} if self.period else {}
 
-    def _earlier(self, now: Seen, accepted: Sequence[Seen]) -> Seen:
+    def _earlier(self, now: Seen, past: Sequence[Seen]) -> Seen:
+        accepted = self.accepted(past)
         if not self.period:
             return accepted[-1]
-        for periods in range(1, _PERIODS_TRIED + 1):
-            target = now.as_of - periods * self.period
-            nearest = min(reversed(accepted), key=lambda seen: abs(seen.as_of - target))
+        in_step: dict[int, list[tuple[timedelta, Seen]]] = defaultdict(list)
+        for seen in reversed(past):
+            periods = round((now.as_of - seen.as_of) / self.period)
             # Half a day of a week, so that no other weekday stands in; and two days of a month, since months differ.
-            if abs(nearest.as_of - target) < self.period / 14:
-                return nearest
+            if periods and (off := abs(now.as_of - periods * self.period - seen.as_of)) < self.period / 14:
+                in_step[periods].append((off, seen))
+        # A period whose run missed uses up no try, so the longest outage is held against the runs before it.
+        for missed, periods in enumerate(sorted(in_step)):
+            good = [pair for pair in in_step[periods] if not pair[1].missed]
+            if good and periods - missed <= _PERIODS_TRIED:
+                return min(good, key=lambda pair: pair[0])[1]
         raise TooLittleHistoryError(f"there is no run of {format_duration(self.period)} before to compare with")
 
 
 class Anomaly(OfMeasure):
     """Observes a measure, which must lie in the range that earlier runs lead one to expect.
 
-    The range follows the level, the trend and the day of the week. A few odd runs do not move it.
+    The range follows the level, the trend, and the day of the week and of the month. Misses do not move it.
     """
 
     refuses = frozenset({"group_by", "condition", "warn_condition"})
@@ -157,7 +194,7 @@ class Anomaly(OfMeasure):
 
     @property
     def depth(self) -> int:
-        return _SPANS * self.runs + self.accept_after
+        return _SPANS * self.runs + super().depth
 
     def require_sound(self) -> None:
         super().require_sound()
@@ -165,26 +202,24 @@ class Anomaly(OfMeasure):
             raise ValueError(f"min_runs is {self.min_runs}, so the rule would always be skipped; lower it, or add runs")
 
     def compare(self, now: Seen, past: Sequence[Seen]) -> tuple[Observation, State]:
-        # Only the latest misses are left out. Medians see past the others, and learn a season from them.
-        misses = next((count for count, seen in enumerate(reversed(past)) if not seen.missed), len(past))
-        settled = past[: len(past) - misses] if misses < self.accept_after else past
-        points = [
-            Point(seen.as_of, float(_value(seen)), seen.missed, seen.state.get("forecast"))
-            for seen in settled[-_SPANS * self.runs :]
-        ]
-        require_runs(settled, self.min_runs)
-        expected = forecast(points, now.as_of, recent=self.runs, memory=self.accept_after, counts=self.of in _COUNTS)
-        low, high = self._rounded(*expected.range(_SPREADS[self.sensitivity]))
+        def point(seen: Seen) -> Point:
+            distrusted = self.needs_waiver(seen) and not seen.waived
+            return Point(seen.as_of, float(_value(seen)), seen.missed, seen.state.get("forecast"), distrusted)
+
+        require_runs([seen for seen in past if not seen.missed], self.min_runs)
+        points = list(map(point, past))
+        expected = forecast(points, now.as_of, recent=self.runs, counts=self.of in _COUNTS)
+        low, high = self._rounded(*expected.range(_SPREADS[self.sensitivity], to_zero=self.of in _FAULTS))
         value, spans = _value(now), {"down": f">= {as_text(low)}", "up": f"<= {as_text(high)}"}
         span = spans.get(self.direction, f"{as_text(low)} to {as_text(high)}")
         outside = {"down": value < Fraction(low), "up": value > Fraction(high)}
-        detail = f"the {self.of} is {show(value)}, and {min(len(points), self.runs)} earlier runs lead to expect {span}"
+        detail = f"the {self.of} is {show(value)}, and {expected.runs} earlier runs lead to expect {span}"
         seen = Observation(value, detail, misses=outside.get(self.direction, any(outside.values())))
         return seen, {
             "expected": span,
             "low": float(low),
             "high": float(high),
-            "forecast": (expected.least + expected.greatest) / 2,
+            "forecast": expected.usual,
         }
 
     def _rounded(self, low: float, high: float) -> tuple[Decimal, Decimal]:
