@@ -163,7 +163,9 @@ def test_weekdays_are_local_across_a_change_of_the_clocks(zone, start):
 @pytest.mark.parametrize(("zone", "start"), [("Europe/Berlin", (2024, 3, 27)), ("America/Chicago", (2024, 10, 30))])
 def test_hours_are_local_across_a_change_of_the_clocks(zone, start):
     loads = local(zone, start, 170, HOUR, lambda at: 1000 if 8 <= at.hour < 18 else 100)
-    assert failures({"check": "anomaly", "runs": 96, "min_runs": 72}, loads) == []
+    rule, times = {"check": "anomaly", "runs": 96, "min_runs": 72}, list(loads)
+    morning = max(n for n, at in enumerate(times) if at.astimezone(ZoneInfo(zone)).hour == 8)
+    assert failures(rule, loads | {times[morning]: 100}) == [morning]
 
 
 @pytest.mark.parametrize(

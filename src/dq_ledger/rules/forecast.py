@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from itertools import pairwise
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -40,6 +40,8 @@ class Forecast(NamedTuple):
     least: float
     greatest: float
     error: float
+    misfit: float
+    """The mean of the past errors, which unlike their median shows a few great ones."""
     runs: int
     """How many points it rests on."""
     floor: float
@@ -74,8 +76,9 @@ def forecast(history: Sequence[Point], at: datetime, *, recent: int, counts: boo
     zones: list[tzinfo] = [UTC]
     zones += [zone for zone in map(ZoneInfo, _SUMMER_TIMES) if _offset(points[0].at, zone) != _offset(at, zone)]
     tried = [_forecast(_local(history, zone), _local(points, zone), at.astimezone(zone), gap, counts) for zone in zones]
-    best = min(tried, key=lambda each: each.error)
-    return best.allowing([each.usual for each in tried if each.error <= 1.25 * best.error])
+    best = min(tried, key=lambda each: each.misfit)
+    fitting = [each for each in tried if each.misfit <= 1.25 * best.misfit]
+    return best._replace(error=max(each.error for each in fitting)).allowing([each.usual for each in fitting])
 
 
 def _offset(at: datetime, zone: tzinfo) -> timedelta:
@@ -128,7 +131,7 @@ def _forecast(history: Sequence[Point], points: Sequence[Point], at: datetime, g
     # A trend may or may not have gone on through a pause.
     paused = expected + slope * min(times[-1] + 1, 0)
     floor = sorted(point.value for point in points if not point.odd)[len(levels) // 10] / 2
-    return Forecast(expected, min(expected, paused), max(expected, paused), error, len(levels), floor)
+    return Forecast(expected, min(expected, paused), max(expected, paused), error, fmean(errors), len(levels), floor)
 
 
 def _without_exceptions(points: Sequence[Point], season: Callable[[datetime], Hashable]) -> list[Point]:
