@@ -121,7 +121,7 @@ def _readable(arrow: Any) -> Any:
         for index, kind in enumerate(arrow.schema.types):
             if pa.types.is_float16(kind) or pa.types.is_decimal256(kind):
                 column = arrow.column(index)
-                column = column.cast(pa.float32()) if pa.types.is_float16(kind) else _narrowed(column)
+                column = column.cast(pa.float32()) if pa.types.is_float16(kind) else narrowed(column)
                 field = pa.field(
                     arrow.field(index).name, column.type, metadata=MIXED if column.type == "string" else None
                 )
@@ -129,7 +129,7 @@ def _readable(arrow: Any) -> Any:
     return arrow
 
 
-def _narrowed(column: Any) -> Any:
+def narrowed(column: Any) -> Any:
     """Decimals of over 38 digits in a type of 38 that loses none of them, or else as text."""
     for scale in (18, 28, 9, 0):
         with suppress(pa.ArrowInvalid):

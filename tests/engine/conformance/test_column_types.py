@@ -8,6 +8,7 @@ from uuid import UUID
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support.engines import NOW, ruleset
 
@@ -267,6 +268,15 @@ def test_a_databases_type(far_engines, request, engine_name, name, sample):
 def test_an_arrow_type(kind):
     frame = pa.table({name: pa.array(values, kind) for name, values in columns_of(ARROW[kind]).items()})
     assert faults(ARROW[kind], lambda *rules: evaluate(ruleset(*rules), frame, now=NOW)) == []
+
+
+@pytest.mark.parametrize("kind", [pa.decimal256(76, 38), pa.decimal256(76, 2)], ids=str)
+def test_a_wide_decimal_in_parquet(tmp_path, kind):
+    columns = {name: pa.array(values, kind) for name, values in columns_of(ARROW[kind]).items()}
+    pq.write_table(pa.table(columns), path := tmp_path / "t.parquet")
+    assert faults(ARROW[kind], lambda *rules: evaluate(ruleset(*rules), path, now=NOW)) == []
+    (outcome,) = evaluate(ruleset({"column": "x", "check": "between", "min": -5.5}), path, now=NOW).outcomes
+    assert outcome.status == "pass"
 
 
 @pytest.mark.parametrize("dense", [False, True])

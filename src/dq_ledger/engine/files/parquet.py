@@ -9,6 +9,7 @@ import glob
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import duckdb
@@ -81,6 +82,36 @@ def columns_of(work: Workplace, files: Sequence[File]) -> tuple[Column, ...]:
         for file in files:  # DuckDB may have renamed one of two names that differ by case.
             require_usable(list(_stored_names(work, file)), file.name)
     return columns
+
+
+def wide_decimals(work: Workplace, files: Sequence[File], columns: Sequence[Column]) -> set[str]:
+    """The decimal columns of over 38 digits, which DuckDB reads as floats, and not even as the nearest ones."""
+    floats = [column.name for column in columns if column.kind == "float"]
+    if not floats:
+        return set()
+    query = "SELECT DISTINCT name FROM parquet_schema([{paths}]) WHERE precision > 38 AND name IN ({floats})"
+    return {row[0] for row in work.rows(sql(query, paths=[glob.escape(file.path) for file in files], floats=floats))}
+
+
+def with_narrow_decimals(work: Workplace, file: File) -> File:
+    """A copy of a local file, in which each wide decimal has a type that DuckDB reads exactly."""
+    import pyarrow as pa  # Other files need none of it.
+    import pyarrow.parquet as pq
+
+    from dq_ledger.engine.frames import narrowed
+
+    with pq.ParquetFile(file.path) as source:
+        schema = pa.schema(
+            field.with_type(narrowed(source.read([field.name])[0]).type)
+            if pa.types.is_decimal256(field.type)
+            else field
+            for field in source.schema_arrow
+        )
+        with pq.ParquetWriter(copy := work.new_file(), schema) as writer:
+            for batch in source.iter_batches():
+                work.tick()
+                writer.write_batch(batch.cast(schema))
+    return replace(file, path=str(copy))
 
 
 def _stored_names(work: Workplace, file: File) -> Iterator[str]:

@@ -50,8 +50,17 @@ def attach(
         for given, _ in pairs
     ]
     if kind == "parquet":
+        own = parquet.columns_of(work, files)
+        if wide := parquet.wide_decimals(work, files, own):
+            local = [each for file in downloaded(work, listing) for each in unpacked(work, file)]
+            files, originals = [parquet.with_narrow_decimals(work, file) for file in local], [None]
+            parts, own = replace(parts, files=files), parquet.columns_of(work, files)
+            # One that no decimal can hold is text now, but still spells numbers.
+            own = tuple(
+                replace(each, mixed=True) if each.name in wide and each.kind == "text" else each for each in own
+            )
         paths = [file.path for file in files]
-        return _of_parquet(work, parts, name, listing, originals, where), [*paths, *map(glob.escape, paths)]
+        return _of_parquet(work, parts, own, name, listing, originals, where), [*paths, *map(glob.escape, paths)]
     staged = Staged(work, f"{name}_cells")
     if kind == "json":
         json_records.load_all(staged, list(enumerate(files)))
@@ -85,9 +94,14 @@ def _keys(parts: Partitions, own: Sequence[Column], number: str) -> list[str]:
 
 
 def _of_parquet(
-    work: Workplace, parts: Partitions, name: str, listing: Listing, originals: list[str | None], where: str | None
+    work: Workplace,
+    parts: Partitions,
+    own: tuple[Column, ...],
+    name: str,
+    listing: Listing,
+    originals: list[str | None],
+    where: str | None,
 ) -> Table:
-    own = parquet.columns_of(work, parts.files)
     names, keys = [column.name for column in own], _keys(parts, own, "CAST(file_index AS BIGINT)")
     # A column of one of these names hides DuckDB's own.
     order = None if {b"file_index", b"file_row_number"} & set(map(folded, names)) else order_name(names)
@@ -108,7 +122,7 @@ def _of_parquet(
         work.rows(f"CREATE OR REPLACE VIEW {name} AS FROM {parquet.unpruned(some)}")
     theirs = parquet.portable([glob.escape(path) for path in originals if path], numbered, hive=bool(keys))
     portable = f"{theirs} {name}"
-    is_portable = not any(file.compression for file in parts.files) and len(portable) < _LONGEST_PORTABLE
+    is_plain = all(originals) and not any(file.compression for file in parts.files)
     return Table(
         LOCAL,
         name,
@@ -118,7 +132,7 @@ def _of_parquet(
         sparse=sparse,
         small=rows < SMALL_ROWS,
         order=order,
-        portable=portable if is_portable else None,
+        portable=portable if is_plain and len(portable) < _LONGEST_PORTABLE else None,
     )
 
 
