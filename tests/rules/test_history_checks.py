@@ -247,6 +247,11 @@ def test_chance_is_no_drift_in_small_loads(draw):
     assert failures(DRIFT, loads(draw, 15, 30)) == []
 
 
+def test_a_drifts_state_keeps_no_single_extreme():
+    (outcome,) = replay(DRIFT, [[{"a": value} for value in (12_345, *[50_000] * 60, 987_654)]])
+    assert [step[0] for step in outcome.state["steps"]] == [12_000, 50_000, 990_000]
+
+
 def test_a_slow_drift_is_found_though_each_step_is_small():
     outcomes = replay(DRIFT, loads(lambda random, n: random.random() + n * 0.03, 10, 3000))
     assert outcomes[1].status == "pass" and outcomes[-1].status == "fail"

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
+from dq_ledger import rounding
+
 Tally = Sequence[Sequence[Any]]
 """The rows of `Sql.tally`."""
 Summary = Mapping[str, Any]
@@ -19,12 +21,15 @@ _GREATEST = 1e300  # JSON has no infinity.
 def of_numbers(tally: Tally) -> dict[str, Any]:
     """Some values in order, each with the number of rows below it and up to it.
 
-    They are rounded to six digits, so that a column of phone or card numbers leaves none behind.
+    They are rounded to six digits, so that a column of phone or card numbers leaves none behind. A least or greatest
+    value that only one row has gives way to a round bound.
     """
     steps: dict[float, list[float]] = {}
-    for value, n, up_to, _ in sorted(tally, key=lambda row: row[2]):
-        rounded = float(f"{min(max(float(value), -_GREATEST), _GREATEST):.6g}")
-        steps.setdefault(rounded, [rounded, int(up_to - n), 0])[2] = int(up_to)
+    for value, n, up_to, rows in sorted(tally, key=lambda row: row[2]):
+        step = rounding.rounded(min(max(float(value), -_GREATEST), _GREATEST), 6)
+        if n == 1 and up_to in (1, rows):
+            step = rounding.below(step) if up_to == 1 else rounding.above(step)
+        steps.setdefault(step, [step, int(up_to - n), 0])[2] = int(up_to)
     return {"rows": int(tally[0][3]), "steps": list(steps.values())}
 
 
