@@ -1,13 +1,16 @@
 """Real dbt commands, recorded, and what gates make of them."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 
+import duckdb
 import pytest
 from support.dag_runs import airflow  # noqa: F401
-from support.peers import run_dbt
+from support.peers import QUIET, run_dbt, setting, write_dbt_project
 
 from dq_ledger import DataQualityError, DQError, connect, evaluate_gate, record_dbt
+from dq_ledger.producers.dbt_artifacts import read_invocation
 
 pytestmark = pytest.mark.service
 
@@ -179,3 +182,132 @@ def test_in_airflow_the_results_join_the_run(airflow, targets):
         ("dbt_build", airflow.last.run_id, task) for task in ("in_bash", "in_python")
     ]
     assert [event["airflow.dq.result"]["passed"] for event in airflow.events("mart")] == [2]
+
+
+LOADS = {
+    "models/seen.sql": "select id from {{ source('shop', 'loads') }}",
+    "models/grown.sql": "{{ config(materialized='incremental') }} select id from {{ source('shop', 'loads') }}",
+    "models/kept.sql": "{{ config(materialized='incremental', full_refresh=false) }} select 1 as id",
+    "models/schema.yml": """
+sources:
+  - name: shop
+    schema: main
+    config: {loaded_at_field: loaded, freshness: {warn_after: {count: 1, period: day}}}
+    tables:
+      - {name: loads, config: {freshness: {error_after: {count: 2, period: day}}}}
+      - {name: slow, identifier: loads}
+      - {name: absent}
+models: [{name: grown, columns: [{name: id, data_tests: [not_null]}]}]
+unit_tests:
+  - name: passes_rows_on
+    model: seen
+    given: [{input: "source('shop', 'loads')", format: sql, rows: select 1 as id}]
+    expect: {rows: [{id: 1}]}
+""",
+}
+
+
+@pytest.fixture(scope="module")
+def loads(tmp_path_factory):
+    """Builds of a view and an incremental model, on a source that was last loaded three days ago."""
+    folder = tmp_path_factory.mktemp("loads")
+    with closing(duckdb.connect(folder / "shop.duckdb")) as database:
+        database.execute("CREATE TABLE loads AS SELECT 1 AS id, now() - INTERVAL 3 DAY AS loaded")
+    commands = {
+        "first": ["build"],
+        "more": ["build", "--exclude-resource-type", "unit_test"],
+        "afresh": ["build", "--full-refresh"],
+        "sample": ["build", "--sample", "1 day"],
+        "last": ["run", "--select", "grown"],
+        "freshness": ["source", "freshness"],
+    }
+    return run_dbt(folder, LOADS, commands)
+
+
+@pytest.mark.parametrize("build", ["first", "more"])
+def test_unit_tests_say_nothing_of_data(loads, ledger, build):
+    report = record_dbt(loads[build], ledger=ledger)
+    assert (list(report.reports), report.without_results["seen"]) == (["grown"], "built; it has no tests")
+
+
+def test_a_build_of_a_sample_is_refused(loads, ledger):
+    with pytest.raises(DQError, match="`dbt build --sample`, which builds tables without all their rows"):
+        record_dbt(loads["sample"], ledger=ledger)
+
+
+def test_views_incremental_models_and_full_refreshes_are_told_apart(loads):
+    def kinds(*builds):
+        relations = read_invocation([loads[name] for name in builds], loads["more"], "{name}").relations.values()
+        return {r.asset: (r.view, r.incremental and not r.refreshed) for r in relations if "." not in r.asset}
+
+    assert kinds("more") == {"seen": (True, False), "grown": (False, True), "kept": (False, True)}
+    assert kinds("afresh") == kinds("afresh", "last") == kinds("more") | {"grown": (False, False)}
+
+
+def test_source_freshness_is_recorded_beside_the_tests(loads, ledger, faults):
+    report = record_dbt(loads["freshness"] / "sources.json", ledger=ledger)
+    results = {asset: each["dbt_freshness"] for asset, each in report.freshness.items()}
+    assert {asset: (each.status, each.expected, each.observed // 86_400) for asset, each in results.items()} == {
+        "shop.loads": ("fail", "<= 2 days", 3), "shop.slow": ("warn", "<= 1 day", 3),
+    }  # fmt: skip
+    assert report.blocked_assets == ["shop.loads"] and faults("shop.loads")
+    unread = json.loads((loads["freshness"] / "sources.json").read_text())
+    unread["results"] = [{"unique_id": "source.shop.shop.absent", "status": "runtime error", "error": SECRET}]
+    report = record_dbt(unread, loads["freshness"], ledger=ledger)
+    assert report.blocked_assets == ["shop.absent"] and SECRET not in json.dumps(report.to_dict())
+    both = record_dbt(loads["freshness"], ledger=ledger)
+    assert (len(both.freshness), list(both.without_results)) == (2, ["grown"])
+
+
+def edited(target, **statuses):
+    """The results with other statuses, by the start of a node's name."""
+    results = json.loads((target / "run_results.json").read_text())
+    for result in results["results"]:
+        for name, status in statuses.items():
+            result["status"] = status if result["unique_id"].split(".")[2].startswith(name) else result["status"]
+    return results, target
+
+
+def test_a_model_that_was_built_with_a_warning_is_built(targets, ledger, faults):
+    assert not record_dbt(*edited(targets["good"], mart="warn"), ledger=ledger).blocked
+    assert faults("mart", upstream=True) == set()
+
+
+@pytest.mark.parametrize("tests", ["skipped", "reused"])
+@pytest.mark.parametrize("before", ["good", "twice"])
+def test_a_model_that_was_reused_is_as_it_was(recorded, targets, ledger, faults, before, tests):
+    recorded(before)
+    was = faults("staged")
+    again = edited(targets["mend_staged"], staged="reused", once=tests, unique=tests, not_null=tests)
+    again[0]["results"].append({"unique_id": "seed.shop.raw", "status": "success"})
+    report = record_dbt(*again, ledger=ledger)
+    assert "staged" not in report.reports | report.without_results
+    assert faults("staged") == was and bool(was) == (before == "twice")
+
+
+def test_as_the_callback_of_cosmos_it_records_each_task(airflow, tmp_path, monkeypatch, faults):
+    for name, value in QUIET.items():
+        monkeypatch.setenv(name, value)
+    twice = "select 1 as id union all select 1"
+    schema = "models: [{name: twice, columns: [{name: id, data_tests: [unique]}]}]"
+    profile = f"shop: {{target: t, outputs: {{t: {{type: duckdb, path: {tmp_path}/shop.duckdb}}}}}}"
+    write_dbt_project(tmp_path / "shop", {"models/twice.sql": twice, "models/s.yml": schema, "profiles.yml": profile})
+    airflow.define(f"""
+        from cosmos import DbtDag, ExecutionConfig, InvocationMode, ProfileConfig, ProjectConfig, RenderConfig
+
+        dbt = dict(dbt_executable_path="{Path(setting("DQ_TEST_DBT_PYTHON")).with_name("dbt")}")
+        dbt |= dict(invocation_mode=InvocationMode.SUBPROCESS)
+        dag = DbtDag(
+            dag_id="shop",
+            project_config=ProjectConfig("{tmp_path}/shop", install_dbt_deps=False),
+            profile_config=ProfileConfig("shop", "t", profiles_yml_filepath="{tmp_path}/shop/profiles.yml"),
+            execution_config=ExecutionConfig(**dbt),
+            render_config=RenderConfig(**dbt, emit_datasets=False),
+            operator_args={{"callback": record_dbt}},
+        )
+    """)
+    assert airflow.run("shop") == {"twice.run": "success", "twice.test": "failed"}
+    assert airflow.sql("SELECT asset, run_id, task_id, failed FROM task_runs") == [
+        ("twice", airflow.last.run_id, "twice.test", 1)
+    ]
+    assert faults("twice")

@@ -1,4 +1,4 @@
-"""Run Great Expectations and dbt, each in the environment that .ci/services/peer.sh made, with telemetry off."""
+"""Run other tools, each in the environment that .ci/services/peer.sh made, with telemetry off."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 QUIET = {"GX_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
+QUIET |= {"AIRFLOW__COSMOS__ENABLE_TELEMETRY": "false", "SODA_CORE_TELEMETRY_ENABLED": "false"}
 
 
 def setting(name):
@@ -28,11 +29,15 @@ def write_files(folder, files):
         (folder / name).write_text(text)
 
 
-def run_dbt(folder, files, commands):
-    """Run each command on a DuckDB project. Its artifacts are in the folder of its name."""
+def write_dbt_project(folder, files):
     project = "name: shop\nprofile: shop\nflags: {send_anonymous_usage_stats: false}\n"
     profile = "shop: {target: t, outputs: {t: {type: duckdb, path: shop.duckdb}}}\n"
     write_files(folder, {"dbt_project.yml": project, "profiles.yml": profile, **files})
+
+
+def run_dbt(folder, files, commands):
+    """Run each command on a DuckDB project. Its artifacts are in the folder of its name."""
+    write_dbt_project(folder, files)
     program = f"""
 import shutil
 from dbt.cli.main import dbtRunner

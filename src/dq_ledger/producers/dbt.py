@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,14 @@ from dq_ledger.ledger.history import History
 from dq_ledger.ledger.runs import Lineage, LoadFailure, Result, TaskRun
 from dq_ledger.locate import LedgerLike
 from dq_ledger.names import listed
-from dq_ledger.producers.dbt_artifacts import Artifact, Invocation, Relation, own_meta, read_invocation
+from dq_ledger.producers.dbt_artifacts import Artifact, Invocation, Relation, own_meta, read_invocation, was_built
 from dq_ledger.producers.external import Recorder, result_of
 from dq_ledger.producers.occasion import Occasion
 from dq_ledger.producers.report import Report
 from dq_ledger.rules.catalog import CHECKS
 from dq_ledger.text import counted, score_text, table
 
-RULESET, BUILT = "dbt", "dbt_built"
+RULESET, BUILT, FRESHNESS = "dbt", "dbt_built", "dbt_freshness"
 _DIMENSIONS = {name: check.default_dimension for name, check in CHECKS.items()} | {"relationships": "consistency"}
 _FROM_META = ("id", "previous_name", "dimension", "weight", "owner", "response")
 _NO_TESTS, _NOT_BUILT, _NOT_TESTED = "built; it has no tests", "NOT BUILT", "built, but NOT TESTED"
@@ -38,11 +38,18 @@ class DbtReport:
     """What became of each other asset."""
     unattached: list[str] = field(default_factory=list)
     """The tests that name no model, and so are not recorded."""
+    freshness: dict[str, Report] = field(default_factory=dict)
+    """By source, what `dbt source freshness` found."""
+
+    @property
+    def all_reports(self) -> list[tuple[str, Report]]:
+        """Each report, with its asset. A source may have two."""
+        return [*self.freshness.items(), *self.reports.items()]
 
     @property
     def blocked_assets(self) -> list[str]:
-        """The assets whose tests block, or that dbt failed to build."""
-        blocked = [asset for asset, report in self.reports.items() if report.blocked]
+        """The assets whose tests or freshness block, or that dbt failed to build."""
+        blocked = list(dict.fromkeys(asset for asset, report in self.all_reports if report.blocked))
         return blocked + [asset for asset, state in self.without_results.items() if state == _NOT_BUILT]
 
     @property
@@ -57,16 +64,16 @@ class DbtReport:
     def to_dict(self) -> dict[str, Any]:
         """The report as JSON values."""
         keys = ("run_id", "blocked", "blocked_assets", "without_results", "unattached")
-        return {key: getattr(self, key) for key in keys} | {"assets": [r.to_dict() for r in self.reports.values()]}
+        return {key: getattr(self, key) for key in keys} | {"assets": [r.to_dict() for _, r in self.all_reports]}
 
     def __str__(self) -> str:
         rows = [
             (asset, score_text(r.score), "BLOCKED" if r.blocked else "ok", ", ".join(r.failed_rules + r.warned_rules))
-            for asset, r in self.reports.items()
+            for asset, r in self.all_reports
         ]
         rows += [(asset, "", state, "") for asset, state in self.without_results.items()]
         ending = [f"Not recorded, since it names no model: the test {name}" for name in self.unattached]
-        ending.append(f"Recorded {counted(len(rows), 'asset')} as run {self.run_id}.")
+        ending.append(f"Recorded {counted(len({row[0] for row in rows}), 'asset')} as run {self.run_id}.")
         return "\n".join([table(("asset", "score", "state", "missed"), rows), "", *ending])
 
 
@@ -80,10 +87,21 @@ def record_dbt(
     as_of: str | date | None = None,
     partition: str | None = None,
     fail_on: scoring.FailOn = "error",
+    context: object = None,
 ) -> DbtReport:
-    """Record a `dbt build`, failed or not. Each argument is a file, dbt's target folder, or the parsed JSON.
+    """Record a `dbt build`, failed or not, or `dbt source freshness`. In an Airflow task, they join that task's run.
 
-    The manifest is by default the one beside the results. In an Airflow task, they join that task's run.
+    Args:
+        run_results: dbt's run_results.json or sources.json, as a file or as parsed JSON; or the target or project
+            folder, for both. Several are taken as one build.
+        manifest: dbt's manifest.json. By default the one beside the results.
+        ledger: Where to record. By default the configured ledger.
+        asset_name: Each asset's name, made of `{name}`, `{package}`, `{database}`, `{schema}` and `{table}`.
+        run_id: The run to record under. By default Airflow's, else dbt's invocation.
+        as_of: The time that the data is for. By default the run's, and no later than dbt's end.
+        partition: A label for the part of the data that was built.
+        fail_on: The least severity that blocks: `error`, `warn` or `never`.
+        context: What Cosmos gives to its callbacks. With it, a command that built and tested nothing is no error.
 
     >>> record_dbt("target/run_results.json", "target/manifest.json").raise_on_block()
     """
@@ -99,15 +117,26 @@ def record_dbt(
         for key, relation in dbt.relations.items()
         if key in dbt.results or any(test["unique_id"] in dbt.results for test in relation.tests)
     ]
-    if not touched:
+    # Cosmos runs a command for each model, and that of an ephemeral model does nothing.
+    if not touched and not dbt.freshness and context is None:
         raise DQError("dbt built and tested no model, so there is nothing to record; did its selection match any?")
-    report = None
-    for key, relation, results in touched:
-        occasion = recorder.begin(relation.asset, pin=False, run_id=dbt.id, as_of=dbt.ended)
+    report = DbtReport(run_id or dbt.id, unattached=dbt.unattached)
+
+    def begin(relation: Relation, ended: datetime) -> Occasion:
+        nonlocal recorder, report
+        occasion = recorder.begin(relation.asset, pin=False, run_id=dbt.id, as_of=ended)
+        recorder, report = replace(recorder, ledger=occasion.ledger), replace(report, run_id=occasion.run.run_id)
         # Results that an earlier build left in target/ must not pass for today's.
-        occasion = replace(occasion, as_of=occasion.as_of if as_of else min(occasion.as_of, dbt.ended))
-        recorder = replace(recorder, ledger=occasion.ledger)
-        report = report or DbtReport(occasion.run.run_id, unattached=dbt.unattached)
+        return replace(occasion, as_of=occasion.as_of if as_of else min(occasion.as_of, ended))
+
+    for key, (ended, found) in dbt.freshness.items():
+        relation = dbt.relations[key]
+        occasion = begin(relation, ended)
+        report.freshness[relation.asset] = recorder.record(
+            occasion, FRESHNESS, [result_of(_freshness(found))], **_place(relation)
+        )
+    for key, relation, results in touched:
+        occasion = begin(relation, dbt.ended)
         if key in dbt.results:
             occasion = recorder.built_from(occasion, [dbt.relations[p].asset for p in relation.parents], dbt.began)
         fault = _build_fault(key, dbt)
@@ -119,10 +148,33 @@ def record_dbt(
         results = [
             result_of(_again(standing[r.rule])) if r.status == "skipped" and r.rule in standing else r for r in results
         ]
-        place: dict[str, Any] = {"table": relation.node.get("relation_name"), "source": RULESET}
-        report.reports[relation.asset] = recorder.record(occasion, RULESET, results, **place)
-    assert report is not None
+        report.reports[relation.asset] = recorder.record(occasion, RULESET, results, **_place(relation))
     return report
+
+
+def _place(relation: Relation) -> dict[str, Any]:
+    return {"table": relation.node.get("relation_name"), "source": RULESET}
+
+
+def _freshness(found: Mapping[str, Any]) -> dict[str, Any]:
+    """A source's result. It observes the age in seconds, since the newest load time is a cell."""
+    keys = {"rule": FRESHNESS, "check": "freshness", "dimension": "freshness"}
+    status = {"pass": "pass", "warn": "warn", "error": "fail"}.get(str(found["status"]).lower())
+    if status is None:
+        return keys | {"status": "error", "message": "dbt could not read the source's age; its log has the cause"}
+    limits = {
+        key: f"{limit['count']} {limit['period']}{'s' * (limit['count'] != 1)}"
+        for key in ("error_after", "warn_after")
+        if (limit := (found.get("criteria") or {}).get(key)) and limit.get("count") is not None
+    }
+    missed = limits.get("warn_after" if status == "warn" else "error_after", "its limit")
+    return keys | {
+        "status": status,
+        "severity": "warn" if list(limits) == ["warn_after"] else "error",
+        "observed": round(found["max_loaded_at_time_ago_in_s"]),
+        "expected": f"<= {next(iter(limits.values()))}" if limits else None,
+        "message": None if status == "pass" else f"the source's newest row is older than {missed}",
+    }
 
 
 def _record_build(occasion: Occasion, relation: Relation, *, failed: bool) -> str:
@@ -137,9 +189,9 @@ def _record_build(occasion: Occasion, relation: Relation, *, failed: bool) -> st
 
 
 def _build_fault(key: str, dbt: Invocation) -> dict[str, Any] | None:
-    status = dbt.results.get(key, {}).get("status", "success")
-    if status in ("success", "no-op", "reused"):
+    if key not in dbt.results or was_built(dbt.results[key]):
         return None
+    status = dbt.results[key]["status"]
     skipped = "dbt skipped this model after a failure before it, so the table is not up to date"
     message = skipped if status == "skipped" else "dbt failed to build this model; its log has the cause"
     return {"rule": BUILT, "check": BUILT, "status": "fail", "dimension": "freshness", "message": message}
@@ -152,7 +204,7 @@ def _test_results(relation: Relation, dbt: Invocation) -> Iterator[dict[str, Any
     uses = Counter(names)
     for name, test in zip(names, relation.tests, strict=True):
         ran, meta = dbt.results.get(test["unique_id"], {}), own_meta(test)
-        check = (test.get("test_metadata") or {}).get("name") or f"dbt_{test['resource_type']}"
+        check = (test.get("test_metadata") or {}).get("name") or "dbt_test"
         status, failures, message = ran.get("status"), ran.get("failures"), None
         if status is None or (status == "skipped" and not built):
             status, message = "skipped", "dbt did not run it"

@@ -16,7 +16,7 @@ def dbt(
         list[str] | None,
         typer.Argument(
             metavar="[RUN_RESULTS]...",
-            help="dbt's run_results.json or its folder; by default target. Several are taken as one build.",
+            help="dbt's run_results.json, sources.json or their folder; by default target. Several are one build.",
         ),
     ] = None,
     manifest: Annotated[str | None, typer.Option(metavar="FILE", help="By default the one beside the results.")] = None,
@@ -31,7 +31,7 @@ def dbt(
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Record a dbt build, failed or not: each model's test results, and its lineage."""
+    """Record a dbt build, failed or not: each model's test results and lineage, and each source's freshness."""
     from dq_ledger.producers.dbt import record_dbt
 
     manifests = [file for file in files or () if file.endswith("manifest.json")]
