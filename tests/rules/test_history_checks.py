@@ -15,6 +15,7 @@ from dq_ledger import DQRule, RuleError, RuleSet
 from dq_ledger.engine.evaluate import evaluate
 from dq_ledger.engine.hindsight import judge_against, seen_in
 from dq_ledger.engine.outcome import Outcome
+from dq_ledger.rules.checks.history import Seen
 
 MONDAY, DAY, HOUR = datetime(2024, 1, 1, tzinfo=UTC), timedelta(1), timedelta(hours=1)
 MISSES = ("fail", "warn")
@@ -126,6 +127,17 @@ def test_a_waiver_accepts_a_new_level_and_after_a_week_only_that(rule):
 @pytest.mark.parametrize("rule", BLOCKING)
 def test_a_waived_holiday_leaves_the_old_level_as_it_was(rule):
     assert failures(rule, noisy([1000] * 21 + [100] * 2 + [1000] * 10 + [100]), waived=[21]) == [21, 33]
+
+
+def test_the_old_level_does_not_warn_after_a_waiver():
+    rule = {"check": "change", "condition": {"geq_to": -0.5}, "warn_condition": {"leq_to": 0.1}}
+    assert failures(rule, [1000, 100, 1000], waived=[1]) == [1]
+
+
+def test_a_waived_run_is_compared_with_where_no_good_one_is_left():
+    rule, waived = DQRule(check="change"), Seen(MONDAY, {"value": "100", "missed": True}, missed=True, waived=True)
+    outcomes = [Outcome(rule, "skipped", state={"value": value}) for value in ("1", "100")]
+    assert [judge_against(each, MONDAY + DAY, [waived]).status for each in outcomes] == ["fail", "pass"]
 
 
 def test_a_weekly_series_keeps_its_season_through_a_waiver():

@@ -26,9 +26,11 @@ def judge_against(outcome: Outcome, as_of: datetime, past: Sequence[Seen]) -> Ou
     # A waiver may be for a new level or for one odd day. Both levels pass until the next runs have shown which.
     if waived := [seen for seen in misses if seen.waived][-SETTLED_AFTER:]:
         moved = _judged(outcome, rule, now, rule.moved(runs[: -len(misses)], waived))
-        if moved.state and moved.state.get("missed") is False:
+        fits = moved.status == "pass" or usual.status != "pass"
+        if moved.state and moved.state.get("missed") is False and fits:
             old = {key: value for key, value in (usual.state or {}).items() if key == "forecast"}
             return replace(moved, state={**moved.state, **old, "new_level": True})
+        usual = moved if usual.status == "skipped" else usual
     elif usual.status == "skipped" and misses and rule.needs_waiver(misses[-1]):
         seen = Observation(None, "the run before missed, and too few good runs are left to compare with", misses=True)
         usual = _with_verdict(outcome, rule, seen, {})

@@ -17,8 +17,8 @@ def states(engine, table, *rules):
 def test_numbers_are_summed_up_in_even_steps(engine):
     table = engine.table({"a": "int"}, [*range(1, 201), None])
     whole, few = states(engine, table, DRIFT, DRIFT | {"where": "a < 3"})
-    assert whole == {"rows": 200, "steps": [[n, n - 1, n] for n in (1, *range(4, 201, 4))]}
-    assert few == {"rows": 2, "steps": [[1, 0, 1], [2, 1, 2]]}
+    assert whole == {"rows": 200, "steps": [[0.99, 0, 1], *([n, n - 1, n] for n in range(4, 200, 4)), [210, 199, 200]]}
+    assert few == {"rows": 2, "steps": [[0.99, 0, 1], [2.1, 1, 2]]}
 
 
 def test_categories_differ_by_case_and_only_the_commonest_are_kept(engine):
