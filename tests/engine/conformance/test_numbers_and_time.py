@@ -65,6 +65,14 @@ def test_long_numbers_in_text_are_compared_by_all_their_digits(engine):
     assert engine.observe(table, *({"column": "x"} | rule for rule in rules)) == [2, 0, 1, 0, 2, 2]
 
 
+def test_measures_of_numbers_in_text_are_exact(engine):
+    big = 1234567890123456789
+    table = engine.table(dict.fromkeys(("x", "id", "far"), "text"), [("0.1", str(big), "1e-30"), ("0.2", "5", "1e30")])
+    rules = [measure("sum", equal_to=0.3), measure("mean", equal_to=0.15), measure("max", "id", equal_to=big)]
+    rules += [measure("min", "far", equal_to=1e-30), measure("sum", "far", greater_than=1e29)]
+    assert [status for status, _ in engine.check(table, *rules)] == ["pass"] * 5
+
+
 def test_gaps_are_seen_to_the_microsecond(engine):
     table = engine.table({"x": "timestamp"}, [datetime(2024, 1, 1, 0, 0, 1, micro) for micro in (0, 1000, 2001)])
     assert engine.observe(table, {"column": "x", "check": "no_gaps", "step": timedelta(milliseconds=1)}) == [1]

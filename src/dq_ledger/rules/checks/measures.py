@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from datetime import date, datetime
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -12,7 +12,7 @@ from dq_ledger.rules.checks.kinds import Measure, OfColumn, OfKey, require_ratio
 from dq_ledger.rules.comparisons import unusable
 from dq_ledger.rules.rule import Observation
 from dq_ledger.rules.sql import MOMENTS, Ask, CheckError, Sql, Term
-from dq_ledger.rules.values import Number, Text, as_moment, as_number
+from dq_ledger.rules.values import Number, Text, as_moment, as_number, as_text
 
 
 class RowCount(Measure):
@@ -109,6 +109,9 @@ NUMBER, MOMENT = "number", "ISO 8601 date or timestamp"
 class Statistic(OfColumn, Measure):
     """A measure of a column's numbers. It is NaN if one of them is, and an error if one is no number."""
 
+    exact_below: ClassVar[float] = 0
+    """Numbers in text are taken with all their digits if each is under this, so that a decimal holds the result."""
+
     def of(self, sql: Sql, value: Term) -> Mapping[str, Ask]:
         """The aggregates that the measure is made of."""
         raise NotImplementedError
@@ -121,10 +124,18 @@ class Statistic(OfColumn, Measure):
         raw, condition = sql.column(self.column), self.condition or self.warn_condition
         of_time = bool(condition and condition.is_of_time)
         value = sql.moment(raw) if of_time else sql.number(raw)
-        return {**self.of(sql, value), **ask_of_odd(sql, raw, value, MOMENT if of_time else NUMBER)}
+        asks = {**self.of(sql, value), **ask_of_odd(sql, raw, value, MOMENT if of_time else NUMBER)}
+        if self.exact_below and value.converted and value.kind == "float":
+            # Such decimals have 18 places, which are too few for a small number.
+            fits = sql("{x} = 0 OR ABS({x}) BETWEEN 0.001 AND {most}", x=value, most=self.exact_below)
+            exact = sql("CASE WHEN {fits} THEN {x} END", "decimal", fits=fits, x=sql.number(raw, exact=True))
+            asks |= {"exact": self.of(sql, exact)["value"], "unfit": sql.count(sql("NOT {fits}", fits=fits))}
+        return asks
 
     def observe(self, values: Mapping[str, Any], now: datetime) -> Observation:
         require_no_strays(values, self.column)
+        if isinstance(exact := values.get("exact"), Decimal) and not values["unfit"]:
+            values = {**values, "value": as_number(as_text(exact.normalize(Context(prec=MAX_PREC))))}
         return Observation(float("nan") if values.get("nans") else self.result(values))
 
 
@@ -132,6 +143,7 @@ class Extreme(Statistic):
     """The least or the greatest value."""
 
     takes_time = True
+    exact_below = 9e19
 
     def of(self, sql: Sql, value: Term) -> Mapping[str, Ask]:
         return {"value": sql.aggregate("min" if self.check == "min" else "max", value), "kind": sql.known(value.kind)}
@@ -173,6 +185,7 @@ def exact_mean(total: Any, count: int) -> Any:
 class Sum(Statistic):
     """Observes the sum, which is exact for integers and decimals."""
 
+    exact_below = 1e11
     example = "{column: amount, check: sum, condition: {greater_than: 0}}"
 
     check: Literal["sum"]
@@ -187,15 +200,16 @@ class Sum(Statistic):
 class Mean(Statistic):
     """Observes the mean, which is exact for integers and decimals."""
 
+    exact_below = 1e11
     example = "{column: amount, check: mean, condition: {equal_to: 50, tolerance: 0.5}}"
 
     check: Literal["mean"]
 
     def of(self, sql: Sql, value: Term) -> Mapping[str, Ask]:
-        return {"sum": sql.aggregate("sum", value), "count": sql.aggregate("count", value)}
+        return {"value": sql.aggregate("sum", value), "count": sql.aggregate("count", value)}
 
     def result(self, values: Mapping[str, Any]) -> Any:
-        return exact_mean(values["sum"], values["count"])
+        return exact_mean(values["value"], values["count"])
 
 
 class Stddev(Statistic):
