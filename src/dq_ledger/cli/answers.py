@@ -58,15 +58,15 @@ def say_json(result: duckdb.DuckDBPyConnection) -> None:
 
 
 def say_csv(result: duckdb.DuckDBPyConnection) -> None:
-    """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
     shown = printable if output.answer_stream.isatty() else str
     writer = csv.writer(output.answer_stream)
-    writer.writerow(shown(_inert(name)) for name in _names(result))
-    writer.writerows([shown(_inert(_text(value))) for value in row] for row in _rows(result))
+    writer.writerow(shown(inert(name)) for name in _names(result))
+    writer.writerows([shown(inert(_text(value))) for value in row] for row in _rows(result))
     output.answer_stream.flush()
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
+    """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
     return text if _NUMBER.fullmatch(text) else _FORMULA.sub("'", text)
 
 

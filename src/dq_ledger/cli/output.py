@@ -1,9 +1,10 @@
 """How commands print. Standard output holds the answer alone; notes, progress and errors go to standard error."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from datetime import datetime
+from time import monotonic
 from typing import Any
 
 from dq_ledger.text import printable, table
@@ -60,15 +61,26 @@ def ask(question: str) -> str:
 
 
 @contextmanager
-def working(what: str) -> Iterator[None]:
-    """Show a spinner and the time taken, on a terminal."""
+def working(what: str) -> Iterator[Callable[[str], None]]:
+    """Show a spinner and the time taken, on a terminal. Gives a function that says what is being done now.
+
+    Without a terminal, that prints a line at most every ten seconds.
+    """
     if not sys.stderr.isatty():
-        yield
+        last = monotonic()
+
+        def now_and_then(step: str) -> None:
+            nonlocal last
+            if monotonic() - last >= 10:
+                last = monotonic()
+                note(step)
+
+        yield now_and_then
         return
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-        progress.add_task(printable(what))
-        yield
+        task = progress.add_task(printable(what))
+        yield lambda step: progress.update(task, description=printable(step))

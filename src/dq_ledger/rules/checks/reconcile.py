@@ -11,7 +11,7 @@ from pydantic import Field
 from dq_ledger.rules.checks.kinds import TableCheck
 from dq_ledger.rules.checks.measures import NUMBER, ask_of_odd, exact_mean, exact_sum, require_no_strays
 from dq_ledger.rules.comparisons import alike
-from dq_ledger.rules.rule import Observation
+from dq_ledger.rules.rule import DQRule, Observation
 from dq_ledger.rules.sql import Ask, Sql, Term
 from dq_ledger.rules.values import Name, Names, Number, Text, show
 from dq_ledger.scoring import exact
@@ -125,3 +125,8 @@ class Reconcile(TableCheck):
         observed = 0 if difference <= abs(theirs) * Fraction(self.tolerance) else difference
         detail = f"the {self._measure} is {show(ours)} here and {show(theirs)} in the other table"
         return Observation(int(observed) if observed.denominator == 1 else observed, detail)
+
+
+def is_by_key(rule: DQRule) -> bool:
+    """Whether the rule compares rows with another table's."""
+    return isinstance(rule, Reconcile) and bool(rule.key)

@@ -1,0 +1,250 @@
+"""What a comparison of two tables found: counts, a sample, and the rows that differ."""
+
+import marshal
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, timedelta
+from decimal import Decimal
+from heapq import nsmallest
+from itertools import chain
+from typing import Any
+
+from dq_ledger.engine.cells import json_value, shown
+from dq_ledger.engine.differ import EPOCH, Differ, Difference, Progress, unescaped
+from dq_ledger.engine.sources.opening import Opened
+from dq_ledger.engine.sql.comparison import NULL, UNCONVERTED, Comparison, Pair, compare
+from dq_ledger.engine.sql.expressions import Expressions
+from dq_ledger.engine.sql.rows import Rows
+from dq_ledger.errors import DQError
+from dq_ledger.rules.checks.reconcile import Reconcile
+from dq_ledger.text import counted, table
+
+SAMPLE = 10
+KIND, CHANGED = "dq_difference", "dq_changed_columns"
+
+
+@dataclass
+class Diff:
+    """The counts are of rows."""
+
+    key: list[str]
+    compared: list[str]
+    unpaired: dict[str, list[str]]
+    """The columns that only the left or only the right has."""
+    left_only: int = 0
+    right_only: int = 0
+    changed: int = 0
+    columns: dict[str, int] = field(default_factory=dict)
+    """For each column that changed, in how many rows."""
+    sample: list[dict[str, Any]] = field(default_factory=list)
+    """The differences with the least keys."""
+    fetched: int = 0
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.left_only or self.right_only or self.changed)
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("left_only", "right_only", "changed", "columns", "key", "compared", "unpaired", "fetched", "sample")
+        return {name: json_value(getattr(self, name)) for name in names}
+
+    def __str__(self) -> str:
+        lines = [f"No row differs in the key or in {counted(len(self.compared), 'other column')}."]
+        if self.differs:
+            lines = [
+                f"{counted(self.changed, 'row')} changed, {self.left_only:,} only on the left, "
+                f"{self.right_only:,} only on the right."
+            ]
+        for side, names in self.unpaired.items():
+            lines += [f"Not compared, since only the {side} has them: {', '.join(names)}"] * bool(names)
+        if self.columns:
+            lines += ["", table(["column", "changed rows"], [(name, f"{n:,}") for name, n in self.columns.items()])]
+        if self.differs:
+            rows = [[*map(shown, each["key"].values()), _described(each)] for each in self.sample]
+            lines += ["", table([*self.key, "difference"], rows)]
+        if more := self.left_only + self.right_only + self.changed - len(self.sample):
+            lines.append(f"... and {more:,} more")
+        return "\n".join(lines)
+
+
+def _described(example: dict[str, Any]) -> str:
+    changes = [f"{name}: {shown(it['left'])} -> {shown(it['right'])}" for name, it in example["columns"].items()]
+    return "; ".join(changes) or f"only on the {example['difference'].removesuffix('_only')}"
+
+
+def value_of(pair: Pair, text: str) -> Any:
+    """The Python value that a line's text stands for."""
+    if text == NULL:
+        return None
+    kinds = set(pair.kinds)
+    with suppress(ValueError, ArithmeticError):  # What could not be converted stays text.
+        if pair.form == "moment":
+            moment = EPOCH + timedelta(microseconds=int(text))
+            return (
+                moment.date() if kinds == {"date"} else moment.replace(tzinfo=UTC if "timestamptz" in kinds else None)
+            )
+        if pair.form == "number" and not text.startswith(UNCONVERTED):
+            if kinds <= {"integer", "boolean"} and "." not in text:
+                return text == "1" if kinds == {"boolean"} else int(text)
+            return float(text) if kinds <= {"float", "float32"} else Decimal(text)
+    return unescaped(text).encode(errors="backslashreplace").decode()
+
+
+def kind_of(difference: Difference) -> str:
+    return "changed" if difference.left and difference.right else "left_only" if difference.left else "right_only"
+
+
+def changed_in(difference: Difference) -> list[int]:
+    """The places of the columns whose values differ."""
+    both = zip(difference.left or (), difference.right or (), strict=False)
+    return [index for index, (left, right) in enumerate(both) if left != right]
+
+
+def _place(comparison: Comparison, difference: Difference) -> list[tuple[float, str]]:
+    """What sorts keys: numbers and times by their value, and the rest by their text."""
+    texts = (difference.left or difference.right or [])[: comparison.key_length]
+    return [
+        (float(text) if pair.form in ("number", "moment") and _is_number(text) else 0, text)
+        for pair, text in zip(comparison.pairs, texts, strict=False)
+    ]
+
+
+def _is_number(text: str) -> bool:
+    return text.removeprefix("-").replace(".", "", 1).isdecimal()
+
+
+def diff(
+    left: Opened,
+    right: Opened,
+    key: Sequence[str],
+    *,
+    to_key: Sequence[str] | None = None,
+    columns: Sequence[str] | None = None,
+    ignore: Sequence[str] = (),
+    together: bool = False,
+    progress: Progress = lambda _: None,
+    write: Callable[[list[str], Iterator[list[Any]]], None] | None = None,
+) -> Diff:
+    """Compare the rows of two sources by key. Raises `DQError`.
+
+    `together` says that the left's connection reaches the right's table too. `write` is given the column names and
+    the rows of a table of all differences, in the order of their keys.
+    """
+    ours, theirs = Expressions(left.rows), Expressions(right.rows)
+    if to_key and len(to_key) != len(key):
+        raise DQError("name as many key columns for the right as for the left")
+    for name in ignore:
+        (theirs if theirs.find(name) else ours).column(name)  # Raises for a misspelt name.
+    unpaired = {}
+    for side, sql, other, keyed in (("left", ours, theirs, key), ("right", theirs, ours, to_key or key)):
+        taken = [sql.find(name) for name in (*keyed, *ignore)]
+        rest = [each.name for each in sql.columns if each not in taken]
+        unpaired[side] = [] if columns else [name for name in rest if not other.find(name)]
+    comparison = compare(left.rows, right.rows, key, to_key, columns, ignore=ignore)
+    # Hashing beats a GROUP BY of both tables, but that beats fetching both.
+    alone = together and not comparison.hashing(0)
+    differ = Differ(comparison, (left.source.session, (left if alone else right).source.session), progress)
+    names = [pair.name for pair in comparison.pairs]
+    found = Diff(names[: len(key)], names[len(key) :], unpaired)
+    differences = _counted(found, names, chain.from_iterable(differ.by_key()))
+    if write is None:
+        first = nsmallest(SAMPLE, differences, key=lambda each: _place(comparison, each))
+    else:
+        with closing(_Sorted(comparison, differences)) as ordered:
+            first = list(ordered.first(SAMPLE))
+            progress("Writing the rows that differ")
+            write(_header(found), (_row(comparison, each) for each in ordered.first(-1)))
+    found.sample, found.fetched = [_example(comparison, each) for each in first], differ.fetched
+    return found
+
+
+def _counted(found: Diff, names: list[str], differences: Iterable[Difference]) -> Iterator[Difference]:
+    kinds, columns = Counter[str](), Counter[int]()
+    for each in differences:
+        kinds[kind_of(each)] += 1
+        for index in changed_in(each):
+            columns[index] += 1
+        yield each
+    found.left_only, found.right_only, found.changed = kinds["left_only"], kinds["right_only"], kinds["changed"]
+    found.columns = {names[index]: columns[index] for index in sorted(columns)}
+
+
+class _Sorted:
+    """Differences in the order of their keys, sorted on disk."""
+
+    def __init__(self, comparison: Comparison, differences: Iterable[Difference]) -> None:
+        self._database = sqlite3.connect("")
+        self._order = ", ".join(f"n{index}, t{index}" for index in range(comparison.key_length))
+        self._database.execute(f"CREATE TABLE found ({self._order}, sides)")
+        rows = (
+            [
+                *(part for n, text in _place(comparison, each) for part in (n, text.encode(errors="replace"))),
+                marshal.dumps(tuple(each)),
+            ]
+            for each in differences
+        )
+        self._database.executemany(f"INSERT INTO found VALUES ({'?, ?, ' * comparison.key_length}?)", rows)
+
+    def first(self, count: int) -> Iterator[Difference]:
+        """All of them for -1."""
+        for (sides,) in self._database.execute(f"SELECT sides FROM found ORDER BY {self._order} LIMIT {count}"):
+            yield Difference(*marshal.loads(sides))
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _key(comparison: Comparison, difference: Difference) -> dict[str, Any]:
+    texts = zip(comparison.pairs[: comparison.key_length], difference.left or difference.right or (), strict=False)
+    return {pair.name: value_of(pair, text) for pair, text in texts}
+
+
+def _example(comparison: Comparison, difference: Difference) -> dict[str, Any]:
+    columns = {}
+    for index in changed_in(difference):
+        pair, sides = comparison.pairs[index], difference._asdict().items()
+        columns[pair.name] = {side: value_of(pair, texts[index]) for side, texts in sides}
+    return {"difference": kind_of(difference), "key": _key(comparison, difference), "columns": columns}
+
+
+def _header(found: Diff) -> list[str]:
+    names: dict[str, str] = {}
+    for name in [
+        KIND,
+        *found.key,
+        CHANGED,
+        *(f"{each}_{side}" for each in found.compared for side in ("left", "right")),
+    ]:
+        while name.lower() in names:
+            name += "_"
+        names[name.lower()] = name
+    return list(names.values())
+
+
+def _row(comparison: Comparison, difference: Difference) -> list[Any]:
+    pairs = comparison.pairs
+    changed = ", ".join(pairs[index].name for index in changed_in(difference))
+    values = [
+        value_of(pairs[index], texts[index]) if texts else None
+        for index in range(comparison.key_length, len(pairs))
+        for texts in difference
+    ]
+    return [kind_of(difference), *_key(comparison, difference).values(), changed or None, *values]
+
+
+def differing_rows(data: Opened, rule: Reconcile) -> Iterator[dict[str, Any]]:
+    """For a quarantine: each row that differs, with the compared columns. It is the left's, unless that lacks it."""
+    ours, theirs = data.rows.where_written(rule.where), Rows(data.table(rule.to, rule.conn_id))
+    names = rule.key or (), rule.to_key, rule.columns, rule.to_columns
+    comparison = compare(ours, theirs.where_written(rule.to_where), *names)
+    other = data.connection(rule.conn_id) if rule.conn_id else data.source
+    for each in chain.from_iterable(Differ(comparison, (data.source.session, other.session)).by_key()):
+        texts = zip(comparison.pairs, each.left or each.right or (), strict=True)
+        changed = ", ".join(comparison.pairs[index].name for index in changed_in(each))
+        yield {pair.name: value_of(pair, text) for pair, text in texts} | {
+            KIND: kind_of(each),
+            CHANGED: changed or None,
+        }
