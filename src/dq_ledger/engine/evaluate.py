@@ -170,6 +170,8 @@ def _evaluation(ruleset: RuleSet, data: Opened, prepared: _Prepared, answers: An
         )
         outcome = Outcome(rule, verdict.status, verdict.observed, verdict.message, own_time.get(number))
         outcome = replace(outcome, state=verdict.state) if verdict.state else outcome
+        if verdict.state or (rows and verdict.status in ("fail", "warn")):
+            outcome = replace(outcome, groups=answers.groups(number))
         if verdict.status in ("fail", "warn") and rows:
             if number not in prepared.failing:
                 prepared.failing[number] = failing_sql(rule, data.rows, data.table)

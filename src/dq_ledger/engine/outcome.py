@@ -1,6 +1,6 @@
 """What evaluating a ruleset gives."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +23,8 @@ class Outcome:
     """The query that selects the failing rows, where a row check missed."""
     state: Mapping[str, Any] | None = None
     """What a history check saw. `hindsight.judge_against` compares it with earlier runs."""
+    groups: Sequence[tuple[Mapping[str, Any], int]] = field(default=(), repr=False, compare=False)
+    """The values that it was judged from, for a diagnosis. They may hold cells."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,79 @@
+"""The SQL that draws rows at random, and that counts the rows of segments."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, cast
+
+from dq_ledger.engine.cells import json_value
+from dq_ledger.engine.diagnosis.segments import Part, Span
+from dq_ledger.engine.sources.opening import Opened
+from dq_ledger.engine.sql.builder import Builder
+from dq_ledger.engine.sql.rows import Rows
+from dq_ledger.engine.sql.terms import Term, standard
+from dq_ledger.rules.comparisons import is_among
+from dq_ledger.rules.rule import DQRule
+from dq_ledger.rules.sql import Sql
+
+_SAMPLED_ROWS, _SAMPLED_CELLS = 10_000, 400_000
+# A number from 0 to 1 for each row, where RAND() is not that.
+_RANDOM = {
+    "sqlite": "RANDOM() / 18446744073709551616.0 + 0.5",
+    "snowflake": "UNIFORM(0::FLOAT, 1::FLOAT, RANDOM())",
+    "tsql": "RAND(CHECKSUM(NEWID()))",
+}
+
+
+def draw(sql: Builder) -> Term:
+    return sql.spelt(_RANDOM.get(sql.dialect.sqlglot) or standard(sql.dialect, "RAND()"), "float")
+
+
+def sample_size(data: Opened) -> int:
+    return min(_SAMPLED_ROWS, max(1_000, _SAMPLED_CELLS // len(data.rows.table.columns)))
+
+
+def named_in(data: Opened, *texts: str | None) -> list[str]:
+    """The columns whose names are in some SQL."""
+    text = re.sub(r"'[^']*'", "", " ".join(filter(None, texts)))
+    return [
+        each.name for each in data.rows.table.columns if re.search(rf"(?i)(?<!\w){re.escape(each.name)}(?!\w)", text)
+    ]
+
+
+def other_columns(data: Opened, rule: DQRule) -> list[str]:
+    """The columns to search. Those that the rule judges would only say the rule again."""
+    sql = Builder(data.rows)
+    judged = [rule.column, getattr(rule, "other", None), *(getattr(rule, "columns", None) or ())]
+    own = {name for each in judged if each for name in sql.column(each).reads}
+    own.update(named_in(data, rule.sql_texts.get("sql")))
+    unfit = ("json", "struct")
+    return [each.name for each in sql.columns if each.name not in own and each.kind not in unfit and not each.fields]
+
+
+def holds(sql: Builder, parts: Sequence[Part]) -> Term:
+    terms = []
+    for name, value in parts:
+        column = sql.column(name)
+        if isinstance(value, Span):
+            terms.append(_between(sql, column, *value))
+        elif value is None or value != value:
+            terms.append(sql("{x} IS NULL", x=column) if value is None else sql.native("is_nan", "boolean", x=column))
+        else:
+            terms.append(cast(Term, is_among(cast(Sql, sql), column, [json_value(value)])))
+    return sql.all(terms)
+
+
+def _between(sql: Builder, column: Term, first: Any, last: Any) -> Term:
+    if isinstance(first, str):  # ISO 8601 text is in order as it is.
+        return sql("{x} >= {a} AND {x} <= {b}", x=sql.key(sql.text(column)), a=first, b=sql.key_of(last))
+    return sql("{x} >= {a} AND {x} <= {b}", x=sql.moment(column), a=first, b=last)
+
+
+def count_each(data: Opened, rows: Rows, predicates: Sequence[Term]) -> dict[str, int]:
+    """How many rows each is true of, by its SQL."""
+    sql, terms, counts = Builder(data.rows), list({each.sql: each for each in predicates}.values()), dict[str, int]()
+    for start in range(0, len(terms), sql.dialect.width):
+        some = terms[start : start + sql.dialect.width]
+        values = [f"{sql.spelt(sql.dialect.count_if, 'integer', x=each).sql} AS dq_{n}" for n, each in enumerate(some)]
+        (found,) = data.source.session.fetch(rows.select(values))
+        counts |= {each.sql: int(count or 0) for each, count in zip(some, found, strict=True)}
+    return counts
