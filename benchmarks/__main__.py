@@ -12,7 +12,19 @@ from functools import partial
 
 from benchmarks.timing import ROOT, timed
 
-NAMES = ("checks", "interfaces", "features", "ledger", "gates", "views", "web", "backtest", "screening", "stream")
+NAMES = (
+    "checks",
+    "interfaces",
+    "features",
+    "ledger",
+    "gates",
+    "views",
+    "web",
+    "backtest",
+    "screening",
+    "stream",
+    "lakes",
+)
 
 
 def main():

@@ -282,3 +282,10 @@ def test_a_table_object_reads_with_its_own_credentials(tmp_path):
         keys |= {"s3.endpoint": bucket.endpoint, "py-io-impl": "pyiceberg.io.fsspec.FsspecFileIO"}
         iceberg = Iceberg(tmp_path, orders(range(6)), ["day"], warehouse=f"{bucket.url}-iceberg", **keys)
         assert rows_of(iceberg.table) == orders(range(6)).to_pylist()
+
+
+def test_where_finds_its_rows_in_a_long_file_whatever_the_statistics_leave_out(make):
+    lake = make(pa.table({"id": range(150_000), "x": [float("nan") if n == 140_000 else 1.0 for n in range(150_000)]}))
+    lake.mark_deleted([130_001])
+    assert [row["id"] for row in rows_of(lake.path, "id BETWEEN 130000 AND 130002")] == [130_000, 130_002]
+    assert [row["id"] for row in rows_of(lake.path, "x > 5")] == [140_000]

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import IO, Any, Self
+from typing import Any, Self
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -84,11 +84,8 @@ class Delta(Lake):
         name = self._physical(wanted).lower()
         return next((each for each in candidates if each.name.lower() == name), None)
 
-    def open(self, file: LiveFile) -> IO[bytes]:
-        if not file.path.startswith(root := self._location("")):
-            raise SourceError(f"{self.shown} is a shallow clone, whose files lie elsewhere; check it through Spark")
-        opened: IO[bytes] = self._store.open_input_file(file.path.removeprefix(root))
-        return opened
+    def open(self, path: str) -> Any:
+        return self._store.open_input_file(path.removeprefix(self._location("")))
 
     @cached_property
     def _store(self) -> Any:

@@ -4,7 +4,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import IO, Any, Self
+from typing import Any, Self
 
 import pyarrow as pa
 from pyiceberg.catalog.noop import NoopCatalog
@@ -31,12 +31,12 @@ class _Files(FileIO):
 
     def __init__(self, fs: Any, written_at: str, found_at: str) -> None:
         super().__init__()
-        self.fs, self._written_at, self._found_at = fs, written_at.rstrip("/") + "/", found_at.rstrip("/") + "/"
+        self._fs, self._written_at, self._found_at = fs, written_at.rstrip("/") + "/", found_at.rstrip("/") + "/"
 
     def new_input(self, location: str) -> FsspecInputFile:
         if location.startswith(self._written_at):
             location = self._found_at + location.removeprefix(self._written_at)
-        return FsspecInputFile(location, self.fs)
+        return FsspecInputFile(location, self._fs)
 
     def new_output(self, location: str) -> Any:
         raise PermissionError("checks only read")
@@ -117,13 +117,8 @@ class Iceberg(Lake):
     def default(self, wanted: Any) -> Any:
         return self._columns.find_field(field_id(wanted) or 0).initial_default
 
-    def open(self, file: LiveFile) -> IO[bytes]:
-        opened: Any
-        if isinstance(self._io, _Files):
-            opened = self._io.fs.open(file.path, cache_type="none")
-        else:
-            opened = self._io.new_input(file.path).open()
-        return opened  # type: ignore[no-any-return]
+    def open(self, path: str) -> Any:
+        return self._io.new_input(path).open()
 
 
 def _newest(files: Mapping[str, int], shown: str) -> str:

@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dq_ledger.credentials import protocol_of
 from dq_ledger.engine.filesystems import filesystem, reaching
@@ -58,6 +58,8 @@ class Lake(ABC):
     """Delta's version, or the id of Iceberg's snapshot. A new Iceberg table has none."""
     schema: Any
     """Its columns, as an Arrow schema."""
+    fs: Any = None
+    """The filesystem that it was found on. A table object has none, and opens its files itself."""
 
     def live_files(self, columns: Sequence[str] = ()) -> list[LiveFile]:
         """Its data files, with the bounds of these columns. No data file is read. Raises `SourceError`.
@@ -99,8 +101,8 @@ class Lake(ABC):
         return None
 
     @abstractmethod
-    def open(self, file: LiveFile) -> IO[bytes]:
-        """A remote file, to be read in ranges with the table's own credentials."""
+    def open(self, path: str) -> Any:
+        """A remote file of a table object, opened by its library with the object's credentials."""
 
 
 def is_text(kind: Any) -> bool:
@@ -149,7 +151,9 @@ def open_lake(data: Any, storage_options: Mapping[str, Any] | None = None) -> La
             reader = _reader(kind)
         except ImportError:
             raise SourceError(f"{shown} is in the {kind.title()} format, which needs: {install_extra(kind)}") from None
-        return reader.at(fs, path, shown)
+        lake = reader.at(fs, path, shown)
+    lake.fs = fs
+    return lake
 
 
 def _reader(kind: str) -> "type[Delta] | type[Iceberg]":

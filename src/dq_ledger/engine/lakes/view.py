@@ -1,18 +1,19 @@
 """Make a table's live rows a view over its Parquet files, which DuckDB then streams within its memory limit."""
 
 import glob
+import os
 from collections import defaultdict
-from collections.abc import Sequence
-from datetime import UTC, datetime
-from typing import IO, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import duckdb
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 from pyarrow.parquet import read_schema
 
-from dq_ledger.engine.files import parquet
+from dq_ledger.engine.files import parquet, remote
 from dq_ledger.engine.files.listing import File
+from dq_ledger.engine.files.partitions import simple_conditions
 from dq_ledger.engine.files.workplace import (
     SMALL_ROWS,
     Workplace,
@@ -41,37 +42,40 @@ def attach(work: Workplace, lake: Lake, name: str, where: str | None = None) -> 
     require_usable(lake.schema.names, lake.shown)
     view = _View(work, lake, name, files_in_scope(work, lake, where))
     try:
-        return view.create(), [*view.files, *map(glob.escape, view.files)]
+        return view.create(where), [*view.files, *map(glob.escape, view.files)]
     except (duckdb.IOException, duckdb.InvalidInputException, OSError):
-        # Their words have the file's path, and with it the values of its partition.
-        raise SourceError(
-            f"a data file of version {lake.version} of {lake.shown} is missing, damaged or may not be read; "
-            "check the credentials, and that no clean-up has removed it"
-        ) from None
+        raise _unreadable(lake) from None
 
 
-class _Remote(AbstractFileSystem):  # type: ignore[misc]
-    """Lets DuckDB read a table's remote files, and nothing else of their store."""
+def _unreadable(lake: Lake) -> SourceError:
+    """A library's own words would have the file's path, and with it the values of its partition."""
+    return SourceError(
+        f"a data file of version {lake.version} of {lake.shown} is missing, damaged or may not be read; "
+        "check the credentials, and that no clean-up has removed it"
+    )
+
+
+class _OwnFiles(AbstractFileSystem):  # type: ignore[misc]
+    """The files of a table object, as a filesystem."""
 
     cachable = False
 
-    def __init__(self, protocol: str, lake: Lake, files: dict[str, LiveFile]) -> None:
+    def __init__(self, opener: Callable[[str], Any]) -> None:
         super().__init__()
-        self.protocol, self._lake, self._files = protocol, lake, files
+        self._opener = opener
 
-    def open(self, path: str, mode: str = "rb", **_: Any) -> IO[bytes]:
-        return self._lake.open(self._files[self.unstrip_protocol(path)])
+    def open(self, path: str, *_: Any, **__: Any) -> Any:
+        return self._opener(path)
 
-    def info(self, path: str, **_: Any) -> dict[str, Any]:
-        if (file := self._files.get(self.unstrip_protocol(path))) is None:
-            raise FileNotFoundError(path)
-        return {"name": path, "size": file.size, "type": "file"}
+    def size(self, path: str) -> int:
+        with self.open(path) as file:
+            file.seek(0, os.SEEK_END)
+            return int(file.tell())
 
-    def glob(self, path: str, **_: Any) -> list[str]:
-        return [path]
-
-    def modified(self, path: str) -> datetime:
-        return datetime.fromtimestamp(0, UTC)  # A table's files never change.
+    def cat_file(self, path: str, start: int, end: int, **_: Any) -> bytes:
+        with self.open(path) as file:
+            file.seek(start)
+            return bytes(file.read(end - start))
 
 
 class _View:
@@ -79,32 +83,36 @@ class _View:
 
     def __init__(self, work: Workplace, lake: Lake, name: str, files: Sequence[LiveFile]) -> None:
         self._work, self._lake, self._name, self._constants = work, lake, name, 0
-        protocol = "dq-" + name.replace("_", "-")
-        self.files = {
-            f"{protocol}://{number}.parquet" if "://" in file.path else file.path: file
-            for number, file in enumerate(files)
-        }
-        if any("://" in path for path in self.files):
-            work.connection.register_filesystem(_Remote(protocol, lake, self.files))
-            work.rows("SET prefetch_all_parquet_files = true")
+        self._fs = lake.fs or _OwnFiles(lake.open)
+        reachable = [File(file.path, "a data file", "parquet", None) for file in files]
+        if any("://" in file.path for file in files):
+            try:
+                reachable = remote.served(work, self._fs, reachable, name)
+            except SourceError:
+                raise _unreadable(lake) from None
+        self.files = {each.path: file for each, file in zip(reachable, files, strict=True)}
         work.connection.register(f"{name}_schema", pa.Table.from_batches([], lake.schema))
         self._types = [row[1] for row in work.rows(f"DESCRIBE {name}_schema")]
         work.connection.unregister(f"{name}_schema")
         self._order = order_name(lake.schema.names)
         self._masks = self._deleted_rows([file for file in files if file.deletes])
 
-    def create(self) -> Table:
+    def create(self, where: str | None) -> Table:
         selects, first, groups = [], 0, self._groups()
         for paths in groups:
             selects.append(self._select(paths, first))
             first += len(paths)
         nothing = self._columns(["NULL"] * len(self._types), "NULL::BIGINT")
-        self._work.rows(f"CREATE VIEW {self._name} AS {' UNION ALL '.join(selects) or f'{nothing} WHERE false'}")
+        self._define(selects or [f"{nothing} WHERE false"])
         columns = describe(self._work.connection, self._name)[:-1]
         if not groups:
             return Table(LOCAL, self._name, self._name, columns, small=True, order=self._order)
         sample = max(groups, key=len)[0]
+        keys = self.files[sample].partition
         survey = parquet.survey(self._work, [File(sample, sample, "parquet", None)] * len(self.files))
+        conditions = simple_conditions(where, about=[name for name in self._lake.schema.names if name not in keys])
+        if conditions and len(selects) == 1 and survey.rows >= SMALL_ROWS:  # Skip row groups too.
+            self._define([f"{selects[0]} AND {parquet.span(self._work, self._name, self._order, conditions)}"])
         layout = self._layout(sample)
         names = {found.name: each.name for each in self._lake.schema if (found := self._lake.stored(each, layout))}
         return Table(
@@ -118,6 +126,10 @@ class _View:
             order=self._order,
         )
 
+    def _define(self, selects: Sequence[str]) -> None:
+        rows = " UNION ALL ".join(f"FROM {parquet.unpruned(select)}" for select in selects)
+        self._work.rows(f"CREATE OR REPLACE VIEW {self._name} AS {rows}")
+
     def _groups(self) -> list[list[str]]:
         groups = defaultdict(list)
         layouts = self._work.rows(sql(_LAYOUTS, paths=list(map(glob.escape, self.files)))) if self.files else []
@@ -127,7 +139,7 @@ class _View:
         return list(groups.values())
 
     def _layout(self, path: str) -> list[Any]:
-        with self._lake.open(self.files[path]) if "://" in path else pa.OSFile(path) as opened:
+        with self._fs.open(self.files[path].path, cache_type="none") if "://" in path else pa.OSFile(path) as opened:
             return list(read_schema(opened))
 
     def _select(self, paths: Sequence[str], first: int) -> str:
@@ -141,10 +153,10 @@ class _View:
             for wanted in self._lake.schema
         ]
         # Files of one layout may still differ in a column's width.
-        source = f"{parquet.reader(list(map(glob.escape, paths)))} dq_file"
+        source = f"{parquet.scan(list(map(glob.escape, paths)))} dq_file"
         select = f"{self._columns(values, f'(({_FILE} + {first}) << 40) + file_row_number')} FROM {source}"
         if not files[0].deletes:
-            return select
+            return f"{select} WHERE true"
         masks = self._constant([[bytes(self._masks[file.path]) for file in files]], pa.list_(pa.binary()), "::BIT[]")
         return f"{select} WHERE get_bit({masks}[{_FILE} + 1], CAST(file_row_number AS INTEGER)) = 0"
 

@@ -1,0 +1,71 @@
+"""Delta and Iceberg tables beside the same rows as plain Parquet: time, and peak memory under a limit.
+
+python -m benchmarks.lakes [--rows 9000000] [--limit-mb 100]
+"""
+
+import argparse
+import shutil
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+from benchmarks.checks import tables
+from benchmarks.checks.rulesets import RULES
+from benchmarks.timing import BENCH, peak_mb, timed
+
+OUTSIDE_DUCKDB_MB = 230
+
+
+def made(rows):
+    """The orders in one file, and as two tables of that same file."""
+    plain, folder = tables.parquet("orders", rows), BENCH / f"lakes-{rows}"
+    if not (folder / "complete").exists():
+        from deltalake import convert_to_deltalake
+        from pyarrow.parquet import read_schema
+        from pyiceberg.catalog.sql import SqlCatalog
+
+        shutil.rmtree(folder, ignore_errors=True)
+        (folder / "delta").mkdir(parents=True)
+        (folder / "delta/0.parquet").hardlink_to(plain)
+        convert_to_deltalake(folder / "delta")
+        catalog = SqlCatalog("bench", uri=f"sqlite:///{folder}/catalog.db", warehouse=str(folder))
+        catalog.create_namespace("iceberg")
+        catalog.create_table("iceberg.orders", read_schema(plain)).add_files([plain])
+        (folder / "complete").touch()
+    return {"Parquet": plain, "Delta": str(folder / "delta"), "Iceberg": str(folder / "iceberg/orders")}
+
+
+def measure(path, reader):
+    """What the rules observed, the seconds of a process's first check and of its second, and its peak in MB."""
+    from dq_ledger import run_checks
+
+    def check():
+        return run_checks({"name": "orders", "rules": RULES["orders"]}, path, reader=reader)
+
+    report, first = timed(check)
+    if errors := [result.message for result in report.results if result.status == "error"]:
+        raise SystemExit(f"{path}: {errors[0]}")
+    observed = [round(result.observed, 6) for result in report.results if isinstance(result.observed, int | float)]
+    return observed, first.clock, 0 if reader else timed(check)[1].clock, peak_mb()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=9_000_000)
+    parser.add_argument("--limit-mb", type=int, default=100)
+    given = parser.parse_args()
+    sources, limited, right = made(given.rows), {"memory_limit": f"{given.limit_mb}MB"}, None
+    print(f"{given.rows:,} rows, {Path(sources['Parquet']).stat().st_size / 1e6:.0f} MB on disk")
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        for name, path in sources.items():
+            observed, first, second, _ = pool.submit(measure, path, None).result()
+            under_limit, *_, peak = pool.submit(measure, path, limited).result()
+            print(f"{name:8} first check {first:.2f} s, second {second:.2f} s; peak {peak:.0f} MB under {limited}")
+            if not observed == under_limit == (right := right or observed):
+                raise SystemExit(f"{name} gives other results than Parquet")
+            if peak > given.limit_mb + OUTSIDE_DUCKDB_MB:
+                raise SystemExit(f"{name} took more than the limit and {OUTSIDE_DUCKDB_MB} MB for Python")
+
+
+if __name__ == "__main__":
+    main()
