@@ -96,11 +96,19 @@ def _gcs(login: Login) -> Options:
 def _azure(login: Login) -> Options:
     if connection_string := login.field("connection_string"):
         return {"connection_string": connection_string}
-    tenant, signature = login.field("tenant_id"), login.field("sas_token") or ""
+    tenant, signature = login.field("tenant_id", "tenantId", "tenant"), login.field("sas_token") or ""
+    if unread := next(filter(login.field, ("key_path", "key_json")), None):
+        raise login.refusal(f"uses {unread}, which dq-ledger does not read; give it a login, a password and a tenant")
+    # In these two types, the login is an application's id and the password its secret.
+    is_application = bool(tenant) or login.conn_type in ("azure", "azure_data_lake")
+    if (is_application and login.password and not tenant) or (tenant and not (login.login and login.password)):
+        raise login.refusal(
+            "has part of a service principal: give the client id as its login, the secret as its password, and the "
+            "tenant. For an account's key, use a connection of type 'wasb'"
+        )
     address, _, signature = signature.rpartition("?")
     host = re.sub(r"^\w+://", "", address or login.host or "").partition("/")[0]
-    # With a tenant, the login is an application's id and not the account.
-    account = login.field("account_name") or (None if tenant else login.login) or host.partition(".")[0]
+    account = login.field("account_name") or (None if is_application else login.login) or host.partition(".")[0]
     blob_host = host.replace(".dfs.", ".blob.") if "." in host else None
     options = {"account_name": account or None, "account_host": login.field("account_host") or blob_host}
     if tenant:

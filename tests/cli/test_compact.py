@@ -1,5 +1,9 @@
+import resource
+import subprocess
+import sys
 from pathlib import Path
 
+import pytest
 from support.histories import record
 from support.views import file_of
 
@@ -24,3 +28,16 @@ def test_a_ledger_that_takes_no_segments_gets_a_message(dq, ledger):
     Path(ledger.location, "segments").touch()
     ran = dq("compact")
     assert (ran.status, "Traceback" in ran.err) == (2, False)
+
+
+@pytest.mark.parametrize("room", [100, 2_000])
+def test_a_full_temporary_disk_gets_a_message(ledger, room):
+    record(ledger, "r1")
+    ran = subprocess.run(
+        [Path(sys.executable).with_name("dq"), "compact", "--ledger", ledger.location],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+        capture_output=True,
+        text=True,
+    )
+    assert (ran.returncode, "Traceback" in ran.stderr) == (2, False)
+    assert "point TMPDIR at one that has room" in ran.stderr

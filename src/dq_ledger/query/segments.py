@@ -1,11 +1,16 @@
 """Snapshots published in the ledger, from which a new machine starts. They are derived, and can be deleted."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import duckdb
+
+from dq_ledger.errors import LedgerError
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.store import concurrently
 from dq_ledger.query.catch_up import catch_up
@@ -42,8 +47,7 @@ def compact(ledger: Ledger) -> Compaction:
 
     It starts from the published segments, not from this machine's cache, so every machine adds only what is new.
     """
-    with TemporaryDirectory(prefix="dq-compact-") as scratch:
-        folder = Path(scratch)
+    with _scratch_folder() as folder:
         number, published = restore(ledger, folder)
         snapshot = catch_up(ledger, published, folder)
         new = [part for part in snapshot.parts if part not in published.parts]
@@ -61,6 +65,18 @@ def compact(ledger: Ledger) -> Compaction:
             written += len(manifest)
     assets = len({cursor.key for cursor in snapshot.cursors})
     return Compaction(assets, snapshot.positions, len(new), written, snapshot.damage)
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    try:
+        with TemporaryDirectory(prefix="dq-compact-") as scratch:
+            yield Path(scratch)
+    except (OSError, duckdb.IOException) as error:
+        raise LedgerError(
+            f"the segments cannot be built in the temporary folder ({error}); point TMPDIR at one that has room. "
+            "The ledger is unharmed"
+        ) from None
 
 
 def restore(ledger: Ledger, folder: Path) -> tuple[int, Snapshot]:
