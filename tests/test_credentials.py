@@ -2,6 +2,7 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 from datetime import timedelta
@@ -11,7 +12,7 @@ import pytest
 from support import s3
 from support.histories import record
 
-from dq_ledger import DQError, Ledger
+from dq_ledger import DQError, Ledger, run_checks
 from dq_ledger.airflow import settings
 from dq_ledger.times import now
 
@@ -79,11 +80,22 @@ def test_azure(options, fields, expected):
     assert options("abfs://c/dq", "wasb", **fields) == expected
 
 
+@pytest.mark.parametrize(("conn_type", "tenant"), [("azure", "tenantId"), ("azure_data_lake", "tenant")])
+def test_an_azure_application_is_a_service_principal(options, conn_type, tenant):
+    found = options("abfs://c/dq", conn_type, {tenant: "t", "account_name": "acct"}, login="app", password="s")
+    assert found == {"account_name": "acct", "tenant_id": "t", "client_id": "app", "client_secret": "s"}
+    assert options("abfs://c@acct.dfs.core.windows.net/dq", conn_type, login="app") == {}
+
+
 @pytest.mark.parametrize(
     ("url", "conn_type", "fields", "words"),
     [
         ("s3://b", "postgres", {"login": "ann"}, "is of type 'postgres'"),
         ("s3://b", "aws", {}, "half a key"),
+        ("abfs://c", "azure", {"login": "app"}, "part of a service principal"),
+        ("abfs://c", "azure_data_lake", {"login": "app"}, "part of a service principal"),
+        ("abfs://c", "wasb", {"extra": {"tenant_id": "t"}}, "part of a service principal"),
+        ("abfs://c", "azure", {"extra": {"key_json": "hunter2"}}, "uses key_json"),
         ("sftp://b", "sftp", {}, "only for s3://"),
         ("gs://b", "google_cloud_platform", {"extra": {"keyfile_dict": "{hunter2"}}, "not JSON"),
         ("gs://b", "google_cloud_platform", {"extra": {"key_path": "hunter2"}}, "no file"),
@@ -98,6 +110,30 @@ def test_a_connection_that_would_sign_in_as_someone_else_is_refused(options, url
 
 def test_a_folder_needs_no_connection():
     assert settings.storage_options("/var/dq", "none_such") == settings.storage_options("s3://b", None) == {}
+
+
+def test_python_calls_take_a_connections_id_as_commands_do(monkeypatch, tmp_path):
+    sqlite3.connect(tmp_path / "shop.db").executescript("CREATE TABLE orders AS SELECT NULL AS id").connection.close()
+    monkeypatch.setenv("AIRFLOW_CONN_SHOP", json.dumps({"conn_type": "sqlite", "host": str(tmp_path / "shop.db")}))
+    monkeypatch.setenv("_AIRFLOW_PROCESS_CONTEXT", "server")
+    rules = {"name": "r", "rules": [{"column": "id", "check": "not_null"}]}
+    assert [result.status for result in run_checks(rules, "conn:shop", table="orders").results] == ["fail"]
+    assert "say which table" in run_checks(rules, "conn:shop").unreachable
+
+
+def test_a_command_that_a_task_starts_does_without_airflows_database(ledger):
+    record(ledger, "r1")
+    hidden = {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": "airflow-db-not-allowed:///"}
+
+    def verify(**settings):
+        settings = {f"AIRFLOW__DQ__{name.upper()}": value for name, value in settings.items()}
+        command = [Path(sys.executable).with_name("dq"), "verify", "--json"]
+        return subprocess.run(command, env=os.environ | hidden | settings, capture_output=True, text=True)
+
+    assert json.loads(verify(results_path=ledger.location).stdout)["chains"][0]["position"] == 1
+    said = verify(results_path="s3://bucket/dq", results_conn_id="store").stderr
+    assert """env={'AIRFLOW_CONN_STORE': "{{ conn.get('store').as_json() }}"}""" in said
+    assert "Traceback" not in said
 
 
 class Sts(s3.Loopback):

@@ -1,4 +1,4 @@
-"""A real API server, scheduler and browser, under an auth manager that looks at ids."""
+"""A real API server, scheduler and browser, under an auth manager that looks at an asset's id, name and URI."""
 
 import json
 import os
@@ -32,10 +32,12 @@ class NoSecrets(SimpleAuthManager):
     def is_authorized_asset(self, *, user, details=None, **rest):
         from airflow.models.asset import AssetModel
 
-        if user.username == "admin" or not (details and details.id):
+        if user.username == "admin" or not details:
             return True
         with create_session(scoped=False) as session:
-            return "secret" not in session.get(AssetModel, int(details.id)).name
+            stored = details.id and session.get(AssetModel, int(details.id))
+            assert not stored or (details.name, details.uri) == (stored.name, stored.uri)
+        return "secret" not in (details.name or "")
 """
 DAGS = """
 from pathlib import Path

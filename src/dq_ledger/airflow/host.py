@@ -21,6 +21,12 @@ class AirflowHost(Host):
 
         return settings.pages_url(path)
 
+    def database_hook(self, conn_id: str) -> Any:
+        from dq_ledger.airflow import hooks
+
+        internals.let_hooks_read_the_database()
+        return hooks.database_hook(conn_id)
+
     def task_context(self) -> Any:
         # Where Airflow is not loaded no task is running, and loading it takes seconds.
         if "airflow.sdk" not in sys.modules:

@@ -12,6 +12,20 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+# In a program that a task has started
+
+
+def database_is_hidden() -> bool:
+    """Airflow gives a task, and so its children, a database URL that leads nowhere."""
+    return os.environ.get("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", "").startswith("airflow-db-not-allowed:")
+
+
+def do_without_a_hidden_database() -> None:
+    """Importing Airflow would fail on that URL. Its own virtualenv tasks set this, so that it opens no database."""
+    if "airflow" not in sys.modules and database_is_hidden():
+        os.environ["PYTHON_OPERATORS_VIRTUAL_ENV_MODE"] = "1"
+
+
 # Inside a running task
 
 
@@ -133,7 +147,8 @@ def stored_connection(conn_id: str) -> Any:
 
 def let_hooks_read_the_database() -> None:
     """A hook looks its connection up again. Airflow's own commands set this, so that it looks in their database too."""
-    os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+    if not (in_task() or database_is_hidden()):
+        os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
 
 
 def aws_session(connection: Any) -> Any:
@@ -174,15 +189,15 @@ def readable_dags(user: Any) -> dict[str, bool]:
         return {dag_id: dag_id in readable for dag_id in session.scalars(select(DagModel.dag_id))}
 
 
-def stored_assets() -> Iterator[tuple[str, str]]:
-    """The name and the id of each asset in Airflow's database."""
+def stored_assets() -> Iterator[tuple[str, str, str]]:
+    """The name, the id and the URI of each asset in Airflow's database."""
     from airflow.models.asset import AssetModel
     from airflow.utils.session import create_session
     from sqlalchemy import select
 
     with create_session(scoped=False) as session:
-        for name, asset_id in session.execute(select(AssetModel.name, AssetModel.id)):
-            yield name, str(asset_id)
+        for name, asset_id, uri in session.execute(select(AssetModel.name, AssetModel.id, AssetModel.uri)):
+            yield name, str(asset_id), uri
 
 
 # The OpenLineage provider

@@ -1,6 +1,7 @@
 """The app in Airflow's API server: Airflow's login, and its auth manager's word on each asset and DAG."""
 
 from collections import defaultdict
+from dataclasses import fields
 from functools import cache
 from typing import Any
 
@@ -36,36 +37,40 @@ class AirflowPermissions:
         self._user, self._manager = user, internals.auth_manager()
         # Not cached_property: before Python 3.12, it would make all requests take turns.
         self._known_dags, self._known_assets = cache(self._read_dags), cache(self._read_assets)
-        self._dag, self._asset_id = cache(self._ask_of_dag), cache(self._ask_of_asset)
+        self._dag, self._asset = cache(self._ask_of_dag), cache(self._ask_of_asset)
         self._everything = cache(self._reads_everything)
 
     def dag(self, dag_id: str) -> bool:
         return self._dag(dag_id)
 
     def asset(self, name: str, *, has_dag: bool) -> bool:
-        if ids := self._known_assets().get(name):
-            return all(map(self._asset_id, ids))
-        # The auth manager knows assets by id alone. One that has none goes by the DAGs that check it, and if there
-        # is no such DAG either, it could be anybody's.
-        return self._asset_id(None) and (has_dag or self._everything())
+        if known := self._known_assets().get(name):
+            return all(self._asset(*each) for each in known)
+        # An auth manager may go by ids alone. So an asset that has none also goes by the DAGs that check it, and if
+        # there is no such DAG either, it could be anybody's.
+        return self._asset(name, None, None) and (has_dag or self._everything())
 
     def _ask_of_dag(self, dag_id: str) -> bool:
         if (known := self._known_dags().get(dag_id)) is not None:
             return known
         return bool(self._manager.is_authorized_dag(method="GET", details=DagDetails(id=dag_id), user=self._user))
 
-    def _ask_of_asset(self, asset_id: str | None) -> bool:
-        return bool(self._manager.is_authorized_asset(method="GET", details=AssetDetails(id=asset_id), user=self._user))
+    def _ask_of_asset(self, name: str, asset_id: str | None, uri: str | None) -> bool:
+        known = {"id": asset_id, "name": name, "uri": uri}
+        details = AssetDetails(
+            **{each.name: known.get(each.name) for each in fields(AssetDetails)}
+        )  # 3.2: only the id.
+        return bool(self._manager.is_authorized_asset(method="GET", details=details, user=self._user))
 
     def _reads_everything(self) -> bool:
-        ids = (each for ids in self._known_assets().values() for each in ids)
-        return all(self._known_dags().values()) and all(map(self._asset_id, ids))
+        assets = (each for known in self._known_assets().values() for each in known)
+        return all(self._known_dags().values()) and all(self._asset(*each) for each in assets)
 
     def _read_dags(self) -> dict[str, bool]:
         return internals.readable_dags(self._user)
 
-    def _read_assets(self) -> dict[str, list[str]]:
-        ids = defaultdict(list)
-        for name, asset_id in internals.stored_assets():
-            ids[without_secrets(name)].append(asset_id)
-        return ids
+    def _read_assets(self) -> dict[str, list[tuple[str, str, str]]]:
+        known = defaultdict(list)
+        for name, asset_id, uri in internals.stored_assets():
+            known[without_secrets(name)].append((name, asset_id, uri))
+        return known

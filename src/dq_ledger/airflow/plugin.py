@@ -36,10 +36,16 @@ class QualityLink(BaseOperatorLink):
 
 
 class QualityPlugin(AirflowPlugin):
-    """The pages, their entry in the navigation, the tabs and the link."""
+    """The pages, their entry in the navigation, the tabs, the link and the listener."""
 
     name = "dq_ledger"
     operator_extra_links = [QualityLink()]  # noqa: RUF012
+
+    @cached_property
+    def listeners(self) -> list[Any]:  # type: ignore[override]
+        from dq_ledger.airflow import listener
+
+        return [listener]
 
     @cached_property
     def fastapi_apps(self) -> list[Any]:  # type: ignore[override]

@@ -29,12 +29,18 @@ def pages_url(path: str) -> str:
 def connection(conn_id: str) -> Connection:
     """An Airflow connection, in a task or outside one."""
     try:
-        if internals.in_task():
+        if internals.in_task() or internals.database_is_hidden():
             return cast(Connection, Connection.get(conn_id))
         stored = internals.stored_connection(conn_id)
         fields = ("conn_type", "host", "schema", "login", "password", "port", "extra")
         return Connection(conn_id=conn_id, **{field: getattr(stored, field) for field in fields})
     except AirflowNotFoundException:
+        if internals.database_is_hidden() and not internals.in_task():
+            raise DQError(
+                f"the connection {conn_id!r} is missing, or is in Airflow's database, which a task's commands cannot "
+                f"read; give the task append_env=True and env={{'AIRFLOW_CONN_{conn_id.upper()}': "
+                f"\"{{{{ conn.get('{conn_id}').as_json() }}}}\"}}"
+            ) from None
         raise DQError(f"Airflow has no connection {conn_id!r}; add it with `airflow connections add`") from None
 
 

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
+from asgiref.sync import sync_to_async
 
 from dq_ledger.errors import DQError
 from dq_ledger.times import now, to_utc
@@ -28,7 +29,8 @@ class GateTrigger(BaseTrigger):
         while (left := (to_utc(self.deadline) - now()).total_seconds()) > 0:
             await asyncio.sleep(min(self.interval, left))
             # In a thread, imports and the connection's look-up included: the loop is every trigger's.
-            if not self.watches or await asyncio.to_thread(self._changed):
+            # From asyncio's own threads, Airflow 3.2 would ask for the connection on a second loop, and then exit.
+            if not self.watches or await sync_to_async(self._changed, thread_sensitive=False)():
                 break
         yield TriggerEvent({"deadline": self.deadline})
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from dq_ledger.cli.options import pairs
-from dq_ledger.errors import SourceError
+from dq_ledger.host import host
 
 SourceArgument = Annotated[
     str,
@@ -33,16 +33,11 @@ def reading(table: str | None, where: str | None, reader: list[str] | None, time
 
 def open_source(source: str, table: str | None) -> Any:
     """What the engine takes for a SOURCE argument."""
-    if not source.startswith("conn:"):
-        return source
-    if table is None:
-        raise SourceError(f"{source} is a database; say which table with --table")
-    return database_hook(source.removeprefix("conn:"))
+    from dq_ledger.engine.sources.opening import resolved
+
+    return resolved(source, table is not None)
 
 
 def database_hook(conn_id: str) -> Any:
     """The hook of an Airflow connection. Airflow is imported only if a command needs one."""
-    from dq_ledger.airflow import hooks, internals
-
-    internals.let_hooks_read_the_database()
-    return hooks.database_hook(conn_id)
+    return host().database_hook(conn_id)

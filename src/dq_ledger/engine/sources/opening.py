@@ -15,6 +15,7 @@ from dq_ledger.engine.sql.dialects import STANDARD, dialect_named
 from dq_ledger.engine.sql.rows import Rows
 from dq_ledger.engine.sql.table import Table
 from dq_ledger.errors import SourceError
+from dq_ledger.host import host
 from dq_ledger.rules.sql import CheckError
 
 _SCHEMES = {".db": "sqlite", ".sqlite": "sqlite", ".sqlite3": "sqlite", ".duckdb": "duckdb", ".ddb": "duckdb"}
@@ -59,7 +60,17 @@ class Opened:
         return found
 
 
+def resolved(data: Any, has_table: bool) -> Any:
+    """The hook that `conn:ID` names. Any other source stays as it is."""
+    if not (isinstance(data, str) and data.startswith("conn:")):
+        return data
+    if not has_table:
+        raise SourceError(f"{data} is a database; say which table with --table, or table= in Python")
+    return host().database_hook(data.removeprefix("conn:"))
+
+
 def _source(data: Any, has_table: bool, related: Sequence[str], limits: Limits, **files: Any) -> Source:
+    data = resolved(data, has_table)
     if hasattr(type(data), "get_conn") or "get_conn" in getattr(data, "__dict__", ()):
         return database.from_hook(data, limits)
     if any(kind.__module__.startswith("pyspark.sql") for kind in type(data).__mro__):
