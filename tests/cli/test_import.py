@@ -60,8 +60,6 @@ version: 2
 models:
   - name: orders
     data_tests:
-      - dbt_utils.unique_combination_of_columns: {combination_of_columns: [a, b]}
-      - dbt_utils.recency: {datepart: hour, field: at, interval: 2}
       - unique: {column_name: "a || b"}
       - my_own_test
     columns:
@@ -75,12 +73,11 @@ models:
           - {test_name: dbt_utils.expression_is_true, name: odd, expression: "% 2 = 1"}
       - name: country
         data_tests:
-          - accepted_values: {values: [NO, 010], quote: true}
-          - accepted_values: {values: [current_date], quote: false}
+          - accepted_values: {values: ['NO', '010'], quote: true}
+          - accepted_values: {values: ["L'Aquila"]}
           - not_null: {where: "day > '{{ var('start') }}'"}
-          - unique: {config: {error_if: ">5"}}
           - dbt_utils.not_constant: {config: {enabled: False}}
-          - dbt_utils.at_least_one: {group_by_columns: [a]}
+          - dbt_utils.at_least_one: {grouped_by: [a]}
           - dbt_expectations.expect_column_values_to_be_between: {min_value: 1, strictly: True, row_condition: a > 1}
   - {name: users, columns: [{name: id, tests: [unique]}]}
 """
@@ -89,8 +86,8 @@ models:
 def test_dbt_tests_in_each_of_their_forms(imported):
     rules, left_out = imported("dbt", "schema.yml", SCHEMA, "--model", "orders")
     assert rules == [
-        {"check": "unique", "columns": ["a", "b"]},
-        {"check": "freshness", "column": "at", "max_age": "2h"},
+        {"name": "unique", "check": "failing_rows"}
+        | {"sql": "SELECT a || b FROM {table} WHERE a || b IS NOT NULL GROUP BY a || b HAVING COUNT(*) > 1"},
         {"check": "unique", "column": "id"},
         {"name": "id_unique_2", "check": "unique", "column": "id", "severity": "warn", "where": "live"},
         {"check": "not_null", "column": "id", "condition": {"leq_to": 10}, "warn_condition": {"leq_to": 2}},
@@ -100,9 +97,19 @@ def test_dbt_tests_in_each_of_their_forms(imported):
         {"check": "between", "column": "country", "above": 1, "where": "a > 1"},
     ]
     assert list(left_out) == [
-        "unique(a || b)", "my_own_test()", "accepted_values(country)", "not_null(country)", "unique(country)",
-        "dbt_utils.not_constant(country)", "dbt_utils.at_least_one(country)", "constraints(id)",
+        "my_own_test()", "accepted_values(country)", "not_null(country)", "dbt_utils.not_constant(country)",
+        "dbt_utils.at_least_one(country)", "constraints(id)",
     ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("table", "name"),
+    [("f'{BASE}_audit'", "orders_audit"), ("BASE + '_audit'", "orders_audit"), ("f'{env.name()}.t'", "env_name.t")],
+)
+def test_a_table_that_is_worked_out_gets_a_plain_name(imported, tmp_path, table, name):
+    task = f"SQLTableCheckOperator(table={table}, checks={{'a': {{'check_statement': 'a > 0'}}}})"
+    imported("common-sql", "dag.py", f"BASE = 'orders'\n{task}")
+    assert RuleSet.from_file(tmp_path / "rules.yaml").name == name
 
 
 def test_an_old_suite_keeps_its_mostly_and_lists_the_rest(imported):

@@ -1,4 +1,4 @@
-"""The names that Great Expectations, and dbt_expectations after it, have for our checks."""
+"""The names that Great Expectations has for our checks."""
 
 OF_VALUES = {
     "not_null": "expect_column_values_to_not_be_null",

@@ -111,7 +111,21 @@ def _task(file: DagFile, call: ast.Call, operator: str, default_table: str) -> T
         raise UntranslatableError("its arguments are not written out")
     table = file.resolved(given.pop("table", ast.Constant(default_table)))
     task = {key: file.literal(value, "give it to DQCheckOperator as it is") for key, value in given.items()}
-    return task | {"table": table.value if isinstance(table, ast.Constant) else ast.unparse(table)}
+    return task | {"table": _table_name(file, table) or default_table}
+
+
+def _table_name(file: DagFile, node: ast.expr, depth: int = 0) -> str:
+    """A table's name, worked out as far as the file shows it. For what it does not show, the code's own words."""
+    match file.resolved(node) if depth < 4 else None:
+        case ast.Constant(value=value):
+            return str(value)
+        case ast.JoinedStr(values=parts):
+            return "".join(_table_name(file, part, depth + 1) for part in parts)
+        case ast.FormattedValue(value=value):
+            return _table_name(file, value, depth + 1)
+        case ast.BinOp(left=left, op=ast.Add(), right=right):
+            return _table_name(file, left, depth + 1) + _table_name(file, right, depth + 1)
+    return "_".join(re.findall(r"\w+", ast.unparse(node))).lower()
 
 
 def _query_task(file: DagFile, call: ast.Call, operator: str) -> Task:

@@ -1,57 +1,164 @@
-"""Rules from the tests in a dbt properties file, such as schema.yml. No Jinja in it is run."""
+"""Rules from dbt's tests: those of one properties file, such as schema.yml, or of a whole project. No Jinja is run."""
 
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dq_ledger.authoring.exchange import from_gx
-from dq_ledger.authoring.exchange.from_gx import is_true, quoted
-from dq_ledger.authoring.exchange.predicates import SCOPE
+import yaml
+
+from dq_ledger.authoring.exchange import dbt_expectations, dbt_utils
+from dq_ledger.authoring.exchange.dbt_test import (
+    RELATION,
+    SETTINGS,
+    Meaning,
+    Test,
+    Warehouse,
+    own_query,
+    relation_name,
+    rendered,
+    translate,
+)
+from dq_ledger.authoring.exchange.predicates import dialect_of
+from dq_ledger.authoring.exchange.project import ImportedAsset, ProjectImport
 from dq_ledger.authoring.exchange.to_dbt import MACRO_NAME
-from dq_ledger.authoring.exchange.translation import Import, UntranslatableError, choose, has_jinja
+from dq_ledger.authoring.exchange.translation import Import, UntranslatableError, choose, is_true, quoted
+from dq_ledger.engine.sql.dialects import dialect_named
 from dq_ledger.errors import RuleError
-from dq_ledger.rules.values import as_number
+from dq_ledger.producers.dbt_artifacts import Relation, load_manifest, relations_of
 from dq_ledger.rules.yaml_file import read_yaml
 
-_CONFIG = ("severity", "where", "enabled", "error_if", "warn_if", "fail_calc", "limit", "meta")
-_IDLE = ("tags", "store_failures", "store_failures_as", "database", "schema", "alias", "quote", "quote_values")
-_IDLE_TOO = ("quote_columns", "is_raw")
-_RELATION = re.compile(r"""\s*(?:\{\{)?\s*(ref|source)\(\s*(?:['"]([^'"]+)['"]\s*,\s*)?['"]([^'"]+)['"]\s*\)[\s}]*""")
-_THRESHOLD = re.compile(r"\s*(?:(>=?)\s*([0-9]{1,18})|(?:!=|<>)\s*0)\s*")
-_UNITS = {"minute": "m", "hour": "h", "day": "d"}
+_TESTS = dbt_utils.TESTS | dbt_expectations.TESTS
+_IDLE_JINJA = re.compile(r"\{#.*?#\}|\{\{-?\s*config\(.*?\)\s*-?\}\}", re.DOTALL)
+_MACRO = re.compile(r"\s*\{%-?\s*(?:test|macro)\s.*?%\}(.*)\{%-?\s*end(?:test|macro)\s*-?%\}\s*", re.DOTALL)
+_NOT_READ = {
+    "constraints": "the database enforces a constraint, and it is no test",
+    "freshness": "record `dbt source freshness` with `dq record dbt`, or write a freshness rule",
+    "versions": "each version's own tests are read only from a manifest; run `dbt parse`, and import the project",
+}
 
 
-def import_dbt(path: Path, model: str | None = None) -> Import:
-    """The rules for the tests of one model, seed, snapshot or source table."""
-    document = read_yaml(path)
-    try:
-        entries = dict(_relations(document))
-        tested = {name: entry for name, entry in entries.items() if any(_tests(entry))}
-        found = Import(name=choose(entries if model in entries else tested, model, "model", path))
-        entry = entries[found.name]
-        for column, test in _tests(entry):
-            kind, given = _spelt_out(test)
-            with found.trying(f"{kind}({given.get('column_name', column) or ''})"):
-                found.add(*_rule(kind, {"column_name": column} | given))
-        for part in (entry, *(entry.get("columns") or ())):
-            for key in ("constraints", "freshness", "versions"):
-                if part.get(key) or (part.get("config") or {}).get(key):
-                    found.leave_out(f"{key}({part['name']})", "only data tests are read")
-        for unit_test in document.get("unit_tests") or ():
-            if unit_test.get("model") == found.name:
-                found.leave_out(unit_test["name"], "a unit test checks the model's SQL, and not its data")
-    except (AttributeError, KeyError, TypeError, StopIteration):
-        raise RuleError(f"{path} is not laid out as dbt's schema.yml is; `dbt parse` says what is wrong") from None
+@dataclass
+class _Model:
+    """A model, seed, snapshot or source, as the project's files describe it."""
+
+    table: str
+    entry: Mapping[str, Any] = field(default_factory=dict)
+    upstream: list[str] = field(default_factory=list)
+    unit_tests: list[str] = field(default_factory=list)
+
+
+def import_dbt(path: Path, model: str | None = None, dialect: str | None = None) -> Import:
+    """The rules for the tests of one model, seed, snapshot or source table of a properties file."""
+    with _laid_out(path):
+        models = dict(_models_in(path))
+        tested = {name: each for name, each in models.items() if any(_tests(each.entry))}
+        name = choose(models if model in models else tested, model, "model", path)
+        return _import_model(name, models, dialect)
+
+
+def import_dbt_project(
+    project: str | os.PathLike[str],
+    to: str | os.PathLike[str] | None = None,
+    *,
+    asset_name: str = "{name}",
+    dialect: str | None = None,
+    replace: bool = False,
+) -> ProjectImport:
+    """Make an asset of each model, seed, snapshot and source of a dbt project, with its table, upstream and rules.
+
+    Args:
+        project: The project's folder, its target folder, or its manifest.json. A project that dbt has not parsed
+            is read from its files, which do not give the models' schemas.
+        to: The folder in which to write dq.yaml and rules/. By default nothing is written.
+        asset_name: Each asset's name, as for `record_dbt`. Any but the default needs the manifest.
+        dialect: The warehouse's SQL. By default the one that the manifest names.
+        replace: Whether files that exist, and differ, may be written over.
+
+    >>> import_dbt_project("shop/target", "quality").assets["orders"].upstream
+    ['shop.orders']
+    """
+    path = Path(project)
+    unparsed = (path / "dbt_project.yml").exists() and not (path / "target" / "manifest.json").exists()
+    if unparsed and asset_name != "{name}":
+        raise RuleError(f"{path} has no target/manifest.json to name assets by; run `dbt parse` there first")
+    with _laid_out(path):
+        found = _from_files(path, dialect) if unparsed else _from_manifest(load_manifest(path), asset_name, dialect)
+    if not found.assets:
+        raise RuleError(f"{path} has no model, seed, snapshot or source; is it the right project?")
+    if to is not None:
+        found.write(Path(to), "Imported from dbt.", replace=replace)
     return found
 
 
-def _relations(document: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    for kind in ("models", "seeds", "snapshots"):
-        yield from ((str(entry["name"]), entry) for entry in document.get(kind) or ())
+@contextmanager
+def _laid_out(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError, StopIteration, yaml.YAMLError):
+        raise RuleError(f"{path} is not laid out as dbt's files are; `dbt parse` says what is wrong") from None
+
+
+def _add(
+    found: Import, kind: str, given: Mapping[str, Any], warehouse: Warehouse, read: Callable[[Test], Meaning] | None
+) -> None:
+    label = f"{kind}({given.get('column_name') or given.get('field') or ''})"
+    with found.trying(label):
+        if read is None:
+            raise UntranslatableError("no check means the same")
+        rules, differs = translate(kind, given, read, warehouse)
+        for keys in rules:
+            found.add(keys, given.get("meta"))
+        if differs:
+            found.differences.append({"name": label, "reason": differs})
+
+
+def _document(path: Path) -> Any:
+    """The file as dbt reads it, to which `NO` is false and `010` is 8. Our own reader first holds it to the limits."""
+    read_yaml(path)
+    try:
+        return yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    except ValueError as error:
+        raise RuleError(f"{path} has a date that is not in the calendar ({error}); correct it, or quote it") from None
+
+
+def _models_in(path: Path) -> Iterator[tuple[str, _Model]]:
+    document = _document(path)
+    for entry in (entry for kind in ("models", "seeds", "snapshots") for entry in document.get(kind) or ()):
+        name, config = str(entry["name"]), entry.get("config") or {}
+        unit_tests = [each["name"] for each in document.get("unit_tests") or () if each.get("model") == name]
+        yield name, _Model(_literal(config.get("alias"), name), entry, unit_tests=unit_tests)
     for source in document.get("sources") or ():
         inherited = {"freshness": source.get("freshness") or (source.get("config") or {}).get("freshness")}
-        yield from ((f"{source['name']}.{table['name']}", inherited | table) for table in source.get("tables") or ())
+        for entry in source.get("tables") or ():
+            table = (
+                f"{_literal(source.get('schema'), source['name'])}.{_literal(entry.get('identifier'), entry['name'])}"
+            )
+            yield f"{source['name']}.{entry['name']}", _Model(table, inherited | entry)
+
+
+def _literal(value: object, default: object) -> str:
+    return str(default if value is None or "{" in str(value) else value)
+
+
+def _import_model(name: str, models: Mapping[str, _Model], dialect: str | None) -> Import:
+    model, found = models[name], Import(name=name, allow_empty=True)
+    sqlglot = dialect_of(dialect).sqlglot if dialect else None
+    warehouse = Warehouse(sqlglot, lambda other: models[other].table if other in models else other)
+    for column, test in _tests(model.entry):
+        kind, given = _spelt_out(test)
+        _add(found, kind, {"column_name": column} | given, warehouse, _TESTS.get(kind))
+    for part in (model.entry, *(model.entry.get("columns") or ())):
+        for key, reason in _NOT_READ.items():
+            if part.get(key) or (part.get("config") or {}).get(key):
+                found.leave_out(f"{key}({part['name']})", reason)
+    for unit_test in model.unit_tests:
+        found.leave_out(unit_test, "a unit test checks the model's SQL, and not its data")
+    return found
 
 
 def _tests(entry: Mapping[str, Any]) -> Iterator[tuple[Any, Any]]:
@@ -70,91 +177,125 @@ def _spelt_out(test: Any) -> tuple[str, dict[str, Any]]:
     return str(kind), given | (arguments or {}) | (config or {})
 
 
-def _rule(kind: str, given: dict[str, Any]) -> tuple[dict[str, Any], object]:
-    config = {key: given.pop(key) for key in _CONFIG if key in given}
-    meta, description = config.pop("meta", None), given.pop("description", None)
-    arguments = {key: value for key, value in given.items() if key not in (*_IDLE, *_IDLE_TOO) and value is not None}
-    if has_jinja([config, {key: value for key, value in arguments.items() if key != "to"}]):
-        raise UntranslatableError("it has Jinja, which only dbt can render")
-    if not is_true(given.get("quote", given.get("quote_values", True))):
-        values = given.get("values") or given.get("value_set") or ()
-        if any(as_number(value) is None and str(value).lower() not in ("true", "false") for value in values):
-            raise UntranslatableError("its values are SQL")
-    if not is_true(config.get("enabled", True)):
-        raise UntranslatableError("it is disabled")
-    if unknown := config.keys() & {"fail_calc", "limit"}:
-        raise UntranslatableError(f"there is no translation of its {min(unknown)}")
-    keys = {"name": arguments.pop("name", None), "column": arguments.pop("column_name", None)}
-    if isinstance(keys["column"], str) and not re.fullmatch(r'[\w .]+|"[^"]+"', keys["column"]):
-        raise UntranslatableError("its column is an expression")
-    written = keys["column"] and str(keys["column"])
-    keys["column"] = written and written.strip('"')
-    scopes = [config.get("where"), arguments.pop("row_condition", None), arguments.pop("rows", None)]
-    try:
-        keys |= _keys(kind, arguments, written)
-    except KeyError as error:
-        raise UntranslatableError(f"it lacks the argument {error}") from None
-    if arguments:
-        raise UntranslatableError(f"there is no translation of its {', '.join(arguments)}")
-    scopes = list(filter(None, [*scopes, keys.get("where")]))
-    keys["where"] = " AND ".join(f"({scope})" for scope in scopes) if scopes[1:] else next(iter(scopes), None)
-    return keys | _severity(kind, config) | {"description": None if has_jinja(description) else description}, meta
+def _from_files(folder: Path, dialect: str | None) -> ProjectImport:
+    settings, found = _document(folder / "dbt_project.yml"), ProjectImport()
+
+    def files(*kinds: str, ending: str) -> list[Path]:
+        places = [place for kind in kinds for place in settings.get(f"{kind}-paths") or [f"{kind}s"]]
+        return sorted(file for place in places for file in (folder / place).rglob(ending))
+
+    properties = [file for file in files("model", "seed", "snapshot", ending="*.y*ml") if read_yaml(file)]
+    models = {name: model for file in properties for name, model in _models_in(file)}
+    for file in files("model", "snapshot", ending="*.sql") + files("seed", ending="*.csv"):
+        model = models.setdefault(file.stem, _Model(file.stem))
+        if file.suffix == ".sql":
+            calls = RELATION.finditer(_IDLE_JINJA.sub("", file.read_text("utf-8", "replace")))
+            model.upstream = sorted({relation_name(call) for call in calls})
+    for name, model in models.items():
+        found.assets[name] = ImportedAsset(model.table, _import_model(name, models, dialect), model.upstream)
+    unread = [f"the test {file.stem}" for file in files("test", ending="*.sql")]
+    unread += ["the tests' settings in dbt_project.yml"] * bool(settings.get("tests") or settings.get("data_tests"))
+    for name in [*unread, "the models' schemas, and which are ephemeral"]:
+        found.leave_out(name, "this is read only from a manifest; run `dbt parse`, and import again")
+    return found
 
 
-def _keys(kind: str, arguments: dict[str, Any], column: str | None) -> dict[str, Any]:
-    """Takes each argument that it translates out of `arguments`. The column is as SQL spells it."""
-    take = arguments.pop
-    if kind.startswith("dbt_expectations."):
-        given = {key: take(key) for key in list(arguments)}
-        if strictly := given.pop("strictly", None):
-            given |= dict.fromkeys(("strict_min", "strict_max"), strictly)
-        if "_pair_" in kind:  # In SQL, a comparison with NULL fails no row.
-            given["ignore_row_if"] = "either_value_is_missing"
-        return from_gx.rule_keys(kind.partition(".")[2], given | {"column": column and column.strip('"')})
-    match kind:
-        case "not_null" | "unique":
-            return {"check": kind}
-        case "accepted_values" | "dbt_utils.not_accepted_values":
-            return {"check": kind if kind == "accepted_values" else "forbidden_values", "values": take("values")}
-        case "relationships":
-            if not (to := _RELATION.fullmatch(str(take("to")))):
-                raise UntranslatableError("its `to` is no plain ref() or source()")
-            table = f"{to[2]}.{to[3]}" if to[1] == "source" else to[3]
-            return {"check": "references", "to": table, "to_column": str(take("field")).strip('"')}
-        case "dbt_utils.accepted_range":
-            names = ("min", "max") if is_true(take("inclusive", True)) else ("above", "below")
-            return {"check": "between", names[0]: take("min_value", None), names[1]: take("max_value", None)}
-        case "dbt_utils.expression_is_true":
-            return {"check": "expression", "sql": f"{column or ''} {take('expression')}".strip()}
-        case "dbt_utils.unique_combination_of_columns":
-            return {"check": "unique", "column": None, "columns": take("combination_of_columns")}
-        case "dbt_utils.not_empty_string":
-            return {"check": "not_matches", "pattern": "^ *$" if is_true(take("trim_whitespace", True)) else "^$"}
-        case "dbt_utils.at_least_one" | "dbt_utils.not_constant":
-            return {"check": "distinct_count", "condition": {"geq_to": 1 if kind.endswith("one") else 2}}
-        case "dbt_utils.not_null_proportion" if (least := as_number(take("at_least"))) is not None:
-            return {"check": "null_ratio", "condition": {"leq_to": 1 - least}}
-        case "dbt_utils.recency" if unit := _UNITS.get(take("datepart")):
-            return {"check": "freshness", "column": take("field"), "max_age": f"{take('interval')}{unit}"}
-        case str() if kind == MACRO_NAME:
-            return {"check": "failing_rows", "sql": f"WITH {SCOPE} AS (SELECT * FROM {{table}}) {take('sql')}"}
-    raise UntranslatableError("no check means the same")
+def _from_manifest(manifest: Mapping[str, Any], asset_name: str, dialect: str | None) -> ProjectImport:
+    relations, found = relations_of(manifest, asset_name), ProjectImport()
+    adapter = dialect_of(dialect) if dialect else dialect_named(manifest["metadata"].get("adapter_type") or "")
+    databases = Counter(each.node.get("database") for each in relations.values() if "source_name" not in each.node)
+    tables = {
+        key: _table(relation, next(iter(databases.most_common(1)), [None])[0], folds_up=adapter.sqlglot == "snowflake")
+        for key, relation in relations.items()
+        if relation.materialized != "ephemeral"
+    }
+    seen: set[str] = set()
+    order = {key: place for place, key in enumerate(relations)}
+    for key, relation in relations.items():
+        rules = Import(name=relation.asset, allow_empty=True)
+        for test in relation.tests:
+            readers = [each for each in test["depends_on"]["nodes"] if each in relations]
+            seen |= {test["unique_id"]}
+            # A singular test that reads several models goes with the last one that is built.
+            if "test_metadata" in test or key == max(readers, key=order.__getitem__):
+                own = {} if "test_metadata" in test else {key: "{table}"}
+                names = {
+                    name: own.get(each) or tables.get(each) for each in readers for name in _names(relations[each])
+                }
+                _add_node(rules, test, manifest, Warehouse(adapter.sqlglot or None, _lookup(names)))
+        if key not in tables:
+            if relation.tests:
+                found.leave_out(f"the tests of {relation.asset}", "an ephemeral model has no table to check")
+            continue
+        for part in (relation.node, *relation.node.get("columns", {}).values()):
+            if part.get("constraints"):
+                rules.leave_out(f"constraints({part['name']})", _NOT_READ["constraints"])
+        if any(
+            limit.get("count") for limit in (relation.node.get("freshness") or {}).values() if isinstance(limit, dict)
+        ):
+            rules.leave_out(f"freshness({relation.node['name']})", _NOT_READ["freshness"])
+        upstream = sorted(relations[parent].asset for parent in relation.parents if parent in tables)
+        found.assets[relation.asset] = ImportedAsset(tables[key], rules, upstream)
+    for key, node in manifest["nodes"].items():
+        if node["resource_type"] == "test" and key not in seen:
+            found.leave_out(node["name"], "it names no model")
+    for key, nodes in (manifest.get("disabled") or {}).items():
+        if key.startswith("test."):
+            found.leave_out(nodes[0]["name"], "it is disabled")
+    return found
 
 
-def _severity(kind: str, config: Mapping[str, Any]) -> dict[str, Any]:
-    warns = str(config.get("severity")).lower() == "warn"
-    error, warn = (_allowed(config.get(key, "!= 0")) for key in ("error_if", "warn_if"))
-    if not (warn or (error and not warns)):
-        return {"severity": "warn" if warns else "error"}
-    if kind not in ("not_null", "relationships", "dbt_utils.accepted_range", "dbt_utils.expression_is_true"):
-        raise UntranslatableError("dbt holds its error_if and warn_if against distinct values, not failing rows")
-    if warns:
-        return {"severity": "warn", "condition": {"leq_to": warn}}
-    return {"condition": {"leq_to": error}, "warn_condition": {"leq_to": warn} if warn < error else None}
+def _names(relation: Relation) -> list[str]:
+    """What a `ref()` or `source()` may call it."""
+    name = ".".join(filter(None, (relation.node.get("source_name"), relation.node["name"])))
+    return [name, f"{name}.v{relation.node.get('version')}"]
 
 
-def _allowed(threshold: object) -> int:
-    """The most failures that stay under the threshold."""
-    if not (found := _THRESHOLD.fullmatch(str(threshold))):
-        raise UntranslatableError(f"its threshold {threshold!r} is no upper bound")
-    return int(found[2] or 0) - (found[1] == ">=")
+def _lookup(tables: Mapping[str, str | None]) -> Callable[[str], str]:
+    def table_of(name: str) -> str:
+        if table := tables.get(name):
+            return table
+        raise UntranslatableError(f"it reads {name}, which has no table")
+
+    return table_of
+
+
+def _table(relation: Relation, usual_database: str | None, *, folds_up: bool) -> str:
+    """The table as SQL, without the quotes that it does not need, and without the database that most models are in."""
+    parts = re.findall(r'"(?:[^"]|"")*"|`[^`]*`|[^.]+', relation.node.get("relation_name") or relation.node["name"])
+    parts = parts[-2:] if relation.node.get("database") == usual_database else parts
+    return ".".join(
+        each[1:-1] if each[0] in '"`' and not folds_up and quoted(each[1:-1]) == each[1:-1] else each for each in parts
+    )
+
+
+def _add_node(found: Import, node: Mapping[str, Any], manifest: Mapping[str, Any], warehouse: Warehouse) -> None:
+    """Add a test of the manifest, in which dbt has already settled its settings."""
+    config, generic = node.get("config", {}), node.get("test_metadata")
+    given = {key: config.get(key) for key in SETTINGS} | {"description": node.get("description")}
+    given["meta"] = {**(node.get("meta") or {}), **(config.get("meta") or {})}
+    if not generic:
+        _add(found, node["name"], given, warehouse, lambda test: _written(test, node["raw_code"]))
+        return
+    kind = ".".join(filter(None, (generic.get("namespace"), generic["name"])))
+    given |= {key: value for key, value in generic["kwargs"].items() if key != "model"}
+    given |= {"fail_calc": None} if kind in dbt_utils.OWN_TOTALS else {}
+    given |= {} if re.match(rf"(\w+_)?{re.escape(generic['name'])}_", node["name"]) else {"name": node["name"]}
+    # A project may define a test of its own, also in place of one of dbt's.
+    package = generic.get("namespace") or manifest["metadata"].get("project_name")
+    macro = manifest.get("macros", {}).get(f"macro.{package}.test_{generic['name']}")
+    body = macro and not (generic.get("namespace") and kind in _TESTS) and _MACRO.fullmatch(macro["macro_sql"])
+    if body and kind != MACRO_NAME:
+        _add(found, kind, given, warehouse, lambda test: _written(test, body[1]))
+    else:
+        _add(found, kind, given, warehouse, _TESTS.get(kind))
+
+
+def _written(test: Test, code: str) -> Meaning:
+    """A test that is plain SQL, but for the names of its model and its arguments."""
+    values = {"model": "{table}"} | ({"column_name": test.column()} if "column_name" in test.arguments else {})
+    values |= {name: test.table(name) for name in list(test.arguments)}
+    sql = re.sub(r"\{\{-?\s*(\w+)\s*-?\}\}", lambda hole: values.get(hole[1], hole[0]), _IDLE_JINJA.sub("", code))
+    if re.search(r"\{[{%]", sql := RELATION.sub(lambda call: test.warehouse.table_of(relation_name(call)), sql)):
+        raise UntranslatableError("no check means the same, and its SQL has Jinja that only dbt can render")
+    return own_query(rendered(sql, test.warehouse), test.warehouse)

@@ -1,13 +1,12 @@
 """Rules from a Great Expectations suite, of version 1 or older."""
 
-import re
 from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from dq_ledger.authoring.exchange import expectations as gx
-from dq_ledger.authoring.exchange.translation import Import, UntranslatableError, has_jinja
+from dq_ledger.authoring.exchange.translation import Import, UntranslatableError, has_jinja, is_true, quoted
 from dq_ledger.errors import RuleError
 from dq_ledger.rules.values import as_number
 from dq_ledger.rules.yaml_file import read_yaml
@@ -30,16 +29,11 @@ def import_gx(path: Path) -> Import:
         with found.trying(f"{kind}({arguments.get('column', '')})"):
             severity = "error" if str(entry.get("severity") or "critical").lower() == "critical" else "warn"
             keys = {"severity": severity, "description": entry.get("description")}
-            found.add(keys | rule_keys(kind, arguments), entry.get("meta"))
+            found.add(keys | _rule_keys(kind, arguments), entry.get("meta"))
     return found
 
 
-def is_true(value: object) -> bool:
-    """Whether a setting is on, however YAML spells that."""
-    return str(value).lower() in ("true", "yes", "on", "1")
-
-
-def rule_keys(kind: str, given: Mapping[str, Any]) -> dict[str, Any]:
+def _rule_keys(kind: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """The rule that means what the expectation does."""
     arguments = {key: value for key, value in given.items() if value is not None and key not in _IDLE}
     if any(isinstance(value, Mapping) and "$PARAMETER" in value for value in arguments.values()):
@@ -65,14 +59,6 @@ def _mostly(keys: Mapping[str, Any], mostly: int | Decimal | None) -> dict[str, 
     if has_jinja(column := quoted(str(keys["column"]))):
         raise UntranslatableError("Airflow would take its column's name for a template")
     return share | {"where": f"{column} IS NOT NULL"}
-
-
-def quoted(name: str) -> str:
-    """The column's name in SQL. Lower case stands bare, since MySQL reads double quotes as text."""
-    from sqlglot.dialects.duckdb import DuckDB
-
-    bare = re.fullmatch(r"[a-z_][a-z0-9_]*", name) and name not in (*DuckDB.Generator.RESERVED_KEYWORDS, "user")
-    return name if bare else '"' + name.replace('"', '""') + '"'
 
 
 def _keys(kind: str, arguments: dict[str, Any]) -> dict[str, Any]:

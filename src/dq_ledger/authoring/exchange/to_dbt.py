@@ -144,48 +144,54 @@ class _Tests:
 
     def _query(self, rule: Any, condition: Condition) -> str:
         """A query that returns rows just if the rule misses the condition."""
-        sql = self.writer.sql
-        if isinstance(rule, RowCheck) or rule.check == "unique_violations":
-            failing = self._failing(rule)
-            if allows_no_fault(rule):
-                return f"SELECT * FROM {failing}"
-            observed, kind = f"SELECT COUNT(*) FROM {failing}", "integer"
-            if getattr(rule, "measure", None) == "ratio":
-                count = sql.spelt(self.writer.dialect.double, "float", x=Term(observed, atomic=False)).sql
-                observed = f"SELECT COALESCE({count} / NULLIF(COUNT(*), 0), 0) FROM {SCOPE}"
-        elif rule.check == "custom_sql":
-            observed, kind = self.writer.written(rule.sql, query=True).sql, "any"
-        elif rule.check == "row_count":
-            observed, kind = f"SELECT COUNT(*) FROM {SCOPE}", "integer"
-        elif rule.check in _MEASURES:
-            template, kind = _MEASURES[rule.check]
-            observed = f"SELECT {sql(template, x=self.writer.column(rule.column)).sql} FROM {SCOPE}"
-        else:
-            raise UntranslatableError(f"there is no translation of {rule.check}")
+        if (isinstance(rule, RowCheck) or rule.check == "unique_violations") and allows_no_fault(rule):
+            return f"SELECT * FROM {_failing(rule, self.writer, self.allow_empty)}"
+        observed, kind = observed_sql(rule, self.writer, self.allow_empty)
         holds = self.writer.within(Term("observed", "integer" if kind == "integer" else "any"), widened(condition))
         missing = f" AND EXISTS (SELECT 1 FROM {SCOPE})" if self.allow_empty else ""
         misses = f"(observed IS NULL{missing}) OR NOT ({holds.sql})"
         return f"SELECT * FROM (SELECT ({observed}) AS observed) AS dq_value WHERE {misses}"
 
-    def _failing(self, rule: Any) -> str:
-        """What follows FROM in a query of the failing rows."""
-        sql = self.writer.sql
-        if rule.check == "failing_rows":
-            return f"({self.writer.written(rule.sql, query=True).sql}) AS dq_failing"
-        if rule.check in ("unique", "unique_violations"):
-            key = [self.writer.column(name) for name in rule.key]
-            columns = ", ".join(each.sql for each in key)
-            null = sql.all([sql("{x} IS NULL", x=each) for each in key]).nested
-            nth = f"ROW_NUMBER() OVER (PARTITION BY {columns} ORDER BY {columns}) AS dq_nth"
-            joint = "OR" if getattr(rule, "nulls", None) == "fail" else "AND NOT"
-            return f"(SELECT {columns}, {nth} FROM {SCOPE}) AS dq_keys WHERE dq_nth > 1 {joint} {null}"
-        if rule.check == "expression" and read(self.writer.dialect, rule.sql, query=False).aggregates:
-            verdict = f"SELECT CASE WHEN {self.writer.written(rule.sql).nested} THEN 1 ELSE 0 END AS holds"
-            filled = f" AND EXISTS (SELECT 1 FROM {SCOPE})" if self.allow_empty else ""
-            return f"({verdict} FROM {SCOPE}) AS dq_verdict WHERE holds = 0{filled}"
-        if rule.check == "references":
-            raise UntranslatableError("dbt's relationships takes one column of a model, and lets no row fail")
-        return f"{SCOPE} WHERE NOT {self.writer.holds(rule).nested}"
+
+def observed_sql(rule: Any, writer: Predicates, allow_empty: bool = False) -> tuple[str, str]:
+    """A query of the value that the rule observes, and the kind of that value."""
+    if isinstance(rule, RowCheck) or rule.check == "unique_violations":
+        observed = f"SELECT COUNT(*) FROM {_failing(rule, writer, allow_empty)}"
+        if getattr(rule, "measure", None) == "ratio":
+            count = writer.sql.spelt(writer.dialect.double, "float", x=Term(observed, atomic=False)).sql
+            observed = f"SELECT COALESCE({count} / NULLIF(COUNT(*), 0), 0) FROM {SCOPE}"
+        return observed, "integer"
+    if rule.check == "custom_sql":
+        return writer.written(rule.sql, query=True).sql, "any"
+    if rule.check == "row_count":
+        return f"SELECT COUNT(*) FROM {SCOPE}", "integer"
+    if rule.check not in _MEASURES:
+        raise UntranslatableError(f"there is no translation of {rule.check}")
+    template, kind = _MEASURES[rule.check]
+    return f"SELECT {writer.sql(template, x=writer.column(rule.column)).sql} FROM {SCOPE}", kind
+
+
+def _failing(rule: Any, writer: Predicates, allow_empty: bool) -> str:
+    """What follows FROM in a query of the failing rows."""
+    sql = writer.sql
+    if rule.check == "failing_rows":
+        return f"({writer.written(rule.sql, query=True).sql}) AS dq_failing"
+    if rule.check in ("unique", "unique_violations"):
+        key = [writer.column(name) for name in rule.key]
+        columns = ", ".join(each.sql for each in key)
+        null = sql.all([sql("{x} IS NULL", x=each) for each in key]).nested
+        nth = f"ROW_NUMBER() OVER (PARTITION BY {columns} ORDER BY {columns}) AS dq_nth"
+        joint = "OR" if getattr(rule, "nulls", None) == "fail" else "AND NOT"
+        return f"(SELECT {columns}, {nth} FROM {SCOPE}) AS dq_keys WHERE dq_nth > 1 {joint} {null}"
+    if rule.check == "expression" and read(writer.dialect, rule.sql, query=False).aggregates:
+        verdict = f"SELECT CASE WHEN {writer.written(rule.sql).nested} THEN 1 ELSE 0 END AS holds"
+        filled = f" AND EXISTS (SELECT 1 FROM {SCOPE})" if allow_empty else ""
+        return f"({verdict} FROM {SCOPE}) AS dq_verdict WHERE holds = 0{filled}"
+    if rule.check == "references":
+        raise UntranslatableError(
+            "only a reference of one column that lets no row fail has a translation, and only to dbt"
+        )
+    return f"{SCOPE} WHERE NOT {writer.holds(rule).nested}"
 
 
 def _are_numbers(values: list[str]) -> bool:

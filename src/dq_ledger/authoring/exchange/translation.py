@@ -1,10 +1,12 @@
 """What imports and exports share: the list of what was left out, and the keys that travel with a rule."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from dq_ledger.engine.files.listing import kind_of
@@ -25,6 +27,8 @@ class Translation:
     """What could not be translated: each with its `name` and `reason`, and a rule with the keys that it `carried`."""
 
     left_out: list[dict[str, Any]] = field(default_factory=list)
+    differences: list[dict[str, Any]] = field(default_factory=list)
+    """What was translated, but may get another verdict."""
 
     def leave_out(self, name: str, reason: object, **more: Any) -> None:
         self.left_out.append({"name": name, "reason": str(reason), **more})
@@ -38,11 +42,12 @@ class Translation:
             self.leave_out(name, error, **more)
 
     def listing(self, *, in_full: bool = False) -> str:
-        """A line for each thing that was left out."""
+        """A line for each thing that was left out, or differs."""
         lines = [
-            f"Left out: {each['name']}: {each['reason']}"
+            f"{word}: {each['asset'] + ': ' if 'asset' in each else ''}{each['name']}: {each['reason']}"
             + (f" {json.dumps(each['carried'], ensure_ascii=False)}" if in_full and "carried" in each else "")
-            for each in self.left_out
+            for word, listed in (("Left out", self.left_out), ("Differs", self.differences))
+            for each in listed
         ]
         return "\n".join(lines)
 
@@ -117,6 +122,25 @@ def is_templated(rule: DQRule) -> bool:
     return any(map(has_jinja, rule.sql_texts.values()))
 
 
+def is_true(value: object) -> bool:
+    """Whether a setting is on, however YAML spells that."""
+    return str(value).lower() in ("true", "yes", "on", "1")
+
+
+def quoted(name: str) -> str:
+    """The column's name in SQL. Lower case stands bare, since MySQL reads double quotes as text."""
+    from sqlglot.dialects.duckdb import DuckDB
+
+    bare = re.fullmatch(r"[a-z_][a-z0-9_]*", name) and name not in (*DuckDB.Generator.RESERVED_KEYWORDS, "user")
+    return name if bare else '"' + name.replace('"', '""') + '"'
+
+
+def all_of(predicates: Iterable[str], joint: str = "AND") -> str:
+    """Predicates as one."""
+    parts = list(predicates)
+    return f" {joint} ".join(f"({part})" for part in parts) if parts[1:] else "".join(parts)
+
+
 def has_jinja(value: object) -> bool:
     """Whether Jinja would take the text, or any text in the list or dict, for code."""
     if isinstance(value, Mapping | list | tuple):
@@ -151,3 +175,16 @@ def choose(found: Mapping[str, Any], wanted: str | None, noun: str, place: objec
         raise RuleError(f"{place} has no {noun} with checks; is it the right file?")
     problem = f"has no {noun} {wanted!r}" if wanted else f"has checks of several {noun}s, and a rule file is for one"
     raise RuleError(f"{place} {problem}; give --{noun} with one of: {', '.join(found)}")
+
+
+def write_files(files: Mapping[Path, str], *, replace: bool) -> None:
+    """Write the files or, if one exists with another text and may not be replaced, none of them."""
+    try:
+        for path, text in files.items():
+            if not replace and path.exists() and path.read_bytes() != text.encode():
+                raise DQError(f"{path} exists, and would lose what it holds; write elsewhere, or give --replace")
+        for path, text in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text.encode())
+    except OSError as error:
+        raise DQError(f"{path} cannot be written: {error.strerror}") from None

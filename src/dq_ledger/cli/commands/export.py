@@ -12,7 +12,7 @@ from dq_ledger.text import counted
 
 
 def export(
-    kind: Annotated[Literal["gx", "dbt", "sql"], typer.Argument(metavar="KIND", help="gx, dbt or sql.")],
+    kind: Annotated[Literal["gx", "dbt", "odcs", "sql"], typer.Argument(metavar="KIND", help="gx, dbt, odcs or sql.")],
     rules: RulesArgument,
     to: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="The new file. By default it is printed.")
@@ -25,47 +25,41 @@ def export(
         typer.Option(metavar="FOLDER", help="For dbt: the project's macros, to get the test that most rules need."),
     ] = None,
     dialect: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For dbt: the warehouse's SQL. By default duckdb.")
+        str | None, typer.Option(metavar="NAME", help="For dbt and odcs: the SQL. By default duckdb.")
     ] = None,
     replace: ReplaceOption = False,
     json: JsonOption = False,
 ) -> None:
-    """Write rules as a Great Expectations suite, dbt tests or Postgres constraints, and list what is left out."""
-    from dq_ledger.authoring.exchange import to_dbt, to_gx, to_sql
+    """Write rules as a Great Expectations suite, dbt tests, a data contract or Postgres constraints."""
+    from dq_ledger.authoring.exchange import to_dbt, to_gx, to_odcs, to_sql
+    from dq_ledger.authoring.exchange.translation import write_files
     from dq_ledger.rules.ruleset import RuleSet
 
     refuse_unless(kind == "dbt", "dbt", macros=macros)
     refuse_unless(
-        kind == "dbt" or (kind, dialect) == ("sql", "postgres"), "dbt (constraints are for Postgres)", dialect=dialect
+        kind in ("dbt", "odcs") or (kind, dialect) == ("sql", "postgres"),
+        "dbt and odcs (constraints are for Postgres)",
+        dialect=dialect,
     )
-    refuse_unless(kind != "gx", "dbt and sql", table=target)
+    refuse_unless(kind != "gx", "dbt, odcs and sql", table=target)
     ruleset = RuleSet.from_file(rules)
     if kind == "dbt":
         made = to_dbt.export_dbt(ruleset, target, dialect or "duckdb", macro=macros is not None)
+    elif kind == "odcs":
+        made = to_odcs.export_odcs(ruleset, target, dialect or "duckdb")
     else:
         made = to_gx.export_gx(ruleset) if kind == "gx" else to_sql.export_sql(ruleset, target)
     if not made.exported:
         raise DQError(f"no rule of {rules} can be exported\n{made.listing()}")
-    if to:
-        _write(to, made.text, replace=replace)
-    if macros:
-        _write(macros / f"{to_dbt.MACRO_NAME}.sql", to_dbt.MACRO, replace=replace)
+    files = {to: made.text} if to else {}
+    write_files(files | ({macros / f"{to_dbt.MACRO_NAME}.sql": to_dbt.MACRO} if macros else {}), replace=replace)
     summary = f"{made.listing()}\nExported {counted(len(made.exported), 'rule')}; {len(made.left_out)} left out."
     if json:
-        output.say_json({"file": to, "text": made.text, "exported": made.exported, "left_out": made.left_out})
+        listed = {"exported": made.exported, "left_out": made.left_out, "differences": made.differences}
+        output.say_json({"file": to, "text": made.text, **listed})
     elif to:
         output.say(f"{summary.lstrip()} Wrote {to}.")
     else:
         # Only a terminal gets control characters spelt out: in a file that would change a rule's values.
         output.say(made.text) if output.answer_stream.isatty() else output.answer_stream.write(made.text)
         output.note(summary.lstrip())
-
-
-def _write(path: Path, text: str, *, replace: bool) -> None:
-    try:
-        if not replace and path.exists() and path.read_bytes() != text.encode():
-            raise DQError(f"{path} exists, and would lose what it holds; name another file, or give --replace")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text.encode())
-    except OSError as error:
-        raise DQError(f"{path} cannot be written: {error.strerror}") from None
