@@ -6,13 +6,14 @@
 #
 # It runs no tool. tests/support/peers.py and benchmarks/checks/race.py do, with their telemetry off.
 set -euo pipefail
-usage="usage: peer.sh gx|dbt|soda|pandera|pointblank FOLDER"
+usage="usage: peer.sh gx|dbt|datacontract|soda|pandera|pointblank FOLDER"
 folder=$(realpath -m "${2:?$usage}")
 
 case $1 in
     gx) packages=("great-expectations>=1.25,<2") ;;
     # From 1.12, installing dbt downloads a binary from outside the package index.
     dbt) packages=("dbt-core>=1.10.5,<1.12" dbt-duckdb) ;;
+    datacontract) packages=("datacontract-cli==1.2.8") ;;
     soda) packages=("soda-postgres==4.28.0") ;;
     pandera) packages=("pandera[polars]==0.37.1" "polars==2.2.0") ;;
     # It imports importlib_resources without declaring it.
