@@ -74,6 +74,8 @@ def test_a_parsed_project_gives_tables_lineage_and_dbts_verdicts(dq, tmp_path):
         ("mart", "no_row_is_lost"): theirs["no_row_is_lost"],
     }
     assert set(ours.values()) == {"pass", "warn", "fail"}
+    (tmp_path / "models/schema.yml").touch()
+    assert import_dbt_project(tmp_path).left_out[-1]["name"] == "the changes to schema.yml"
 
 
 def test_a_project_that_dbt_has_not_parsed_is_read_from_its_files(tmp_path):

@@ -51,7 +51,7 @@ FFW.F not_null: {column_name: id, error_if: '=0', warn_if: '<2'}
 ...F. not_null: {column_name: id, fail_calc: count(*) * (count(*) - 1)}
 .F... unique: {column_name: id}
 .W... unique: {column_name: id, error_if: '>1'}
-..... unique: {column_name: lower(word), where: id > 1}
+.F... unique: {column_name: lower(word), where: id < 4}
 .F... accepted_values: {column_name: word, values: [x, y, "L''Aquila"]}
 FF... accepted_values: {column_name: word, values: ["'x'", lower('Y')], quote: false}
 WF... accepted_values: {column_name: word, values: [x, y], error_if: '>2'}
@@ -67,7 +67,7 @@ F.... U.not_accepted_values: {column_name: word, values: ["L''Aquila"]}
 .F... U.not_empty_string: {column_name: code}
 ...FF U.at_least_one: {column_name: id}
 ..FF. U.at_least_one: {column_name: low, group_by_columns: [kind]}
-..... U.not_constant: {column_name: kind}
+FF... U.not_constant: {column_name: seen}
 ..F.. U.not_constant: {column_name: word, group_by_columns: [kind]}
 FF.F. U.not_null_proportion: {column_name: id, at_least: 0.6, at_most: 0.9}
 ..FF. U.not_null_proportion: {column_name: low, at_least: 0.5, group_by_columns: [kind]}
@@ -105,7 +105,7 @@ FF... V.be_decreasing: {column_name: id, sort_column: day, strictly: false, grou
 .FFF. V.have_consistent_casing: {column_name: word}
 .F... V.have_consistent_casing: {column_name: word, display_inconsistent_columns: true}
 .F... V.be_within_n_stdevs: {column_name: low, group_by: [day], sigma_threshold: 1.3}
-.?... V.be_within_n_moving_stdevs: {column_name: low, date_column_name: day, test_periods: 9999}
+.F... V.be_within_n_moving_stdevs: {column_name: low, date_column_name: day, test_periods: 9999, take_logs: false, sigma_threshold: 1}
 .F... C.value_lengths_to_be_between: {column_name: code, min_value: 3, max_value: 6, strictly: true}
 FFF.. C.value_lengths_to_equal: {column_name: kind, value: 2}
 .FFF. C.distinct_values_to_be_in_set: {column_name: kind, value_set: [a, b]}
@@ -125,6 +125,8 @@ FFF.. C.value_lengths_to_equal: {column_name: kind, value: 2}
 .FFFF C.distinct_count_to_equal_other_table: {column_name: id, compare_model: ref('other')}
 .F... C.pair_values_A_to_be_greater_than_B: {column_A: high, column_B: low + 1, or_equal: true}
 .F... C.pair_values_to_be_in_set: {column_A: id, column_B: low, value_pairs_set: [[1, 1], [2, 2], [3, 3], [4, 4]]}
+..... V.be_of_type: {column_name: day, column_type: date}
+FFFFF V.be_of_type: {column_name: id, column_type: bigint}
 FFFFF C.to_exist: {column_name: absent}
 .F... E.expect_compound_columns_to_be_unique: {column_list: [id, kind]}
 .FF.. E.expect_select_column_values_to_be_unique_within_record: {column_list: [low, high]}

@@ -294,6 +294,17 @@ def _columns(test: Test, *, allow_extra: bool) -> Meaning:
     return Meaning(None, [{"name": f"{name}_exists", "check": "schema", "columns": [name]}])
 
 
+def _of_type(test: Test) -> Meaning:
+    name = test.column().strip('"`')
+    kind, *others = (
+        test.names("column_type_list") if "column_type_list" in test.arguments else [test.take("column_type")]
+    )
+    if others:
+        raise UntranslatableError("a schema rule takes one type for a column; name its family, like number")
+    differs = "a missing column fails, and integer, text and the like stand for all the types of their family"
+    return Meaning(None, [{"name": f"{name}_type", "check": "schema", "columns": {name: kind}}], differs=differs)
+
+
 def _in_scope(read: Reader) -> Reader:
     def scoped(test: Test) -> Meaning:
         test.within()
@@ -359,6 +370,8 @@ _OTHERS: dict[str, Reader] = {
     "expect_row_values_to_have_recent_data": partial(_recent, name="column_name"),
     "expect_grouped_row_values_to_have_recent_data": partial(_recent, name="timestamp_column"),
     "expect_column_values_to_be_within_n_moving_stdevs": _within_moving_stdevs,
+    "expect_column_values_to_be_of_type": _of_type,
+    "expect_column_values_to_be_in_type_list": _of_type,
     "expect_column_to_exist": partial(_columns, allow_extra=True),
     "expect_table_columns_to_contain_set": partial(_columns, allow_extra=True),
     "expect_table_columns_to_match_set": partial(_columns, allow_extra=False),

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +89,13 @@ def import_dbt_project(
         raise RuleError(f"{path} has no target/manifest.json to name assets by; run `dbt parse` there first")
     with _laid_out(path):
         found = _from_files(path, dialect) if unparsed else _from_manifest(load_manifest(path), asset_name, dialect)
+        if not unparsed and (path / "dbt_project.yml").exists():
+            parsed = (path / "target" / "manifest.json").stat().st_mtime
+            files = [path / "dbt_project.yml", *_files(path, "model", "seed", "snapshot", "test", ending="*.[sy]*l")]
+            if edited := [file for file in files if file.stat().st_mtime > parsed]:
+                found.leave_out(
+                    f"the changes to {edited[0].name}", "the manifest is older; run `dbt parse`, and import again"
+                )
     if not found.assets:
         raise RuleError(f"{path} has no model, seed, snapshot or source; is it the right project?")
     if to is not None:
@@ -177,13 +185,15 @@ def _spelt_out(test: Any) -> tuple[str, dict[str, Any]]:
     return str(kind), given | (arguments or {}) | (config or {})
 
 
+def _files(project: Path, *kinds: str, ending: str) -> list[Path]:
+    """The project's files in the folders for models, tests and so on."""
+    settings = _document(project / "dbt_project.yml")
+    places = [place for kind in kinds for place in settings.get(f"{kind}-paths") or [f"{kind}s"]]
+    return sorted(file for place in places for file in (project / place).rglob(ending))
+
+
 def _from_files(folder: Path, dialect: str | None) -> ProjectImport:
-    settings, found = _document(folder / "dbt_project.yml"), ProjectImport()
-
-    def files(*kinds: str, ending: str) -> list[Path]:
-        places = [place for kind in kinds for place in settings.get(f"{kind}-paths") or [f"{kind}s"]]
-        return sorted(file for place in places for file in (folder / place).rglob(ending))
-
+    settings, found, files = _document(folder / "dbt_project.yml"), ProjectImport(), partial(_files, folder)
     properties = [file for file in files("model", "seed", "snapshot", ending="*.y*ml") if read_yaml(file)]
     models = {name: model for file in properties for name, model in _models_in(file)}
     for file in files("model", "snapshot", ending="*.sql") + files("seed", ending="*.csv"):
@@ -275,7 +285,8 @@ def _add_node(found: Import, node: Mapping[str, Any], manifest: Mapping[str, Any
     given = {key: config.get(key) for key in SETTINGS} | {"description": node.get("description")}
     given["meta"] = {**(node.get("meta") or {}), **(config.get("meta") or {})}
     if not generic:
-        _add(found, node["name"], given, warehouse, lambda test: _written(test, node["raw_code"]))
+        # dbt applies `where` only to generic tests.
+        _add(found, node["name"], given | {"where": None}, warehouse, lambda test: _written(test, node["raw_code"]))
         return
     kind = ".".join(filter(None, (generic.get("namespace"), generic["name"])))
     given |= {key: value for key, value in generic["kwargs"].items() if key != "model"}
