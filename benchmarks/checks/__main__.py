@@ -4,7 +4,9 @@ python -m benchmarks.checks [--scale 0.1] [--rounds 3] [--only parquet postgres]
 """
 
 import argparse
+import os
 import pickle
+import sys
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -13,13 +15,16 @@ from benchmarks import in_airflow
 from benchmarks.checks import by_hand, tables
 from benchmarks.checks.race import race
 from benchmarks.checks.rulesets import ORDERS, RULES
-from benchmarks.services import postgres
-from benchmarks.timing import timed
+from benchmarks.services import postgres, seaweedfs
+from benchmarks.timing import ROOT, timed
 from dq_ledger import RuleSet
 from dq_ledger.engine.evaluate import explain
 from dq_ledger.text import table
 
-OURS, PLAIN = "dq-ledger", "by hand, one scan"
+sys.path.append(str(ROOT / "tests"))
+from support import s3
+
+OURS, LAZY, PLAIN = "dq-ledger", "dq-ledger with its lazy imports", "by hand, one scan"
 MEMORY_LIMIT_MB, PYTHON_MB = 200, 130
 
 
@@ -65,9 +70,11 @@ def on_postgres(size, rounds):
 
 def on_parquet(size, rounds):
     rows, peers = size(5_000_000), ["pandera", "pointblank"]
-    laps = race(f"Parquet, {rows:,} orders", _field("orders", rows, peers, path=tables.parquet("orders", rows)), rounds)
+    field = _field("orders", rows, peers, path=tables.parquet("orders", rows))
+    laps = race(f"Parquet, {rows:,} orders", field | {LAZY: field[OURS] | {"lazy": True}}, rounds)
     fastest = min(peers, key=laps.get)
     yield _ratio(f"Parquet: {fastest} / dq-ledger", laps[fastest], laps[OURS], "at least 1.3, goal 2")
+    yield _ratio(f"Parquet: {fastest} / {LAZY}", laps[fastest], laps[LAZY], "at least 1.6")
     yield f"Parquet: memory, dq-ledger / {fastest}", f"{laps[OURS].peak / laps[fastest].peak:.2f}", None, "at most 0.25"
     yield _against_hand("Parquet", laps)
 
@@ -131,8 +138,41 @@ def on_csv(size, rounds):
     # By default DuckDB guesses types from the first rows, and rounds a later 1.7 in a column of integers.
     field["types from all cells"] = field[PLAIN] | {"options": ", sample_size = -1"}
     laps = race(f"CSV, {rows:,} orders", field, min(rounds, 2), once=["types from all cells"])
-    yield _against_hand("CSV", laps, target=None)
+    yield _against_hand("CSV", laps, "at most 1.3")
     yield _ratio("CSV: dq-ledger / by hand, types from all cells", laps[OURS], laps["types from all cells"], None)
+
+
+def on_few_columns_of_csv(size, rounds):
+    rows = size(2_000_000)
+    given = {"table": "few", "path": tables.csv("orders", rows)}
+    field = {"by hand": {"adapter": "by_hand.on_text", **given}, OURS: {"adapter": "ours.python", **given}}
+    yield _against_hand("3 columns of CSV", race(f"3 columns of CSV, {rows:,} orders", field, rounds), "at most 1.3")
+
+
+def on_s3(size, rounds):
+    rows = size(5_000_000)
+    path = tables.parquet("orders", rows)
+    expected = by_hand.on_duckdb(path, "few", by_hand.plans("few", "duckdb", rows)["one scan"])()
+    with seaweedfs() as os.environ["DQ_TEST_S3_ENDPOINT"], s3.new_bucket() as bucket:
+        bucket.client.upload_file(path, bucket.name, "dq/orders.parquet")
+
+        def field(endpoint):
+            given = {"table": "few", "path": f"{bucket.url}/orders.parquet", "storage": s3.options(endpoint)}
+            return {"Polars": {"adapter": "by_hand.on_polars", **given}, OURS: {"adapter": "ours.python", **given}}
+
+        laps = race(f"3 columns of Parquet on S3, {rows:,} orders", field(s3.endpoint()), rounds, expected=expected)
+        sent = {}
+        for name in laps:
+            with s3.Proxy() as proxy:
+                race("The same, through a proxy", {name: field(proxy.endpoint)[name]}, 1, expected=expected)
+            sent[name] = sum(proxy.sizes)
+    yield _ratio("S3: dq-ledger / Polars", laps[OURS], laps["Polars"], "at most 1.5")
+    yield (
+        f"S3: bytes, dq-ledger / Polars' {sent['Polars']:,}",
+        f"{sent[OURS] / sent['Polars']:.2f}",
+        None,
+        "at most 1.2",
+    )
 
 
 PARTS = {
@@ -143,6 +183,8 @@ PARTS = {
     "growth": on_more_rows,
     "planning": on_many_rules,
     "csv": on_csv,
+    "few": on_few_columns_of_csv,
+    "s3": on_s3,
 }
 
 

@@ -5,7 +5,7 @@ The plans know what an expert would know of the data: which columns repeat, and 
 
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.checks.rulesets import LABELS, RULES
+from benchmarks.checks.rulesets import LABELS, RULES, STATUSES
 
 _AGGREGATES = {"row_count": "COUNT(*)", "min": "MIN({})", "max": "MAX({})", "mean": "AVG({})"}
 
@@ -170,3 +170,30 @@ def on_duckdb(path, table, queries, kept="VIEW", options="", **_):
             return {name: value for query in queries for name, value in _named(database.execute(query)).items()}
 
     return run
+
+
+def on_text(path, **_):
+    """The few rules in one pass over a CSV file, of which each cell is read as text, and cast if it can be."""
+    casts = "TRY_CAST(customer_id AS BIGINT) AS customer_id, TRY_CAST(price AS DOUBLE) AS price, status"
+    [query] = plans("few", "duckdb", None)["one scan"]
+    typed = query.replace("FROM few", f"FROM (SELECT {casts} FROM few)")
+    return on_duckdb(path, "few", [typed], options=", all_varchar = true")
+
+
+def on_polars(path, storage, **_):
+    """The few rules as one lazy query, on S3."""
+    import polars as pl
+
+    options = {
+        "aws_access_key_id": storage["key"],
+        "aws_secret_access_key": storage["secret"],
+        "aws_endpoint_url": storage["endpoint_url"],
+        "aws_region": "us-east-1",
+        "aws_allow_http": "true",
+    }
+    counts = {
+        "customer_id_not_null": pl.col("customer_id").null_count(),
+        "price_between": (~pl.col("price").is_between(0, 10_000)).sum(),
+        "status_accepted_values": (~pl.col("status").is_in(STATUSES)).sum(),
+    }
+    return lambda: pl.scan_parquet(path, storage_options=options).select(**counts).collect().row(0, named=True)

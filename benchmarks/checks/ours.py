@@ -21,14 +21,21 @@ def _observed(results):
     return {result.rule: result.observed for result in results}
 
 
-def python(table, url=None, path=None, rows=None, reader=None, **_):
-    """`run_checks`. Reading the rules is on the clock, except for dicts, where one ruleset serves many batches."""
+def python(table, url=None, path=None, rows=None, reader=None, storage=None, lazy=False, **_):
+    """`run_checks`. Reading the rules is on the clock, except for dicts, where one ruleset serves many batches.
+
+    With `lazy`, so is all that the first check imports.
+    """
     from dq_ledger import RuleSet, run_checks
 
-    _import_engine(url)
+    if not lazy:
+        _import_engine(url)
+    if storage:
+        import_module("s3fs")
     rules = {"name": table, "rules": RULES[table]}
     rules = RuleSet(**rules) if rows else rules
-    return lambda: _observed(run_checks(rules, url or path or rows, table=url and table, reader=reader).results)
+    options = {"table": url and table, "reader": reader, "storage_options": storage}
+    return lambda: _observed(run_checks(rules, url or path or rows, **options).results)
 
 
 def operator(table, **_):

@@ -68,4 +68,6 @@ TICKETS = [
     _rule("distinct_count", "agent", condition=_within(1, 5_000)),
     _rule("row_count", condition=_within(1, 100_000_000)),
 ]
-RULES = {"orders": ORDERS, "tickets": TICKETS}
+# Rules on three of the orders' twelve columns.
+FEW = [rule for rule in ORDERS if rule["name"] in ("customer_id_not_null", "price_between", "status_accepted_values")]
+RULES = {"orders": ORDERS, "few": FEW, "tickets": TICKETS}

@@ -131,6 +131,7 @@ class Proxy(Loopback):
     def __init__(self, fault=lambda request: None, delay=0.3, upstream=None):
         super().__init__()
         self.fault, self.delay, self.upstream, self.statuses = fault, delay, upstream, []
+        self.sizes = []  # Of the bodies of the store's replies.
 
     def answer(self, request, headers, body):
         if self.statuses:
@@ -150,6 +151,7 @@ class Proxy(Loopback):
             upstream.request(request.method, request.path, body, dict(headers))
             reply = upstream.getresponse()
             body = reply.read()
+        self.sizes.append(len(body))
         if fault == "drop_reply":
             return None
         if fault == "fail_after":

@@ -68,7 +68,8 @@ def evaluate(
     '1 of 2 rows fails'
     """
     limits = Limits(tag or {}, timeout, cancel or Cancellation())
-    files = {"storage_options": storage_options, "reader": reader}
+    files: dict[str, Any] = {"storage_options": storage_options, "reader": reader}
+    files["only_for"] = None if afterwards else ruleset
 
     def work() -> Evaluation:
         with open_source(

@@ -101,6 +101,7 @@ def test_the_table_of_a_workbook_is_found_and_typed(tmp_path):
         ([["Made by", "Ann", "Sales"]], [], {"skip": 1}),
         ([["Made by", "Ann"], ["Printed", date(2024, 1, 31)], []], [], {"skip": 3}),
         ([], [[], ["Source", "the shop"], ["All in EUR"]], {"skip_footer": 2}),
+        ([], [["Made by", "Ann"], ["Printed:", date(2024, 1, 31)]], {"skip_footer": 2}),
         ([], [["All amounts in EUR"]], {"skip_footer": 1}),
     ],
 )

@@ -85,15 +85,6 @@ def test_the_public_test_files_of_the_format():
     assert observed(folder / "fixed_length_decimal.parquet", "between", "value", min=2) == 1
 
 
-class Counting(s3.Proxy):
-    sent = 0
-
-    def answer(self, request, headers, body):
-        reply = super().answer(request, headers, body)
-        self.sent += len(reply[2])
-        return reply
-
-
 @pytest.mark.service
 def test_on_s3_only_the_used_columns_and_row_groups_are_fetched_and_each_once(bucket):
     count = 200_000
@@ -102,10 +93,10 @@ def test_on_s3_only_the_used_columns_and_row_groups_are_fetched_and_each_once(bu
     bucket.client.put_object(Bucket=bucket.name, Key="dq/a.parquet", Body=data)
     rules = [{"check": "unique", "column": "used"}, {"check": "length", "column": "used", "min": 32}]
     for where, share in ((None, 1), ("day = 4", 0.1)):
-        with Counting() as proxy:
+        with s3.Proxy() as proxy:
             found = report(f"{bucket.url}/a.parquet", *rules, where=where, storage_options=s3.options(proxy.endpoint))
         assert (found.rows, found.passed) == (count * share, 2)
-        assert proxy.sent < 1.3 * share * len(data) / 2
+        assert sum(proxy.sizes) < 1.3 * share * len(data) / 2
 
 
 @pytest.mark.service

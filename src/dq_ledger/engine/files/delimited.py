@@ -20,7 +20,7 @@ from dq_ledger.engine.files import header
 from dq_ledger.engine.files.header import HEAD_ROWS, Header, Row
 from dq_ledger.engine.files.listing import File
 from dq_ledger.engine.files.options import ReaderOptions
-from dq_ledger.engine.files.staging import Staged
+from dq_ledger.engine.files.staging import NeedsAllColumnsError, Staged
 from dq_ledger.engine.files.unpacking import as_utf8, wrong_encoding
 from dq_ledger.engine.files.workplace import Workplace, sql
 from dq_ledger.errors import SourceError
@@ -48,6 +48,8 @@ def load(staged: Staged, number: int, file: File, original: str | None) -> None:
     found = header.find(rows, options, file.name) if tidy else None
     if found and "\ufffd" in "".join(lines):  # DuckDB does not look at the rows that it skips.
         found = None
+    if found and staged.words is not None and not all(row[0] for row in rows[found.above :] if row):
+        raise NeedsAllColumnsError  # The first column cannot show which rows are empty.
     if found and any(header.filled(after) and not header.filled(row) for row, after in pairwise(rows[found.above :])):
         found = None  # What follows an empty row may be a note or another table.
     # With one column an empty line is a cell, and DuckDB would count those at the end too.
@@ -55,8 +57,8 @@ def load(staged: Staged, number: int, file: File, original: str | None) -> None:
         layout = sql("delim = {delim}, quote = {quote}, escape = {quote}", delim=delimiter, quote=options.quote)
         layout += f", skip = {found.above}"
         try:
-            guard = _only_if_tidy(len(found.names), delimiter, options)
-            _add(staged, number, file, found, f"{_query(text.path, found, layout)} WHERE {guard}")
+            guard = _only_if_tidy(staged, found, delimiter, text)
+            _add(staged, number, file, found, f"{_query(text.path, found, layout)} WHERE {guard}", rows)
         except duckdb.InvalidInputException:
             pass  # Its message may quote cells. The rows below are either read, or the one at fault is named.
         else:
@@ -104,12 +106,16 @@ def load_rows(
     layout = (
         f"""delim = ',', quote = '"', escape = '"', new_line = '\\r\\n', max_line_size = {max(4 * longest, 1 << 19)}"""
     )
-    _add(staged, number, file, found, _query(str(target), found, layout))
+    _add(staged, number, file, found, _query(str(target), found, layout), [row for _, row in head])
     target.unlink()
 
 
-def _add(staged: Staged, number: int, file: File, found: Header, query: str) -> None:
-    columns = staged.add(found.names, f"SELECT {number}, * {query}")
+def _add(staged: Staged, number: int, file: File, found: Header, query: str, head: list[Row]) -> None:
+    cells = ", ".join(f"c{index}" for index in staged.loads(found.names))
+    columns = staged.add(found.names, f"SELECT {number}, {cells} {query}")
+    for index, column in enumerate(columns):
+        if not column.used and not column.head:
+            column.head = [row[index] for row in head[found.above :] if index < len(row) and row[index]]
     staged.work.left_out["above the header"] += found.notes
     staged.guessed = not staged.work.options.columns and staged.work.options.skip is None
     if staged.work.options.skip_footer is None:
@@ -126,14 +132,20 @@ def _query(path: str, found: Header, layout: str) -> str:
     return f"FROM read_csv({sql('{path}', path=glob.escape(path))}, {settings})"
 
 
-def _only_if_tidy(width: int, delimiter: str, options: ReaderOptions) -> str:
+def _only_if_tidy(staged: Staged, found: Header, delimiter: str, file: File) -> str:
     """A condition that fails the query at a row which the second path must look at."""
-    cells = [f"c{index}" for index in range(width)]
-    tests = [f"COALESCE({', '.join(cells)}) IS NULL"]
-    for index, cell in enumerate(cells if _doubts_quotes(options) else ()):
+    width, options = len(found.names), staged.work.options
+    tests = [f"COALESCE({', '.join(f'c{index}' for index in staged.loads(found.names))}) IS NULL"]
+    for index in range(width if _doubts_quotes(options) and _has_quote(file) else 0):
+        cell = f"c{index}"
         template = f"CASE WHEN CONTAINS({cell}, CHR(10)) THEN REGEXP_FULL_MATCH({cell}, {{rows}}) END"
         tests.append(sql(template, rows=_swallowed(index, width, delimiter)))
     return f"CASE WHEN {' OR '.join(tests)} THEN ERROR('untidy') ELSE true END"
+
+
+def _has_quote(file: File) -> bool:
+    with Path(file.path).open("rb", buffering=0) as stream:
+        return any(b'"' in chunk for chunk in iter(lambda: stream.read(1 << 16), b""))
 
 
 def _doubts_quotes(options: ReaderOptions) -> bool:

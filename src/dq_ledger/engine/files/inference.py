@@ -12,7 +12,7 @@ import duckdb
 
 from dq_ledger.engine.files import spellings
 from dq_ledger.engine.files.spellings import MARKERS, Spelling, is_marker
-from dq_ledger.engine.files.staging import Staged, Stored
+from dq_ledger.engine.files.staging import NeedsAllColumnsError, Staged, Stored
 from dq_ledger.engine.files.workplace import folded, quoted, sql
 from dq_ledger.engine.sql.terms import Term
 from dq_ledger.errors import SourceError
@@ -88,6 +88,8 @@ class Typed:
 
     selected: list[str]
     columns: list[Column]
+    unread: list[str]
+    """The staged names of the columns that no query may read. They are selected as they were typed."""
 
 
 class Inference:
@@ -104,12 +106,15 @@ class Inference:
     def typed(self) -> Typed:
         """Settle each column."""
         for reading in self.readings:
-            if reading.family != "text" and reading.stored.type == "VARCHAR":
+            if not reading.stored.used:
+                reading.missing = set(filter(is_marker, reading.cells))
+            elif reading.family != "text" and reading.stored.type == "VARCHAR":
                 self._settle(reading)
         used = {cell for reading in self.readings if reading.family in _TYPES for cell in reading.missing} | {
             "\\N",
             "NaN",
         }
+        self._require_enough(used)
         unconfirmed = self.staged.guessed and not _has_header(self.readings)
         visible, hidden, columns = list[str](), list[str](), list[Column]()
         for reading in self.readings:
@@ -118,7 +123,17 @@ class Inference:
                 visible.append(f"{selected} AS {quoted(column.name)}")
                 hidden += extra
                 columns.append(replace(column, unconfirmed=unconfirmed))
-        return Typed(visible + hidden, columns)
+        return Typed(visible + hidden, columns, [each.stored.sql for each in self.readings if not each.stored.used])
+
+    def _require_enough(self, markers: set[str]) -> None:
+        """A text column's `NA` is missing if any column of numbers has one, which an unread column may."""
+        if self.options.null_values is not None or all(reading.stored.used for reading in self.readings):
+            return
+        others = sorted(set(MARKERS) - markers)
+        texts = [self._cell(each.stored) for each in self.readings if each.stored.used and each.family == "text"]
+        tests = " OR ".join(sql("{x} IN ({others})", x=Term(cell), others=others) for cell in texts if others)
+        if tests and self.work.rows(f"SELECT 1 FROM {self.staged.table} WHERE {tests} LIMIT 1"):
+            raise NeedsAllColumnsError
 
     def _cell(self, stored: Stored, missing: Sequence[str] = ()) -> str:
         cell = f"NULLIF(TRIM({stored.sql}), '')" if self.options.trim else stored.sql
@@ -127,12 +142,13 @@ class Inference:
 
     def _sampled(self) -> list[_Reading]:
         columns = list(self.staged.columns.values())
-        cells = [self._cell(each) if each.type == "VARCHAR" else "NULL" for each in columns]
+        cells = [self._cell(each) if each.type == "VARCHAR" and each.used else "NULL" for each in columns]
         # Spread over the whole table, and the same each time.
         some = "true" if self.is_whole else f"HASH(rowid) % {self.staged.rows // self.sampled_rows + 1} = 0"
         rows = self.work.rows(f"SELECT {', '.join(cells)} FROM {self.staged.table} WHERE {some}") if cells else []
         readings = [_Reading(each, [row[n] for row in rows if row[n] is not None]) for n, each in enumerate(columns)]
         for reading in readings:
+            reading.cells += reading.stored.head
             reading.family = self._family(reading)
         return readings
 
@@ -198,7 +214,7 @@ class Inference:
         """The column's SQL, that of its hidden columns, and what the engine is to know of it."""
         stored, spelling, missing = reading.stored, reading.spelling, reading.missing
         column = Column(stored.name, "text", "VARCHAR")
-        if reading.family == "nested":
+        if reading.family == "nested" or not stored.used:
             return stored.sql, [], column
         if reading.family is None and missing.issuperset(reading.cells):
             return "NULL", [], column

@@ -1,7 +1,7 @@
 """Find the files that a path, glob, folder or URL stands for."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
@@ -88,13 +88,18 @@ def find(location: str, storage_options: Mapping[str, Any], given_format: str | 
         File(each, name, *kind_of(name.rpartition("/")[2], given_format), _keys(name)) for each, name in names.items()
     ]
     if not magic:  # A glob says which files are data. A folder may hold a README too.
-        if other := next((file for file in files if not file.format and _OTHER_DATA.search(file.name)), None):
-            raise SourceError(f"{other.name} in {shown} is data that cannot be read; convert it, or choose with a glob")
+        refuse_other_data((file.name for file in files if not file.format), shown)
         files = [file for file in files if file.format or file.compression or "." not in file.name.rpartition("/")[2]]
     if not files:
         where = "" if not is_local(fs) or path == location else f" (looked for {path})"
         raise SourceError(f"{shown} holds no data file" if paths else f"no file matches {shown}{where}")
     return Listing(fs, files, shown)
+
+
+def refuse_other_data(names: Iterable[str], place: str) -> None:
+    """Raise `SourceError` if one of the files that would be left out of a folder or archive seems to hold rows."""
+    if name := next(filter(_OTHER_DATA.search, names), None):
+        raise SourceError(f"{name} in {place} is data that cannot be read; convert it, or name the files to check")
 
 
 def _matching(fs: Any, pattern: str) -> set[str]:

@@ -3,17 +3,19 @@
 import glob
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from dq_ledger.engine.files import delimited, json_records, parquet, remote, workbook
 from dq_ledger.engine.files.inference import Inference
 from dq_ledger.engine.files.listing import File, Listing, find
 from dq_ledger.engine.files.partitions import Partitions, partitions, simple_conditions
-from dq_ledger.engine.files.staging import Staged
+from dq_ledger.engine.files.staging import NeedsAllColumnsError, Staged
 from dq_ledger.engine.files.unpacking import downloaded, unpacked
 from dq_ledger.engine.files.workplace import SMALL_ROWS, Workplace, describe, folded, order_name, without_columns
-from dq_ledger.engine.filesystems import is_local, is_object_store
+from dq_ledger.engine.filesystems import is_local, is_object_store, reaching
 from dq_ledger.engine.sql.dialects import LOCAL
 from dq_ledger.engine.sql.table import Table
 from dq_ledger.errors import SourceError
@@ -21,14 +23,21 @@ from dq_ledger.redact import source_address
 from dq_ledger.rules.sql import Column
 
 _LONGEST_PORTABLE = 6_000
+_LARGE_CSV = 4_000_000
 
 
 def attach(
-    work: Workplace, location: Any, name: str, storage_options: Mapping[str, Any], where: str | None = None
+    work: Workplace,
+    location: Any,
+    name: str,
+    storage_options: Mapping[str, Any],
+    where: str | None = None,
+    words: frozenset[str] | None = None,
 ) -> tuple[Table, list[str]]:
     """Make the files a table of that name. Also gives the paths that queries of it will read.
 
-    Hive folders that `where` rules out are not read.
+    Hive folders that `where` rules out are not read. Of large CSV files, nor are the columns whose names are not
+    among the `words`, if those are given.
     """
     listing = find(os.fspath(location), storage_options, work.options.format)
     parts = partitions(work, listing.files, where, name)
@@ -61,13 +70,22 @@ def attach(
             )
         paths = [file.path for file in files]
         return _of_parquet(work, parts, own, name, listing, originals, where), [*paths, *map(glob.escape, paths)]
-    staged = Staged(work, f"{name}_cells")
-    if kind == "json":
-        json_records.load_all(staged, list(enumerate(files)))
-    else:
-        for number, (file, original) in enumerate(zip(files, originals, strict=True)):
-            delimited.load(staged, number, file, original) if kind == "csv" else workbook.load(staged, number, file)
-    return _of_staged(staged, parts, name), []
+
+    def load(staged: Staged) -> tuple[Table, list[str]]:
+        work.left_out.clear()
+        if kind == "json":
+            json_records.load_all(staged, list(enumerate(files)))
+        else:
+            for number, (file, original) in enumerate(zip(files, originals, strict=True)):
+                delimited.load(staged, number, file, original) if kind == "csv" else workbook.load(staged, number, file)
+        return _of_staged(staged, parts, name), []
+
+    with reaching(listing.location, "read"):
+        is_large = kind == "csv" and sum(Path(file.path).stat().st_size for file in files) > _LARGE_CSV
+    if is_large and words is not None:
+        with suppress(NeedsAllColumnsError):
+            return load(Staged(work, f"{name}_cells", words))
+    return load(Staged(work, f"{name}_cells"))
 
 
 def _url(listing: Listing, file: File) -> str:
@@ -143,7 +161,11 @@ def _of_staged(staged: Staged, parts: Partitions, name: str) -> Table:
     visible, hidden = typed.selected[: len(typed.columns)], typed.selected[len(typed.columns) :]
     keys, order = _keys(parts, typed.columns, "dq_file"), order_name([column.name for column in typed.columns])
     selected = ", ".join([*visible, *keys, *hidden])
-    staged.work.rows(f"CREATE VIEW {name} AS SELECT {selected}, rowid AS {order} FROM {staged.table}")
+    # An unread column keeps its place, but a query that reads it fails rather than see NULL.
+    read = ["dq_file", "rowid", *(column.sql for column in staged.columns.values() if column.used)]
+    unread = [f"CAST(ERROR('the column was not loaded') AS VARCHAR) AS {each}" for each in typed.unread]
+    cells = f"(SELECT {', '.join([*read, *unread])} FROM {staged.table})" if unread else staged.table
+    staged.work.rows(f"CREATE VIEW {name} AS SELECT {selected}, rowid AS {order} FROM {cells}")
     found = describe(staged.work.connection, name)[: len(visible) + len(keys)]
     columns = [
         replace(noted, kind=each.kind, type=each.type, fields=each.fields, void=each.void)

@@ -5,11 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dq_ledger.engine.files import header
-from dq_ledger.engine.files.header import completed
+from dq_ledger.engine.files.header import Row, completed
 from dq_ledger.engine.files.workplace import Workplace, folded, require_usable
 from dq_ledger.errors import SourceError
 
 _TOTAL = re.compile(r"(?i)\s*((grand |sub-?)?tota(l|ls|le|al|ux)|sum(me|a)?|gesamt(summe)?|итого|合计|合計)\s*:?\s*")
+_LABEL = re.compile(r"[^\d:]+:(\s|$)")
+_LAST_ROWS = 10
+
+
+class NeedsAllColumnsError(Exception):
+    """The columns that were left unread might change a result, so the files must be loaded again with them."""
 
 
 @dataclass
@@ -22,6 +28,10 @@ class Stored:
     named: bool = True
     strings: bool = False
     """The file tells text from numbers, and says that this is text."""
+    used: bool = True
+    """A query may read it. Otherwise its cells need not be in the table, and it gets no type."""
+    head: list[str] = field(default_factory=list)
+    """If it is not used, its first cells."""
 
 
 @dataclass
@@ -30,6 +40,8 @@ class Staged:
 
     work: Workplace
     table: str
+    words: frozenset[str] | None = None
+    """The words, in lower case, of all that will be asked of the table. None if any column may be read."""
     columns: dict[bytes, Stored] = field(default_factory=dict)
     rows: int = 0
     delimiters: set[str] = field(default_factory=set)
@@ -37,47 +49,63 @@ class Staged:
     """A row was taken for the header without being told."""
     queries: list[str | None] = field(default_factory=list)
     """For each file, what selects its cells without us, if anything does."""
+    _loaded: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self.work.rows(f"CREATE TABLE {self.table} (dq_file INTEGER)")
+        self.work.rows(f"CREATE OR REPLACE TABLE {self.table} (dq_file INTEGER)")
+
+    def uses(self, name: str) -> bool:
+        """Whether a query may read the column of that name."""
+        return self.words is None or not name.isprintable() or self.words.issuperset(re.findall(r"\w+", name.lower()))
+
+    def loads(self, names: Sequence[str]) -> list[int]:
+        """Which of a file's columns go in the table. The first always does, since it shows empty rows and totals."""
+        return [index for index, name in enumerate(completed(names)) if not index or self.uses(name)]
 
     def add(self, names: Sequence[str], query: str, types: Sequence[str] = ()) -> list[Stored]:
-        """Add a query's rows: the file's number, then the cells, which are text unless `types` says otherwise."""
-        before = len(self.columns)
+        """Add a query's rows: the file's number, then the cells that it `loads`, which are text or of `types`."""
         for index, name in enumerate(completed(names)):
-            stored = Stored(name, f"c{len(self.columns)}", types[index] if types else "VARCHAR", bool(names[index]))
+            kind = types[index] if types else "VARCHAR"
+            stored = Stored(name, f"c{len(self.columns)}", kind, bool(names[index]), used=self.uses(name))
             self.columns.setdefault(folded(name), stored)
         require_usable([column.name for column in self.columns.values()], "the files")
-        added = [f"{column.sql} {column.type}" for column in list(self.columns.values())[before:]]
-        if added and not before and not self.rows:
+        columns = [self.columns[folded(name)] for name in completed(names)]
+        loaded = [columns[index] for index in self.loads(names)]
+        added = [f"{column.sql} {column.type}" for column in loaded if column.sql not in self._loaded]
+        if added and not self._loaded and not self.rows:
             self.work.rows(f"CREATE OR REPLACE TABLE {self.table} (dq_file INTEGER, {', '.join(added)})")
         elif added:
             self.work.rows("; ".join(f"ALTER TABLE {self.table} ADD COLUMN {each}" for each in added))
-        columns = [self.columns[folded(name)] for name in completed(names)]
-        target = ", ".join(["dq_file", *(column.sql for column in columns)])
+        self._loaded.update(column.sql for column in loaded)
+        target = ", ".join(["dq_file", *(column.sql for column in loaded)])
         self.rows += self.work.rows(f"INSERT INTO {self.table} ({target}) {query}")[0][0]
         return columns
 
     def settle_footer(self, number: int, columns: Sequence[Stored], name: str) -> None:
         """Refuse a file's last row if it holds totals, which would double each sum, or a note."""
-        cells, own = ", ".join(column.sql for column in columns), f"{self.table} WHERE dq_file = {number}"
-        found = self.work.rows(f"SELECT {cells} FROM {own} AND rowid >= {self.rows - 10} ORDER BY rowid")
-        *others, last = [[cell or "" for cell in row] for row in found] or [[]]
-        first = next((index for index, cell in enumerate(last) if cell.strip()), None)
-        if first is None:
+        loaded = [column for index, column in enumerate(columns) if not index or column.used]
+        cells, own = ", ".join(column.sql for column in loaded), f"{self.table} WHERE dq_file = {number}"
+        found = self.work.rows(f"SELECT {cells} FROM {own} AND rowid >= {self.rows - _LAST_ROWS} ORDER BY rowid")
+        if not found:
             return
+        *others, last = [[cell or "" for cell in row] for row in found]
+        first = next((index for index, cell in enumerate(last) if cell.strip()), 0)
+        is_total = _TOTAL.fullmatch(last[first])
+        if len(loaded) < len(columns) and (is_total or not last[0].strip() or _is_note(last, others, 0)):
+            raise NeedsAllColumnsError
         advice = "set the reader option skip_footer to the number of rows to leave out, or to 0 to check them"
-        if _TOTAL.fullmatch(last[first]):
-            same = (
-                f"{columns[first].sql} = (SELECT {columns[first].sql} FROM {self.table} WHERE rowid = {self.rows - 1})"
-            )
+        if is_total:
+            label = loaded[first].sql
+            same = f"{label} = (SELECT {label} FROM {self.table} WHERE rowid = {self.rows - 1})"
             if self.work.rows(f"SELECT COUNT_IF({same}) = 1 AND COUNT(*) > 2 FROM {own}")[0][0]:
                 raise SourceError(f"the last row of {name} looks like totals; {advice}")
-        named = [index for index, column in enumerate(columns) if column.named]
-        is_lone = header.filled(last) == 1 < len(named) and first == named[0]
-        is_unlike = first in header.typed_columns(others) or [": " in row[first] for row in (*others[-1:], last)] == [
-            False,
-            True,
-        ]
-        if is_lone and is_unlike and " " in last[first].strip() and header.is_note(last, last, [first]):
+        named = [index for index, column in enumerate(loaded) if column.named]
+        if header.filled(last) < len(named) and _is_note(last, others, named[0]):
             raise SourceError(f"the last row of {name} looks like a note; {advice}")
+
+
+def _is_note(row: Row, above: Sequence[Row], first: int) -> bool:
+    """Whether the row starts with the only `Label:` of its column, or with words below numbers or dates."""
+    if _LABEL.match(row[first]):
+        return not any(_LABEL.match(other[first]) for other in above)
+    return " " in row[first].strip() and not header.looks_like_data(row) and first in header.typed_columns(above)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-from dq_ledger.engine.files.listing import File, Listing, is_data, kind_of
+from dq_ledger.engine.files.listing import File, Listing, is_data, kind_of, refuse_other_data
 from dq_ledger.engine.files.workplace import Workplace
 from dq_ledger.engine.filesystems import is_local, reaching
 from dq_ledger.errors import SourceError
@@ -66,6 +66,7 @@ def _members(work: Workplace, file: File) -> Iterator[File]:
             formats[names[0]] = formats[names[0]] or file.format
         if not any(formats.values()):
             raise SourceError(f"{file.name} holds no file of a known format; set the reader option format")
+        refuse_other_data((name for name in names if not formats[name]), file.name)
         for name in filter(formats.get, names):
             with archive.open(name) as stream:
                 yield File(_copied(work, stream), f"{name} in {file.name}", formats[name], "zip", file.keys)

@@ -1,10 +1,11 @@
 """Files and frames, read by a DuckDB of our own that can reach nothing else."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -17,6 +18,12 @@ from dq_ledger.engine.sources.source import Limits, Session, Source
 from dq_ledger.engine.sql.dialects import LOCAL
 from dq_ledger.engine.sql.table import Table
 from dq_ledger.errors import DQError, SourceError
+
+if TYPE_CHECKING:
+    from dq_ledger.rules.ruleset import RuleSet
+
+# SQL that can read a column without naming it. `data` is the table's name, which stands for a whole row.
+_ANY_COLUMN = re.compile(r"(?i)\b(from|columns|data)\b|[{#]")
 
 
 def is_location(data: Any) -> bool:
@@ -42,9 +49,11 @@ class Local(Source):
         storage_options: Mapping[str, Any] | None = None,
         reader: Mapping[str, Any] | None = None,
         where: str | None = None,
+        only_for: "RuleSet | None" = None,
     ) -> None:
         super().__init__(limits)
         self._related, self._storage_options, self._reader, self._where = related, storage_options or {}, reader, where
+        self._words = _words(only_for, where) if only_for and is_location(data) else None
         self._tables: dict[str | None, Table | SourceError] = {}
         self._data, self._numbered, is_small = data, False, False
         if not is_stored(data):
@@ -105,9 +114,9 @@ class Local(Source):
         from dq_ledger.engine.files import reading  # Frames need none of it.
 
         assert self._folder
-        options, where = reader_options(self._reader), self._where
+        options, where, words = reader_options(self._reader), self._where, self._words
         if name != "data":
-            options, where = options.for_related(), None
+            options, where, words = options.for_related(), None, None
         work = Workplace(self._connection, Path(self._folder.name), options, self._own.raise_if_interrupted)
         # One store's credentials mean nothing to another.
         foreign = is_location(self._data) and protocol_of(str(self._data)) not in ("file", protocol_of(str(location)))
@@ -120,7 +129,7 @@ class Local(Source):
                     table, read = view.attach(work, lake, name, where)
                     self.version = lake.version if name == "data" else self.version
                 else:
-                    table, read = reading.attach(work, location, name, storage_options, where)
+                    table, read = reading.attach(work, location, name, storage_options, where, words)
             except duckdb.OutOfMemoryException:
                 raise SourceError(
                     "there is too little memory or temporary disk to read the files; "
@@ -136,6 +145,21 @@ class Local(Source):
         self._connection.close()
         if self._folder:
             self._folder.cleanup()
+
+
+def _words(ruleset: "RuleSet", where: str | None) -> frozenset[str] | None:
+    """The words among which are the names of all columns that the rules read. None if they may read any."""
+    texts = [where or ""]
+    for rule in ruleset.rules:
+        if rule.check in ("schema", "reconcile") or not (
+            rule.column or getattr(rule, "columns", None) or rule.check in ("row_count", "expression")
+        ):
+            return None
+        texts += rule.sql_texts.values()
+    if any(map(_ANY_COLUMN.search, texts)):
+        return None
+    texts += [str(value) for rule in ruleset.rules for value in rule.definition().values()]
+    return frozenset(re.findall(r"\w+", " ".join(texts).lower()))
 
 
 def _converted(data: Any) -> Any:

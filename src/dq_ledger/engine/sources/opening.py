@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dq_ledger.engine.sources import database
 from dq_ledger.engine.sources.failures import first_line
@@ -17,6 +17,9 @@ from dq_ledger.engine.sql.table import Table
 from dq_ledger.errors import SourceError
 from dq_ledger.host import host
 from dq_ledger.rules.sql import CheckError
+
+if TYPE_CHECKING:
+    from dq_ledger.rules.ruleset import RuleSet
 
 _SCHEMES = {".db": "sqlite", ".sqlite": "sqlite", ".sqlite3": "sqlite", ".duckdb": "duckdb", ".ddb": "duckdb"}
 
@@ -101,14 +104,16 @@ def open_source(
     connections: Callable[[str], Any] | None = None,
     storage_options: Mapping[str, Any] | None = None,
     reader: Mapping[str, Any] | None = None,
+    only_for: "RuleSet | None" = None,
 ) -> Iterator[Opened]:
     """The rows of a hook, URL, path, frame or Spark for which `where` is true. Raises `SourceError`.
 
-    `related` names the other files that will be asked for, since a source of files can reach no others.
+    `related` names the other files that will be asked for, since a source of files can reach no others. If nothing
+    but one ruleset will be asked of the rows, `only_for` lets a large CSV file's other columns stay unread.
     """
     if reader and table:
         raise SourceError("reader options are for files, not for tables; leave them out")
-    files = {"storage_options": storage_options or {}, "reader": reader, "where": where}
+    files = {"storage_options": storage_options or {}, "reader": reader, "where": where, "only_for": only_for}
     source, others = _source(data, bool(table), related, limits or Limits(), **files), dict[str, Source]()
     try:
         rows = Rows(source.table(table or None))
