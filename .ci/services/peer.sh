@@ -6,7 +6,7 @@
 #
 # It runs no tool. tests/support/peers.py and benchmarks/checks/race.py do, with their telemetry off.
 set -euo pipefail
-usage="usage: peer.sh gx|dbt|datacontract|soda|pandera|pointblank FOLDER"
+usage="usage: peer.sh gx|dbt|datacontract|soda|pandera|pointblank|reladiff FOLDER"
 folder=$(realpath -m "${2:?$usage}")
 
 case $1 in
@@ -18,6 +18,7 @@ case $1 in
     pandera) packages=("pandera[polars]==0.37.1" "polars==2.2.0") ;;
     # It imports importlib_resources without declaring it.
     pointblank) packages=("pointblank==1.1.1" "polars==2.2.0" pyarrow importlib_resources) ;;
+    reladiff) packages=("reladiff==0.6.0" psycopg2-binary) ;;
     *) echo "$usage" >&2 && exit 2 ;;
 esac
 

@@ -4,7 +4,7 @@ import marshal
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, timedelta
 from decimal import Decimal
@@ -15,7 +15,7 @@ from typing import Any
 from dq_ledger.engine.cells import json_value, shown
 from dq_ledger.engine.differ import EPOCH, Differ, Difference, Progress, unescaped
 from dq_ledger.engine.sources.opening import Opened
-from dq_ledger.engine.sql.comparison import NULL, UNCONVERTED, Comparison, Pair, compare
+from dq_ledger.engine.sql.comparison import NULL, Comparison, Pair, compare
 from dq_ledger.engine.sql.expressions import Expressions
 from dq_ledger.engine.sql.rows import Rows
 from dq_ledger.errors import DQError
@@ -75,29 +75,45 @@ def _described(example: dict[str, Any]) -> str:
     return "; ".join(changes) or f"only on the {example['difference'].removesuffix('_only')}"
 
 
-def value_of(pair: Pair, text: str) -> Any:
-    """The Python value that a line's text stands for."""
-    if text == NULL:
-        return None
+def _reader(pair: Pair) -> Callable[[str], Any]:
+    """What gives the Python value that a line's text stands for."""
     kinds = set(pair.kinds)
-    with suppress(ValueError, ArithmeticError):  # What could not be converted stays text.
-        if pair.form == "moment":
-            moment = EPOCH + timedelta(microseconds=int(text))
-            return (
-                moment.date() if kinds == {"date"} else moment.replace(tzinfo=UTC if "timestamptz" in kinds else None)
-            )
-        if pair.form == "number" and not text.startswith(UNCONVERTED):
-            if kinds <= {"integer", "boolean"} and "." not in text:
-                return text == "1" if kinds == {"boolean"} else int(text)
-            return float(text) if kinds <= {"float", "float32"} else Decimal(text)
-    return unescaped(text).encode(errors="backslashreplace").decode()
+    start = EPOCH.date() if kinds == {"date"} else EPOCH.replace(tzinfo=UTC if "timestamptz" in kinds else None)
+    number = int if kinds <= {"integer", "boolean"} else float if kinds <= {"float", "float32"} else Decimal
+
+    def read(text: str) -> Any:
+        if text == NULL:
+            return None
+        try:
+            if pair.form == "moment":
+                return start + timedelta(microseconds=int(text))
+            if pair.form == "number":
+                return text == "1" if kinds == {"boolean"} else number(text)
+        except (ValueError, ArithmeticError):
+            pass  # What could not be converted stays text.
+        return unescaped(text).encode(errors="backslashreplace").decode()
+
+    return read
 
 
-def kind_of(difference: Difference) -> str:
+def _values(readers: Sequence[Callable[[str], Any]], difference: Difference) -> tuple[list[Any], list[Any]]:
+    """The values of each side. A side that lacks the row has None for all."""
+    texts = difference.left or difference.right or ()
+    first = [read(text) for read, text in zip(readers, texts, strict=True)]
+    if not (difference.left and difference.right):
+        absent = [None] * len(first)
+        return (first, absent) if difference.left else (absent, first)
+    second = first.copy()
+    for index in _changed(difference):
+        second[index] = readers[index](difference.right[index])
+    return first, second
+
+
+def _kind(difference: Difference) -> str:
     return "changed" if difference.left and difference.right else "left_only" if difference.left else "right_only"
 
 
-def changed_in(difference: Difference) -> list[int]:
+def _changed(difference: Difference) -> list[int]:
     """The places of the columns whose values differ."""
     both = zip(difference.left or (), difference.right or (), strict=False)
     return [index for index, (left, right) in enumerate(both) if left != right]
@@ -147,7 +163,7 @@ def diff(
     # Hashing beats a GROUP BY of both tables, but that beats fetching both.
     alone = together and not comparison.hashing(0)
     differ = Differ(comparison, (left.source.session, (left if alone else right).source.session), progress)
-    names = [pair.name for pair in comparison.pairs]
+    names, readers = [pair.name for pair in comparison.pairs], list(map(_reader, comparison.pairs))
     found = Diff(names[: len(key)], names[len(key) :], unpaired)
     differences = _counted(found, names, chain.from_iterable(differ.by_key()))
     if write is None:
@@ -156,16 +172,16 @@ def diff(
         with closing(_Sorted(comparison, differences)) as ordered:
             first = list(ordered.first(SAMPLE))
             progress("Writing the rows that differ")
-            write(_header(found), (_row(comparison, each) for each in ordered.first(-1)))
-    found.sample, found.fetched = [_example(comparison, each) for each in first], differ.fetched
+            write(_header(found), (_row(found, each, *_values(readers, each)) for each in ordered.first(-1)))
+    found.sample, found.fetched = [_example(found, each, *_values(readers, each)) for each in first], differ.fetched
     return found
 
 
 def _counted(found: Diff, names: list[str], differences: Iterable[Difference]) -> Iterator[Difference]:
     kinds, columns = Counter[str](), Counter[int]()
     for each in differences:
-        kinds[kind_of(each)] += 1
-        for index in changed_in(each):
+        kinds[_kind(each)] += 1
+        for index in _changed(each):
             columns[index] += 1
         yield each
     found.left_only, found.right_only, found.changed = kinds["left_only"], kinds["right_only"], kinds["changed"]
@@ -197,17 +213,11 @@ class _Sorted:
         self._database.close()
 
 
-def _key(comparison: Comparison, difference: Difference) -> dict[str, Any]:
-    texts = zip(comparison.pairs[: comparison.key_length], difference.left or difference.right or (), strict=False)
-    return {pair.name: value_of(pair, text) for pair, text in texts}
-
-
-def _example(comparison: Comparison, difference: Difference) -> dict[str, Any]:
-    columns = {}
-    for index in changed_in(difference):
-        pair, sides = comparison.pairs[index], difference._asdict().items()
-        columns[pair.name] = {side: value_of(pair, texts[index]) for side, texts in sides}
-    return {"difference": kind_of(difference), "key": _key(comparison, difference), "columns": columns}
+def _example(found: Diff, difference: Difference, left: list[Any], right: list[Any]) -> dict[str, Any]:
+    names = [*found.key, *found.compared]
+    columns = {names[index]: {"left": left[index], "right": right[index]} for index in _changed(difference)}
+    key = dict(zip(found.key, left if difference.left else right, strict=False))
+    return {"difference": _kind(difference), "key": key, "columns": columns}
 
 
 def _header(found: Diff) -> list[str]:
@@ -224,27 +234,20 @@ def _header(found: Diff) -> list[str]:
     return list(names.values())
 
 
-def _row(comparison: Comparison, difference: Difference) -> list[Any]:
-    pairs = comparison.pairs
-    changed = ", ".join(pairs[index].name for index in changed_in(difference))
-    values = [
-        value_of(pairs[index], texts[index]) if texts else None
-        for index in range(comparison.key_length, len(pairs))
-        for texts in difference
-    ]
-    return [kind_of(difference), *_key(comparison, difference).values(), changed or None, *values]
+def _row(found: Diff, difference: Difference, left: list[Any], right: list[Any]) -> list[Any]:
+    length = len(found.key)
+    changed = ", ".join(found.compared[index - length] for index in _changed(difference))
+    values = chain.from_iterable(zip(left[length:], right[length:], strict=True))
+    return [_kind(difference), *(left if difference.left else right)[:length], changed or None, *values]
 
 
 def differing_rows(data: Opened, rule: Reconcile) -> Iterator[dict[str, Any]]:
     """For a quarantine: each row that differs, with the compared columns. It is the left's, unless that lacks it."""
     ours, theirs = data.rows.where_written(rule.where), Rows(data.table(rule.to, rule.conn_id))
-    names = rule.key or (), rule.to_key, rule.columns, rule.to_columns
-    comparison = compare(ours, theirs.where_written(rule.to_where), *names)
+    theirs = theirs.where_written(rule.to_where)
+    comparison = compare(ours, theirs, rule.key or (), rule.to_key, rule.columns, rule.to_columns)
     other = data.connection(rule.conn_id) if rule.conn_id else data.source
+    names, readers = [pair.name for pair in comparison.pairs], list(map(_reader, comparison.pairs))
     for each in chain.from_iterable(Differ(comparison, (data.source.session, other.session)).by_key()):
-        texts = zip(comparison.pairs, each.left or each.right or (), strict=True)
-        changed = ", ".join(comparison.pairs[index].name for index in changed_in(each))
-        yield {pair.name: value_of(pair, text) for pair, text in texts} | {
-            KIND: kind_of(each),
-            CHANGED: changed or None,
-        }
+        row = dict(zip(names, _values(readers, each)[not each.left], strict=True))
+        yield row | {KIND: _kind(each), CHANGED: ", ".join(names[index] for index in _changed(each)) or None}
