@@ -9,6 +9,7 @@ from typing import IO, Any
 
 from dq_ledger.engine.drop_folder import DropFolder, cause_of, new_name
 from dq_ledger.engine.filesystems import filesystem, reaching
+from dq_ledger.engine.lakes.lake import open_lake
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.redact import without_secrets
 
@@ -44,6 +45,8 @@ class DeadLetter:
     def take(self, data: Any, options: Mapping[str, Any]) -> None:
         """Write the batch. `options` are those that it was read with. It raises nothing: the verdict comes first."""
         try:
+            if open_lake(data, options.get("storage_options")):
+                raise DQError("a Delta or Iceberg table keeps its own versions; for its failing rows, use quarantine")
             if isinstance(data, str | os.PathLike):
                 self.path = self._copy(os.fspath(data), options)
                 return

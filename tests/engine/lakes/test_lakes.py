@@ -18,7 +18,7 @@ from pyiceberg.types import LongType, StringType
 from support import clouds
 from support.lakes import Delta, Iceberg, rows_of
 
-from dq_ledger import SourceError, profile, run_checks, screen
+from dq_ledger import SourceError, backtest, profile, run_checks, screen
 from dq_ledger.engine.filesystems import filesystem
 from dq_ledger.engine.lakes.lake import open_lake
 
@@ -187,6 +187,12 @@ def test_checks_quarantines_splits_profiles_and_screens_take_a_table(make, tmp_p
     assert screen(source, source="orders", ledger=ledger).task_run.rows == 4
 
 
+def test_a_tables_files_are_neither_loads_nor_a_dead_letter(make, tmp_path):
+    lake = make(orders(range(6)), ["day"])
+    assert "use quarantine" in run_checks(RULES, lake.path, dead_letter=tmp_path / "dead").dead_letter_note
+    assert len(backtest(RULES, lake.path, by="day").loads) == 2
+
+
 def test_a_rule_may_refer_to_a_table(make):
     lake = make(orders(range(3)))
     lake.delete("id = 1")
@@ -278,6 +284,7 @@ def test_a_table_object_reads_with_its_own_credentials(tmp_path):
         keys |= {"aws_endpoint_url": bucket.endpoint, "aws_allow_http": "true"}
         write_deltalake(bucket.url, orders(range(6)), partition_by=["shop"], storage_options=keys)
         assert rows_of(DeltaTable(bucket.url, storage_options=keys)) == orders(range(6)).to_pylist()
+        assert len(rows_of(bucket.url, storage_options={"endpoint_url": bucket.endpoint})) == 6  # The environment's.
         keys = {"s3.access-key-id": "dummy", "s3.secret-access-key": "dummy", "s3.region": "us-east-1"}
         keys |= {"s3.endpoint": bucket.endpoint, "py-io-impl": "pyiceberg.io.fsspec.FsspecFileIO"}
         iceberg = Iceberg(tmp_path, orders(range(6)), ["day"], warehouse=f"{bucket.url}-iceberg", **keys)

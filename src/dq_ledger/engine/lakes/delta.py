@@ -115,10 +115,11 @@ def _s3(fs: Any) -> tuple[str, dict[str, Any]]:
     }
     if fs.anon:
         return "s3", options | {"aws_skip_signature": "true"}
-    key, secret, token = fs.key, fs.secret, fs.token
-    if not key and (found := sync(fs.loop, fs.session.get_credentials)):
-        key, secret, token = sync(fs.loop, found.get_frozen_credentials)[:3]
-    return "s3", options | {"aws_access_key_id": key, "aws_secret_access_key": secret, "aws_session_token": token}
+    names = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
+    keys = (fs.key, fs.secret, fs.token) if fs.key else tuple(map(fs.client_kwargs.get, names))
+    if not keys[0] and (found := sync(fs.loop, fs.session.get_credentials)):
+        keys = sync(fs.loop, found.get_frozen_credentials)[:3]
+    return "s3", options | dict(zip(names, keys, strict=True))
 
 
 def _gcs(fs: Any) -> tuple[str, dict[str, Any]]:
