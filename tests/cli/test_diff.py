@@ -43,6 +43,15 @@ def test_rows_and_columns_can_be_chosen(dq):
     assert dq("diff", "old.csv", "new.csv", "--key", "id,zip", "--json").json["left_only"] == 2
 
 
+def test_each_digit_of_a_files_number_counts(dq):
+    Path("old.csv").write_text("id,x\n1,0.1234567890123456789\n2,9007199254740993\n3,1.50\n4,1e3\n5,\n")
+    Path("new.csv").write_text("id,x\n1,0.1234567890123456788\n2,9007199254740992\n3,1.5\n4,1000.0\n5,\n")
+    assert [each["columns"]["x"] for each in dq(*BOTH, "--json").json["sample"]] == [
+        {"left": "0.1234567890123456789", "right": "0.1234567890123456788"},
+        {"left": 9007199254740993, "right": 9007199254740992},
+    ]
+
+
 def test_the_table_is_of_whichever_side_is_a_database(dq):
     url = "sqlite:///shop.db"
     assert dq("diff", "old.csv", url, "--table", "a", "--key", "id").status == 0

@@ -79,7 +79,8 @@ def _reader(pair: Pair) -> Callable[[str], Any]:
     """What gives the Python value that a line's text stands for."""
     kinds = set(pair.kinds)
     start = EPOCH.date() if kinds == {"date"} else EPOCH.replace(tzinfo=UTC if "timestamptz" in kinds else None)
-    number = int if kinds <= {"integer", "boolean"} else float if kinds <= {"float", "float32"} else Decimal
+    floats = kinds <= {"float", "float32"} and not pair.as_typed
+    number = int if kinds <= {"integer", "boolean"} else float if floats else Decimal
 
     def read(text: str) -> Any:
         if text == NULL:

@@ -78,6 +78,8 @@ class Pair:
     """The text of a value that could not be converted, which would else be taken for NULL."""
     kinds: tuple[Kind, Kind]
     """What the two columns hold before that."""
+    as_typed: bool = False
+    """A text file's number counts with all the digits that were typed, and not as the float that was read."""
 
     def terms(self, side: int) -> list[Term]:
         """What to select on one side."""
@@ -197,7 +199,10 @@ def _field(sql: Expressions, hashing: Hashing, pair: Pair, side: int) -> Term:
         return sql.spelt("REPLACE(REPLACE({x}, '~', '~-'), '|', '~!')", "text", x=term)
 
     value = pair.values[side]
-    if pair.form == "number":
+    if pair.as_typed and _is_typed_float(value):
+        typed = sql("CASE WHEN {x} IS NOT NULL THEN {text} END", "text", x=value, text=sql.plain(value))
+        ways = [sql.spelt(hashing.decimal, "text", x=typed)]
+    elif pair.form == "number":
         template = {"integer": sql.dialect.to_text, "float": hashing.float}.get(value.kind, hashing.decimal)
         ways = [sql.spelt(template, "text", x=value)]
     elif pair.form == "moment":  # Infinity and MySQL's 0000-00-00 have no epoch.
@@ -224,6 +229,8 @@ def compare(
 ) -> Comparison:
     """Pair the key and the columns, by default all that both sides have. Raises `CheckError`."""
     ours, theirs = Expressions(left), Expressions(right)
+    if not (ours.columns and theirs.columns):
+        raise CheckError(f"{'the other' if ours.columns else 'the first'} table is empty, and has not even columns")
     if columns is None:
         columns = [each.name for each in ours.columns if theirs.find(each.name)]
         ignore = [*ignore, *key]
@@ -272,7 +279,12 @@ def _pair(name: str, ours: Expressions, left: Term, theirs: Expressions, right: 
     elif form == "text" and a.kind != "text":
         form, a, b = "other", replace(a, column=left.column), replace(b, column=right.column)
     unconverted = (_unconverted(ours, left, a), _unconverted(theirs, right, b)) if a.converted or b.converted else None
-    return Pair(name, form, (a, b), unconverted, kinds)
+    as_typed = all(_is_typed_float(term) or term.kind in ("integer", "decimal") for term in (left, right))
+    return Pair(name, form, (a, b), unconverted, kinds, as_typed)
+
+
+def _is_typed_float(term: Term) -> bool:
+    return term.kind == "float" and bool(term.column and term.column.text)
 
 
 def _family(term: Term) -> str | None:
