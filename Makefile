@@ -1,7 +1,7 @@
 # Each target builds the environment that it needs. PYTHON must be 3.11 or newer.
 PYTHON ?= python3
 
-.PHONY: demo test test-services lint generated bench
+.PHONY: demo test test-services test-warehouses lint generated bench
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python -m examples.demo
@@ -11,7 +11,17 @@ test: .venv/installed
 
 # These need the servers that .ci/run starts.
 test-services: .venv/installed
-	.venv/bin/pytest -m service -q --durations 10
+	.venv/bin/pytest -m "service and not warehouse" -q --durations 10
+
+# The warehouses' providers would slow each start of Airflow, so these have an environment of their own.
+test-warehouses: .venv-warehouses/installed
+	.venv-warehouses/bin/pytest -m warehouse tests/engine -q --durations 10
+
+.venv-warehouses/installed: .venv/installed .ci/services/warehouses.txt
+	.venv/bin/uv venv --quiet --allow-existing --python .venv/bin/python .venv-warehouses
+	.venv/bin/uv pip install --quiet --python .venv-warehouses/bin/python --editable ".[dev]" \
+		--requirements .ci/services/warehouses.txt --excludes .ci/services/warehouses-unused.txt
+	touch $@
 
 lint: .venv/installed
 	.venv/bin/ruff check .

@@ -8,6 +8,9 @@ _DRIVERS = {
     "psycopg2": "psycopg2-binary",
     "MySQLdb": "mysqlclient",
     "mysql": "mysql-connector-python",
+    "redshift_connector": "redshift-connector",
+    "snowflake": "snowflake-connector-python",
+    "databricks": "databricks-sql-connector",
 }
 # The URL schemes that SQLAlchemy learns from another package.
 _SCHEMES = {
@@ -16,12 +19,16 @@ _SCHEMES = {
     "redshift": "sqlalchemy-redshift",
     "databricks": "databricks-sqlalchemy",
     "trino": "'trino[sqlalchemy]'",
+    "clickhousedb": "'clickhouse-connect[sqlalchemy]'",
+    "clickhouse": "clickhouse-sqlalchemy",
 }
 _PROVIDERS = {
     **{name: name for name in ("mysql", "sqlite", "duckdb", "snowflake", "databricks", "trino", "odbc", "jdbc")},
     "mssql": "microsoft-mssql",
     "redshift": "amazon",
     "gcpbigquery": "google",
+    "google_cloud_platform": "google",
+    "clickhouse": "clickhousedb",
 }
 
 

@@ -4,9 +4,11 @@ from functools import cache
 
 import pytest
 from support.engines import far_engine, service_url, spark_engine, url_engine
+from support.warehouses.engines import GAPS, MARKS, WAREHOUSES, warehouse_engine
 
 SERVICES = {"postgres": "DQ_TEST_POSTGRES_URL", "mariadb": "DQ_TEST_MARIADB_URL"}
 ENGINES = ["sqlite", "duckdb", *(pytest.param(name, marks=pytest.mark.service) for name in (*SERVICES, "spark"))]
+ENGINES += [pytest.param(name, marks=MARKS) for name in WAREHOUSES]
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +20,8 @@ def engines(tmp_path_factory):
         folder = tmp_path_factory.mktemp(name)
         if name == "spark":
             return spark_engine(folder)
+        if name in WAREHOUSES:
+            return warehouse_engine(name)
         variable = SERVICES.get(name) or (name == "own" and "DQ_CONFORMANCE_URL")
         return url_engine(service_url(variable) if variable else f"{name}:///{folder}/tests.db")
 
@@ -37,6 +41,14 @@ def far_engines(engines, tmp_path_factory):
 def engine(request, engines):
     """Each engine in turn or, if DQ_CONFORMANCE_URL is set, only that one."""
     return engines(request.param)
+
+
+@pytest.fixture(autouse=True)
+def known_gap(request):
+    """A test that an engine is known to fail must fail there, so that the list stays true."""
+    name = request.node.callspec.params.get("engine") if hasattr(request.node, "callspec") else None
+    if reason := GAPS.get(name, {}).get(request.node.originalname):
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
 
 
 @pytest.fixture

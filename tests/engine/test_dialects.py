@@ -14,7 +14,7 @@ from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.plan import Plan
 from dq_ledger.engine.sql.dialects import DIALECTS, dialect_named
 from dq_ledger.engine.sql.expressions import Expressions
-from dq_ledger.engine.sql.rows import Rows
+from dq_ledger.engine.sql.rows import Rows, first_rows
 from dq_ledger.engine.sql.table import Table, column_of, name_parts
 from dq_ledger.engine.sql.terms import literal
 from dq_ledger.rules.catalog import CHECKS
@@ -218,3 +218,22 @@ def test_sql_server_casts_only_iso_times_and_gives_each_a_full_zone():
     spellings |= dict.fromkeys(["2024-1-5", "2024-Jan-31", "2024-01-31 2PM", "2024-01-31 10:20:30:123", "2024-01-31 "])
     assert as_sql_server_would_cast(sql.moment(sql.column("zip")), list(spellings)) == spellings
     assert all(bool(re.search(MOMENT, text)) == bool(cast) for text, cast in spellings.items())
+
+
+def test_sql_server_aggregates_no_bit_and_no_subquery():
+    dialect = dialect_named("mssql")
+    table = Table(dialect, "t", "t", (column_of(dialect, "flag", "bit"), column_of(dialect, "x", "int")))
+    known = "x IN (SELECT x FROM other)"
+    rules = [{"column": "flag", "check": check, "condition": {"geq_to": 0}} for check in ("min", "sum", "null_count")]
+    rules += [*(rule | {"where": known} for rule in rules), {"check": "expression", "sql": known}]
+    rules += [{"column": "x", "check": "unique", "where": known}]
+    for query in Plan([request_of(rule, Rows(table)) for rule in ruleset(*rules).rules]).queries:
+        for aggregate in sqlglot.parse_one(query.sql, read="tsql").find_all(exp.AggFunc):
+            assert not aggregate.find(exp.Select)
+            assert all(each.parent.key == "cast" for each in aggregate.find_all(exp.Column) if each.name == "flag")
+
+
+@pytest.mark.parametrize(("name", "sql"), [("redshift", "{} LIMIT 5"), ("mssql", "{}")])
+def test_a_quarantines_rows_are_limited_by_the_engine(name, sql):
+    rows = f"SELECT {'TOP 5 ' * (name == 'mssql')}* FROM (SELECT 1) dq_rows"
+    assert first_rows(dialect_named(name), "SELECT 1", 5) == sql.format(rows)

@@ -120,3 +120,47 @@ def error(*args, **attributes):
 def test_a_fault_of_the_sql_is_told_and_a_cell_is_not(of_the_sql, of_a_cell):
     assert "nope" in str(explained(of_the_sql, "SELECT nope")).lower()
     assert "secret" not in str(explained(of_a_cell, "SELECT nope"))
+
+
+def named(name, *args):
+    return type(name, (Exception,), {})(*args)
+
+
+@pytest.mark.parametrize(
+    ("raised", "told"),
+    [
+        (error("400 Cannot query over table 'shop.t' without a filter over column(s) 'day'"), "its partition column"),
+        (error("400 POST https://host/jobs: Cannot query over table 'shop.t' without a filter"), "to_where"),
+        (error("403 Quota exceeded: Your project exceeded quota for free query bytes scanned"), "a quota"),
+        (error("500 Query exceeded limit for bytes billed: 1000. 10485760 or higher required."), "read more than"),
+        (error("400 Resources exceeded during query execution: secret"), "ran out of memory"),
+        (named("RefreshError", "invalid_grant: Invalid JWT Signature."), "login was refused"),
+        (error("000606 (57P03): 01b2: No active warehouse selected in the current session."), "set warehouse"),
+        (error("090105 (22000): Cannot perform DESCRIBE.", sqlstate="22000"), "no database or schema"),
+        (error("002003 (02000): SQL compilation error:\nDatabase 'SHOP' does not exist"), "'SHOP' does not exist"),
+        (named("HttpError", "error 401: b'Unauthorized'"), "login was refused"),
+        (error(error_name="QUERY_QUEUE_FULL", message="Too many queued queries"), "try again later"),
+        (error("Code: 201. DB::Exception: Quota for user x has been exceeded. (QUOTA_EXCEEDED)"), "a quota"),
+        (error("Code: 47. DB::Exception: Unknown x in scope SELECT secret. (UNKNOWN_IDENTIFIER)"), "Unknown x"),
+        (error("400 Bad int64 value: Quota exceeded secret"), "the query failed"),
+    ],
+)
+def test_a_warehouses_everyday_errors_give_their_cause(raised, told):
+    assert told in (message := str(explained(raised, "SELECT x FROM shop.t")))
+    assert "secret" not in message
+
+
+def test_a_query_is_not_tried_again_in_parts_once_a_quota_is_used_up():
+    class Spent(BigQueryHook):
+        tries = 0
+
+        def execute(self, sql):
+            if "INFORMATION_SCHEMA" not in sql:
+                self.tries += 1
+                raise error("403 Quota exceeded: Your project exceeded quota for free query bytes scanned")
+            super().execute(sql)
+
+    Spent.__module__, hook = BigQueryHook.__module__, Spent()
+    rules = ruleset(*({"column": name, "check": "not_null"} for name in ("at", "price")))
+    assert [each.status for each in evaluate(rules, hook, table="shop.orders", now=NOW).outcomes] == ["error"] * 2
+    assert hook.tries == 1

@@ -1,13 +1,20 @@
 """Reach the data behind an Airflow connection."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 from dq_ledger.airflow import settings
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.extras import install_provider
 
-_IGNORING_DATABASE = ("gcpbigquery", "odbc", "redshift", "sqlite", "trino")
+_IGNORING_DATABASE = ("gcpbigquery", "google_cloud_platform", "odbc", "redshift", "sqlite", "trino")
+_TAKING_DATABASE = ("clickhouse", "duckdb", "postgres", "snowflake")
+# The types for which Airflow gives a hook that runs no SQL. The hooks named here read the extra by themselves.
+_SQL_HOOKS = {
+    "databricks": ("airflow.providers.databricks.hooks.databricks_sql", "DatabricksSqlHook"),
+    "google_cloud_platform": ("airflow.providers.google.cloud.hooks.bigquery", "BigQueryHook"),
+}
 
 
 def database_hook(conn_id: str, database: str | None = None, hook_params: Mapping[str, Any] | None = None) -> Any:
@@ -16,7 +23,12 @@ def database_hook(conn_id: str, database: str | None = None, hook_params: Mappin
 
     connection = settings.connection(conn_id)
     try:
-        hook = connection.get_hook(hook_params={**connection.extra_dejson, **(hook_params or {})})
+        if connection.conn_type in _SQL_HOOKS:
+            module, name = _SQL_HOOKS[connection.conn_type]
+            kind = getattr(import_module(module), name)
+            hook = kind(**{kind.conn_name_attr: conn_id, **(hook_params or {})})
+        else:
+            hook = connection.get_hook(hook_params={**connection.extra_dejson, **(hook_params or {})})
     except DQError:
         raise
     except Exception as error:
@@ -35,7 +47,7 @@ def database_hook(conn_id: str, database: str | None = None, hook_params: Mappin
             raise SourceError(
                 f"the hook of connection {conn_id!r} would ignore database; give the table's full name instead"
             )
-        setattr(hook, "database" if connection.conn_type in ("postgres", "snowflake", "duckdb") else "schema", database)
+        setattr(hook, "database" if connection.conn_type in _TAKING_DATABASE else "schema", database)
     return hook
 
 

@@ -8,21 +8,29 @@ from typing import cast
 from dq_ledger.engine.judge import DOCUMENTS, KEYS
 from dq_ledger.engine.plan import Request
 from dq_ledger.engine.sql.asks import Ask
+from dq_ledger.engine.sql.billed import Billed
 from dq_ledger.engine.sql.builder import Builder, Tables
+from dq_ledger.engine.sql.dialects import STANDARD
 from dq_ledger.engine.sql.rows import Layer, Rows
 from dq_ledger.engine.sql.table import Table
 from dq_ledger.engine.sql.terms import TRUE, Term, joined
+from dq_ledger.engine.sql.unknown import Unknown
 from dq_ledger.engine.templates import refuse_template
 from dq_ledger.rules.checks.kinds import RowCheck
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.sql import Sql
 
 
+def builder_for(rows: Rows) -> type[Builder]:
+    """The kind of builder that suits the rows' engine."""
+    return Billed if rows.table.dialect.billed else Unknown if rows.table.dialect is STANDARD else Builder
+
+
 def request_of(rule: DQRule, rows: Rows, tables: Tables | None = None, by: Term | None = None) -> Request:
     """What the rule needs to know of these rows. Raises `DQError` if it cannot be evaluated on them."""
     for key, text in rule.sql_texts.items():
         refuse_template(text, f"its {key}")
-    builder = Builder(rows, where=rule.where, group_by=rule.group_by or (), by=by, tables=tables)
+    builder = builder_for(rows)(rows, where=rule.where, group_by=rule.group_by or (), by=by, tables=tables)
     asks = {"rows": builder.count()} | cast(dict[str, Ask], rule.ask(cast(Sql, builder)))
     for path, (has_document, has_key) in builder.paths.items():
         asks |= {DOCUMENTS + path: builder.count(has_document), KEYS + path: builder.count(has_key)}
@@ -50,7 +58,7 @@ def mark(rules: Sequence[DQRule], rows: Rows, tables: Tables | None = None) -> M
     """The failing-row predicates of those rules that have one. Raises `DQError` if one cannot be evaluated."""
     layers, predicates = list[Layer](), {}
     for rule in rules:
-        builder = Builder(rows, where=rule.where, group_by=rule.group_by or (), tables=tables, layers=layers)
+        builder = builder_for(rows)(rows, where=rule.where, group_by=rule.group_by or (), tables=tables, layers=layers)
         if isinstance(rule, RowCheck) and (failing := rule.failing(cast(Sql, builder))):
             predicate = builder.within(cast(Term, failing))
             if rule.group_by and rule.condition:

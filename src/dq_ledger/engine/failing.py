@@ -16,7 +16,8 @@ from dq_ledger.engine.sources.local import Local
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sources.source import BATCH_ROWS
 from dq_ledger.engine.sql.builder import Builder
-from dq_ledger.engine.sql.rows import derived
+from dq_ledger.engine.sql.dialects import STANDARD
+from dq_ledger.engine.sql.rows import derived, first_rows
 from dq_ledger.engine.sql.terms import TRUE, Term, joined
 from dq_ledger.engine.sql.written import read
 from dq_ledger.rules.checks.rows import Expression, FailingRows
@@ -115,7 +116,9 @@ def _fetched(data: Opened, rules: Sequence[DQRule], most: int) -> Iterator[Any]:
     queries = [(marked.select(only_failing=True), list(marked.predicates), True)] if marked.predicates else []
     queries += [(_query_of(data, rule), [rule.name], False) for rule in rules if isinstance(rule, FailingRows)]
     for query, names, is_flagged in queries:
-        with closing(data.source.session.stream(query, min(most, BATCH_ROWS))) as batches:
+        # Some drivers fetch every row of a query before they give the first.
+        limited = query if data.rows.table.dialect is STANDARD else first_rows(data.rows.table.dialect, query, most)
+        with closing(data.source.session.stream(limited, min(most, BATCH_ROWS))) as batches:
             for columns, rows in batches:
                 rows, width = rows[:most], len(columns) - is_flagged * len(names)
                 broken = [[n for n, f in zip(names, row[width:] or [1], strict=True) if f] for row in rows]

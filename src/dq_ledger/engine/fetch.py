@@ -12,6 +12,7 @@ from dq_ledger.engine.plan import Plan, Query, Unit
 from dq_ledger.engine.sources.failures import QueryError
 from dq_ledger.engine.sources.source import Session, Source
 from dq_ledger.engine.sql.asks import Aggregate, Differences, Single
+from dq_ledger.engine.sql.unknown import Proof
 from dq_ledger.errors import SourceError
 
 Group = tuple[dict[str, Any], int]
@@ -87,9 +88,9 @@ class _Run:
             rows = self._rows(query, session)
         except QueryError as error:
             self.answers.timings.append((query, (time.perf_counter() - started) * 1000))
-            if not error.timed_out:
+            if not error.final:
                 self._require_readable(query, session)
-            if error.timed_out or len(query.units) == 1:
+            if error.final or len(query.units) == 1:
                 self.answers.errors.update(dict.fromkeys(query.units, str(error)))
             else:
                 for half in query.halves():
@@ -126,10 +127,14 @@ class _Run:
                 listed.setdefault(row[0] if by else None, []).append(row[by:])
             self.answers.values[query.units[0]] = {key: [([each], 1)] for key, each in listed.items()}
             return
-        start, grouped = int(bool(query.by)), bool(query.lane and query.lane.groups)
+        start = int(bool(query.by))
         for unit in query.units:
             found = self.answers.values[unit] = {}
-            for row in rows:
+            for row, groups in query.rows_of(unit, rows):
                 values = [_typed(ask, value) for ask, value in zip(unit.asks, row[start:], strict=False)]
-                found.setdefault(row[0] if query.by else None, []).append((values, int(row[-1]) if grouped else 1))
+                if isinstance(proof := unit.asks[0], Proof):
+                    if values[0] is not None and not proof.holds(values[0]):
+                        self.answers.errors[unit] = proof.refusal
+                    values = [None]
+                found.setdefault(row[0] if query.by else None, []).append((values, groups))
             start += len(unit.asks)

@@ -3,11 +3,14 @@
 from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from dq_ledger.engine.sql.asks import Aggregate, Ask, Differences, Known, Single
+from dq_ledger.engine.sql.billed import Shareable
 from dq_ledger.engine.sql.expressions import Expressions
-from dq_ledger.engine.sql.rows import Rows, derived, select
-from dq_ledger.engine.sql.terms import TRUE, Term
+from dq_ledger.engine.sql.rows import Layer, Rows, derived, each_set, select
+from dq_ledger.engine.sql.terms import TRUE, Term, joined
+from dq_ledger.engine.sql.unknown import Proof
 
 Request = Mapping[str, Ask]
 """Named values that are of use only together, such as those of one rule."""
@@ -24,6 +27,12 @@ class Unit:
     def aggregates(self) -> list[Aggregate]:
         return [ask for ask in self.asks if isinstance(ask, Aggregate)]
 
+    @property
+    def grouping(self) -> tuple[tuple[str, ...], Term]:
+        """What its rows are grouped by, and which of a shared scan's rows make those groups."""
+        first = self.aggregates[0]
+        return first.groups, first.within if isinstance(first, Shareable) else TRUE
+
 
 @dataclass(frozen=True)
 class Lane:
@@ -39,7 +48,10 @@ class Lane:
 
 @dataclass(frozen=True, eq=False)
 class Query:
-    """One query. A row of it has the `by` value if there is one, each ask's value, and for groups their number."""
+    """One query. A row of it has the `by` value if there is one, each ask's value, and for groups their number.
+
+    Where it groups its rows in several ways, the place of a row's way in `groupings` comes before that number.
+    """
 
     units: tuple[Unit, ...]
     lane: Lane | None = None
@@ -56,14 +68,49 @@ class Query:
         return sorted({request for unit in self.units for request in unit.requests})
 
     @cached_property
+    def groupings(self) -> list[tuple[tuple[str, ...], Term]]:
+        """The ways in which it groups its rows. They are several only where scans are billed."""
+        return list(dict.fromkeys(unit.grouping for unit in self.units)) if self.lane else []
+
+    def rows_of(self, unit: Unit, rows: list[Sequence[Any]]) -> list[tuple[Sequence[Any], int]]:
+        """Those of its rows that answer a unit, each with the number of groups that it stands for."""
+        if len(self.groupings) > 1:
+            place = self.groupings.index(unit.grouping)
+            rows = [row for row in rows if row[-2] == place]
+        return [(row, int(row[-1]) if self.lane and unit.grouping[0] else 1) for row in rows]
+
+    @cached_property
     def sql(self) -> str:
         if self.lane:
-            return _select(self.lane, [ask for unit in self.units for ask in unit.aggregates], self.by)
+            asks = [ask for unit in self.units for ask in unit.aggregates]
+            rows = asks[0].rows
+            if any(ask.rows != rows for ask in asks):
+                layers = dict.fromkeys(layer for ask in asks for layer in ask.rows.layers)
+                rows = replace(self.lane.rows, layers=tuple(layers))
+            if len(self.groupings) > 1:
+                return self._grouped_in_each_way(rows)
+            lane = replace(self.lane, rows=rows, groups=asks[0].groups)
+            return _select(lane, asks, self.by, TRUE if rows is asks[0].rows else self.groupings[0][1])
         ask = self.units[0].asks[0]
         if isinstance(ask, Differences):
             return f"{ask.ours.sql};\n-- On connection {ask.theirs.conn_id!r}:\n{ask.theirs.sql}"
         assert isinstance(ask, Single)
         return ask.sql
+
+    def _grouped_in_each_way(self, rows: Rows) -> str:
+        def only(place: int, sql: str) -> str:
+            return f"CASE WHEN dq_set = {place} THEN {sql} END"
+
+        ways, by = list(enumerate(self.groupings)), {"dq_by": self.by.sql} if self.by else {}
+        values = [
+            only(self.groupings.index(unit.grouping), ask.value.sql) for unit in self.units for ask in unit.aggregates
+        ]
+        named = by | {f"dq_{index}": value for index, value in enumerate(values)} | {"dq_way": "dq_set"}
+        keys = [*by.values(), "dq_set", *(only(place, key) for place, (keys, _) in ways for key in keys)]
+        where = joined("OR", [joined("AND", [Term(f"dq_set = {place}"), within]) for place, (_, within) in ways])
+        rows = replace(rows, layers=(*rows.layers, Layer(join=each_set(len(ways)))))
+        query = rows.select([f"{value} AS {name}" for name, value in named.items()], where, keys)
+        return select(rows.table.dialect, [*named, "COUNT(*) AS dq_n"], derived(query), group=list(named))
 
     def halves(self) -> list["Query"]:
         """Two queries for the same values, to find the one that fails. Users' own SQL is suspected first."""
@@ -73,7 +120,7 @@ class Query:
         return [replace(self, units=ordered[:cut]), replace(self, units=ordered[cut:])]
 
 
-def _select(lane: Lane, asks: list[Aggregate], by: Term | None) -> str:
+def _select(lane: Lane, asks: list[Aggregate], by: Term | None, within: Term) -> str:
     rows, dialect = lane.rows, lane.rows.table.dialect
     names = [f"dq_{index}" for index in range(len(asks))]
     predicates = [ask.predicate for ask in asks if ask.predicate]
@@ -88,7 +135,7 @@ def _select(lane: Lane, asks: list[Aggregate], by: Term | None) -> str:
     selected = [f"{ask.value.sql} AS {name}" for ask, name in zip(asks, names, strict=True)]
     if by:
         selected, names = [f"{by.sql} AS dq_by", *selected], ["dq_by", *names]
-    query = rows.select(selected, TRUE, [*([by.sql] if by else []), *lane.groups])
+    query = rows.select(selected, within, [*([by.sql] if by else []), *lane.groups])
     # Groups with the same values come back once, and no group's key ever does.
     return select(dialect, [*names, "COUNT(*) AS dq_n"], derived(query), group=names) if lane.groups else query
 
@@ -106,6 +153,15 @@ def _lane(ask: Aggregate, by: Term | None, needed: Container[Lane] = ()) -> Lane
     return per_value if predicate.cost >= table.dialect.per_value or per_value in needed else Lane(ask.rows)
 
 
+def _shared_lane(unit: Unit, *, reads_twice: bool) -> Lane | None:
+    """Where scans are billed, one lane takes all rules. Each grouping repeats the work of all that shares its query,
+    so those stay among themselves unless that would be a third scan."""
+    first = unit.asks[0]
+    if not isinstance(first, Shareable) or not all(isinstance(ask, Shareable) for ask in unit.asks):
+        return None
+    return Lane(first.scope, apart="groups" if first.groups and not reads_twice else None)
+
+
 class Plan:
     """The queries that answer some requests. What several of them ask for is fetched once."""
 
@@ -118,7 +174,8 @@ class Plan:
         for index, request in enumerate(requests):
             fetched = {name: ask for name, ask in request.items() if not isinstance(ask, Known)}
             grouped = any(isinstance(ask, Aggregate) and ask.groups for ask in fetched.values())
-            for names in [tuple(fetched)] if grouped else [(name,) for name in fetched]:
+            together = tuple(name for name, ask in fetched.items() if grouped and not isinstance(ask, Proof))
+            for names in [together] * grouped + [(name,) for name in fetched if name not in together]:
                 asks = tuple(fetched[name] for name in names)
                 unit = units.setdefault(asks, Unit(asks))
                 unit.requests.append(index)
@@ -128,9 +185,11 @@ class Plan:
     def _pack(self, units: list[Unit]) -> Iterator[Query]:
         lanes: dict[Lane, list[Unit]] = {}
         needed = {_lane(unit.aggregates[0], self.by) for unit in units if unit.aggregates}
+        twice = any(layer.values for unit in units for ask in unit.aggregates for layer in ask.rows.layers)
         for unit in units:
             if unit.aggregates:
-                lanes.setdefault(_lane(unit.aggregates[0], self.by, needed), []).append(unit)
+                lane = _shared_lane(unit, reads_twice=twice) or _lane(unit.aggregates[0], self.by, needed)
+                lanes.setdefault(lane, []).append(unit)
         for lane, members in lanes.items():
             dialect, batch, width, size = lane.rows.table.dialect, list[Unit](), 0, 0
             for unit in members:

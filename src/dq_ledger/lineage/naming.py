@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from dq_ledger.ledger.runs import Dataset
@@ -14,8 +15,12 @@ _DATABASES = {
     "mysql": ("mysql", 3306, None),
     "mariadb": ("mysql", 3306, None),
     "mssql": ("mssql", 1433, "dbo"),
+    "redshift": ("redshift", 5439, "public"),
+    "trino": ("trino", 8080, None),
+    "clickhousedb": ("clickhouse", 8123, None),
 }
 _BUCKETS = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "abfs": "abfss", "abfss": "abfss"}
+_CLUSTER = re.compile(r"([^.]+)\.[^.]+\.([^.]+)\.redshift(?:-serverless)?\.amazonaws\.com(?:\.cn)?")
 _PART = re.compile(r'"([^"]+)"|`([^`]+)`|\[([^]]+)\]|([^.]+)')
 
 
@@ -53,11 +58,36 @@ def _at_url(source: object, table: str) -> Dataset | None:
     backend = url.get_backend_name()
     if backend in ("sqlite", "duckdb"):
         return table_dataset(f"{backend}:{Path(url.database or '').absolute()}", table)
+    if backend == "bigquery":  # The host is the project, and one pair of quotes may hold a whole name.
+        return table_dataset("bigquery", table.replace("`", ""), url.host, url.host and (url.database or "default"))
     scheme, port, schema = _DATABASES.get(backend, (backend, None, None))
-    authority = ":".join(str(part) for part in (url.host or "localhost", url.port or port) if part)
-    # Postgres keeps a name that is not quoted in lower case.
-    table = table.lower() if scheme == "postgres" and '"' not in table else table
-    return table_dataset(f"{scheme}://{authority}", table, url.database, schema)
+    host, defaults = url.host or "localhost", [url.database, schema]
+    if backend in ("snowflake", "trino"):
+        database, _, schema = (url.database or "").partition("/")
+        defaults = [database, schema or ("public" if backend == "snowflake" else "default")] if database else []
+    if backend == "databricks":
+        defaults = [url.normalized_query.get(key, (None,))[0] for key in ("catalog", "schema")]
+    if backend == "snowflake":
+        defaults = [each and each.upper() for each in defaults]
+        return table_dataset(f"snowflake://{_account(host)}", _folded(table, str.upper), *defaults)
+    if backend == "redshift" and (cluster := _CLUSTER.fullmatch(host)):
+        host = ".".join(cluster.groups())
+    authority = ":".join(str(part) for part in (host, url.port or port) if part)
+    table = _folded(table, str.lower) if scheme in ("postgres", "redshift", "trino") else table
+    return table_dataset(f"{scheme}://{authority}", table, *defaults)
+
+
+def _folded(table: str, fold: Callable[[str], str]) -> str:
+    """The name as an engine keeps it that folds the case of what is not in quotes."""
+    return _PART.sub(lambda part: fold(part[0]) if part[4] else part[0], table)
+
+
+def _account(host: str) -> str:
+    """Snowflake's organization-account, or else its locator.region.cloud, as Airflow's provider completes it."""
+    parts = host.lower().removesuffix(".snowflakecomputing.com").removesuffix(".privatelink").split(".")
+    if len(parts) == 1 and re.search("[-_]", parts[0]):
+        return parts[0]
+    return ".".join([*parts, *("us-west-1", "aws")[len(parts) - 1 :]])
 
 
 def _file(location: str) -> Dataset:

@@ -54,7 +54,8 @@ def _is_long(number: int | Decimal) -> bool:
 def holds_exactly(sql: Sql, sign: str, floats: tuple[Term, object], decimals: tuple[Term, object]) -> Term:
     """Compare text that is read as a number. Floats have the range, and decimals settle what those take for equal."""
     parts = dict(zip("abcd", (*floats, *decimals), strict=True))
-    tie = sql("{a} = {b} AND {c} IS NOT NULL AND {d} IS NOT NULL", **parts)
+    # ClickHouse would compare an integer with a float by all its digits.
+    tie = sql("CAST({a} AS DOUBLE) = CAST({b} AS DOUBLE) AND {c} IS NOT NULL AND {d} IS NOT NULL", **parts)
     return sql(f"({{tie}} AND {{c}} {sign} {{d}}) OR (NOT {{tie}} AND {{a}} {sign} {{b}})", tie=tie, **parts)
 
 

@@ -1,7 +1,7 @@
 """What a check may ask of the engine. A check builds its SQL through these, and so needs no SQL library."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal, Protocol
@@ -169,8 +169,8 @@ class Sql(Protocol):
     def named(self, term: Term) -> Term:
         """The term as a column of its own, so that using it often does not repeat it."""
 
-    def previous(self, term: Term) -> Term:
-        """The value before this row's, in ascending order."""
+    def gaps(self, term: Term, is_gap: Callable[[Term, Term], Term]) -> Ask:
+        """The number of values that `is_gap` finds too far above the next lower one."""
 
     def occurrence(self, key: Sequence[Term]) -> Term:
         """1 for the first row that has this key, 2 for the second."""

@@ -70,3 +70,9 @@ def test_an_empty_table_does_not_reconcile_with_a_full_one_even_if_it_is_allowed
     empty, full = (engine.table({"x": "int"}, rows) for rows in ([], [5]))
     rules = [{"column": "x", "check": "reconcile", "to": other} for other in (full, empty)]
     assert engine.check(empty, *rules, allow_empty=True) == [("fail", None), ("skipped", None)]
+
+
+def test_references_may_filter_their_target(engine):
+    ours, theirs = engine.table({"x": "int"}, [1, 2, 3]), engine.table({"x": "int", "d": "int"}, [(1, 7), (2, 8)])
+    rule = {"column": "x", "check": "references", "to": theirs}
+    assert engine.observe(ours, rule, rule | {"to_where": "d = 7"}, rule | {"to_where": "x > 5"}) == [1, 2, 3]

@@ -137,7 +137,7 @@ class _Tests:
                 return ("accepted_values", {"values": values, **quoted}) if plain else None
             case "references":
                 to = PurePath(rule.to).name.partition(".")[0] if is_file(rule.to) else rule.to.rpartition(".")[2]
-                if _NAME.fullmatch(to):
+                if _NAME.fullmatch(to) and not rule.to_where:
                     field = _as_text(self.writer.column(rule.to_key[0]).sql)
                     return "relationships", {"to": f"ref('{to}')", "field": field}
         return None

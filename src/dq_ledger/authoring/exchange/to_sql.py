@@ -66,8 +66,8 @@ def _statements(rule: Any, target: exp.Table) -> str:
     if rule.check == "unique":
         constraint = f"UNIQUE ({columns})"
     elif rule.check == "references":
-        if scope or is_file(rule.to):
-            raise UntranslatableError("a foreign key is for all rows, and refers to a table")
+        if scope or rule.to_where or is_file(rule.to):
+            raise UntranslatableError("a foreign key is for all rows, and refers to a whole table")
         theirs = ", ".join(_WRITER.column(column).sql for column in rule.to_key)
         constraint = f"FOREIGN KEY ({columns}) REFERENCES {_table(rule.to).sql('postgres')} ({theirs})"
     else:

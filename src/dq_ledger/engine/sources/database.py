@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from dq_ledger.engine.sources import sqlite_functions
-from dq_ledger.engine.sources.drivers import connection_of, driver_of
+from dq_ledger.engine.sources.drivers import connection_of, dialect_of, driver_of
 from dq_ledger.engine.sources.failures import QueryError, first_line
 from dq_ledger.engine.sources.source import Batch, Limits, Session, Source
 from dq_ledger.engine.sql.dialect import MOST_WARNINGS, Dialect
-from dq_ledger.engine.sql.dialects import DUCKDB, SQLITE, STANDARD, dialect_named
+from dq_ledger.engine.sql.dialects import DUCKDB, SQLITE, dialect_named
 from dq_ledger.engine.sql.table import Table, column_of, name_parts
 from dq_ledger.engine.sql.terms import Term, fill
 from dq_ledger.errors import SourceError
@@ -37,6 +37,9 @@ class DatabaseSession(Session):
             sqlite_functions.register(self.connection)
         if dialect.autocommit not in (None, getattr(self.connection, "autocommit", dialect.autocommit)):
             self.connection.autocommit = dialect.autocommit
+        if dialect.limit and limits.timeout:
+            with suppress(Exception):
+                self.connection.cursor().execute(dialect.limit.format(seconds=limits.server_seconds))
         self._id = self.fetch(dialect.session_id)[0][0] if dialect.session_id else None
 
     def _batches(self, sql: str, size: int, streamed: bool) -> Generator[Batch, None, None]:
@@ -112,7 +115,8 @@ class Database(Source):
             raise SourceError(f"the driver of {self._label} is missing: {remedy}") from None
         except Exception as error:
             self.limits.cancel.raise_if_cancelled()
-            raise SourceError(f"cannot connect to {self._label}: {first_line(error, [self._password])}") from None
+            cause = first_line(error, [self._password]).rstrip(".")
+            raise SourceError(f"cannot connect to {self._label}: {cause}; check its address and login") from None
 
     def table(self, name: str | None) -> Table:
         if not name:
@@ -141,7 +145,10 @@ class Database(Source):
             for each, row in zip(columns, described, strict=True)
             if row[2:3] == (True,) and each.kind == "text"
         )
-        return Table(self.dialect, relation, parts[-1][1], columns, repetitive)
+        alias = parts[-1][1]
+        if self.dialect.hides_columns and parts[-1][0].lower() in (each.name.lower() for each in columns):
+            relation, alias = f"{relation} dq_table", "dq_table"
+        return Table(self.dialect, relation, alias, columns, repetitive)
 
     def _near(self, name: str) -> str:
         with suppress(QueryError):
@@ -159,6 +166,7 @@ class Database(Source):
             "quoted": relation,
             "name": parts[-1][0],
             "schema": parts[-2][0] if parts[1:] else None,
+            "database": parts[-3][0] if parts[2:] else None,
             "prefix": Term(relation.removesuffix(parts[-1][1])),
         }
         rows = self.session.fetch(fill(self.dialect, self.dialect.describe, "other", holes).sql)
@@ -168,13 +176,11 @@ class Database(Source):
 
 def from_hook(hook: Any, limits: Limits) -> Database:
     """The database of anything with `get_conn`, such as a `DbApiHook`."""
-    dialect, label, password = dialect_named(str(getattr(hook, "conn_type", ""))), type(hook).__name__, None
+    label, password = type(hook).__name__, None
     with suppress(Exception):  # A connection that is not defined is reported when it is opened.
         label = f"connection {hook.get_conn_id()!r}"
         password = hook.connection.password
-    with suppress(Exception):
-        dialect = dialect_named(hook.dialect_name) if dialect is STANDARD else dialect
-    return Database(dialect, lambda: connection_of(hook), limits, label, password)
+    return Database(dialect_of(hook), lambda: connection_of(hook), limits, label, password)
 
 
 def from_url(text: str, limits: Limits) -> Database:

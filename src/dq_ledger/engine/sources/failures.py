@@ -12,36 +12,57 @@ _STATES = ("42", "0A", "25006", "3F", "2201B")
 _CLASSES = {"BinderException", "CatalogException", "ParserException", "AnalysisException", "ParseException"}
 _CLASSES |= {"SYNTAX_ERROR", "PERMISSION_DENIED", "AMBIGUOUS_NAME", "TYPE_MISMATCH", "EXPRESSION_NOT_AGGREGATE"}
 _CLASSES |= {f"{thing}_NOT_FOUND" for thing in ("CATALOG", "SCHEMA", "TABLE", "COLUMN", "FUNCTION")}
-_SQL_SERVER_NUMBERS = {102, 130, 156, 195, 207, 208, 209, 229, 4104, 4145, 8120}
-_NUMBERS = _SQL_SERVER_NUMBERS | {
-    1052,
-    1054,
-    1060,
-    1064,
-    1111,
-    1139,
-    1142,
-    1143,
-    1146,
-    1241,
-    1267,
-    1305,
-    1582,
-    1630,
-    1792,
-}
+_CLASSES |= {"MISSING_CATALOG_NAME", "MISSING_SCHEMA_NAME"}
+_CLASSES |= {f"UNKNOWN_{thing}" for thing in ("IDENTIFIER", "DATABASE", "TABLE", "FUNCTION")}  # ClickHouse
+_CLASSES |= {"ACCESS_DENIED", "NOT_AN_AGGREGATE", "ILLEGAL_AGGREGATION", "ILLEGAL_TYPE_OF_ARGUMENT"}
+_NUMBERS = {102, 130, 156, 195, 207, 208, 209, 229, 4104, 4145, 8120}  # SQL Server
+_NUMBERS |= {1052, 1054, 1060, 1064, 1111, 1139, 1142, 1143, 1146, 1241, 1267, 1305, 1582, 1630, 1792}  # MySQL
+_BIGQUERY = r"4[0-9][0-9] (?:\w+ \S+: )?"
 _WORDS = re.compile(
     r"no such |near |ambiguous |misuse of |wrong number |unrecognized token|too many |parser stack"  # SQLite
-    r"|40[034] (\w+ \S+: )?"  # BigQuery
-    r"(Unrecognized name|Syntax error|No matching signature|Function not found|Not found|Access Denied)"
+    r"|[0-9]{6} \(\w{5}\): (\S+: )?SQL compilation error"  # Snowflake
+    rf"|{_BIGQUERY}(Unrecognized name|Syntax error|No matching signature|Function not found|Not found|Access Denied"
+    r"|Table .* must be qualified|SELECT list expression|Invalid project ID|Invalid dataset ID)"
 )
+# A warehouse's troubles, which no smaller query would escape: by the error's class or code, or how its words start.
+_TROUBLES = {
+    r"RefreshError |Unauthorized |\S+ (AUTHENTICATION_FAILED|28...|18456) |\S+ \S* (error 401|39011[0-4])\b": (
+        "the login was refused or has expired; check the connection's user and its password, key or token"
+    ),
+    r"\S+ \S* 000606\b": "no warehouse is selected, or the role may not use it; set warehouse in the connection",
+    r"\S+ \S* 09010[56]\b": (
+        "no database or schema is selected; set them in the connection, or name the table like shop.public.orders"
+    ),
+    r"\S+ \S* 090073\b": "the warehouse has used up the credits of its resource monitor; raise its quota",
+    rf"\S+ \S* {_BIGQUERY}Cannot query over table|\S+ (QUERY_REJECTED Filter required|INDEX_NOT_USED )": (
+        "the table may only be read with a filter on its partition column; "
+        "put one in the check's where, or for another table in the rule's to_where"
+    ),
+    rf"\S+ \S* ({_BIGQUERY}|500 )Query exceeded limit for bytes|\S+ (EXCEEDED_SCAN_LIMIT|TOO_MANY_(ROWS|BYTES)) ": (
+        "the query would read more than the login may; check fewer rows with where, or raise the limit"
+    ),
+    rf"\S+ \S* {_BIGQUERY}(Quota exceeded|Custom quota exceeded|Exceeded rate limits|Job exceeded rate limits)"
+    r"|\S+ (QUOTA_EXCEEDED|QUERY_QUEUE_FULL|TOO_MANY_SIMULTANEOUS_QUERIES) ": (
+        "a quota or a limit on queries is used up; try again later, or raise it"
+    ),
+    rf"\S+ \S* ({_BIGQUERY}Billing has not been enabled)": "the project has no billing; enable it, or use another",
+    r"\S+ (EXCEEDED_(TIME|CPU)_LIMIT|TIMEOUT_EXCEEDED) |\S+ \S* 000630\b": (
+        "the warehouse stopped the query at its own time limit; check fewer rows with where, or raise that limit"
+    ),
+    r"\S+ (SERVER_STARTING_UP|SERVER_SHUTTING_DOWN|NO_NODES_AVAILABLE) |(TrinoConnection|Transport)Error ": (
+        "the warehouse cannot be reached or is not ready; check its address, or try again later"
+    ),
+}
 _CAUSES = {
     r"permission error|disabled by configuration": "the SQL may read only the data that is checked",
     r"read.?only": "checks only read",
     r"timeout exceeded in regular|backtrack stack": "the engine gave up on the pattern for a long value",
     r"invalid perl operator|invalid escape|invalid regular|invalid repetition": "the engine does not take the pattern",
     r"user-defined function raised": "a value is no valid text, or the engine does not take the pattern",
-    r"out of memory|outofmemory|no space left": "the engine ran out of memory or disk",
+    r"out of memory|outofmemory|no space left|disk full|resources exceeded|memory limit": (
+        "the engine ran out of memory or disk, so check fewer rows with where, or give it more"
+    ),
+    r"deadlock|serializable isolation": "the query clashed with a write, so try again",
     r"connection|server has gone|terminat": "the connection was lost",
     r"locked": "the database is locked",
     r"cancel|interrupt": "the query was cancelled",
@@ -58,9 +79,11 @@ _QUOTED = re.compile(r"""(["'`])(.*?)\1""")
 class QueryError(SourceError):
     """A query failed. The message may be recorded."""
 
-    def __init__(self, message: str, *, timed_out: bool = False) -> None:
+    def __init__(self, message: str, *, timed_out: bool = False, final: bool = False) -> None:
         super().__init__(message)
         self.timed_out = timed_out
+        self.final = final or timed_out
+        """Whether it would be in vain to try the query's parts one by one."""
 
 
 def _said(error: BaseException) -> tuple[int | str | None, str]:
@@ -76,6 +99,9 @@ def _said(error: BaseException) -> tuple[int | str | None, str]:
             return state, text
     if hasattr(error, "error_name"):  # Trino
         return error.error_name, str(getattr(error, "message", ""))
+    if found := re.search(r"(?s)Code: [0-9]+\. DB::Exception: (.*)\(([A-Z_]+)\)", str(error)):  # ClickHouse
+        # It goes on to quote the query, in which it has put the values of subqueries.
+        return found[2], re.split(r"(?i)\.? in scope|: while ", found[1])[0]
     # Snowflake gives the cause on a second line, and Databricks its SQLSTATE among the words.
     text = re.sub(r"^(.*SQL compilation error.*)\n", r"\1 ", str(error))
     return found[1] if (found := re.match(r"\[[A-Z_.]+\] .* SQLSTATE: (\w{5})", text)) else None, text
@@ -96,6 +122,9 @@ def explained(error: Exception, sql: str) -> QueryError:
         getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or (isinstance(code, str) and code) or ""
     )
     name, text = type(error).__name__, first_line(error)
+    for sign, trouble in _TROUBLES.items():
+        if re.match(sign, f"{name} {state or code or ''} {text}"):
+            return QueryError(trouble, final=True)
     if state.startswith(_STATES) or {name, state} & _CLASSES or code in _NUMBERS or _WORDS.match(text):
         # Even these can quote a cell, as when one is cast to a table's name. What the query does not hold is hidden.
         known = sql.lower()

@@ -55,9 +55,13 @@ class Builder(Layers):
 
     def _only(self, term: Term) -> Term:
         """The term, or NULL outside the rule's `where`, so that rules with different ones share a scan."""
-        if self.where is TRUE:
-            return term
-        return self("CASE WHEN {where} THEN {x} END", term.kind, where=self.where, x=term)
+        if self.where is not TRUE:
+            term = self("CASE WHEN {where} THEN {x} END", term.kind, where=self.where, x=term)
+        return self.named(term) if self._needs_layer(term) else term
+
+    def _needs_layer(self, term: Term) -> bool:
+        """Whether it may hold a subquery, on an engine that takes none inside an aggregate."""
+        return term.written and not self.dialect.aggregates_subqueries and "SELECT" in term.sql.upper()
 
     def within(self, predicate: Term) -> Term:
         """The predicate, which is not even tried outside the rule's `where`, where it might raise an error."""
@@ -75,6 +79,8 @@ class Builder(Layers):
             return Known(0)
         if (counted := self.within(predicate or TRUE)) is TRUE:
             return self._ask(self._count(_STAR), counts=True)
+        if self._needs_layer(counted):
+            counted = self("{x} = 1", x=self.named(self("CASE WHEN {x} THEN 1 END", "integer", x=counted)))
         ask = self._ask(self.spelt(self.dialect.count_if, "integer", x=counted), counts=True)
         return replace(ask, predicate=counted if predicate else None)
 
@@ -88,6 +94,7 @@ class Builder(Layers):
             return self._ask(self._count(value), counts=True)
         if function == "distinct":
             return self._ask(self._count(self._only(self.key(term)), "DISTINCT "), counts=True, sorts=True)
+        value = self._nullable(value)
         if function == "stddev":
             return self._ask(self.spelt(self.dialect.stddev, "float", x=self.double(value)))
         template = function.upper() + "({x})"
@@ -97,8 +104,12 @@ class Builder(Layers):
 
     def quantile(self, term: Term, q: Decimal) -> Ask:
         if self.dialect.quantile:
-            return self._ask(self._quantile(self.dialect.quantile, self._only(term), q), sorts=True)
+            return self._ask(self._quantile(self.dialect.quantile, self._nullable(self._only(term)), q), sorts=True)
         return self._ask(self._interpolated(term, [q], lambda aggregate: aggregate)[0])
+
+    def gaps(self, term: Term, is_gap: Callable[[Term, Term], Term]) -> Ask:
+        value = term if term.column else self.named(term)
+        return self.count(is_gap(value, self.previous(value)))
 
     def repeats(self, key: Sequence[Term]) -> Ask:
         keys, alone = [self.key(term) for term in key], not (self.groups or self.by)

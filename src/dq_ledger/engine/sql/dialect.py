@@ -34,6 +34,8 @@ class Dialect:
     """What it makes of a table name without quotes. None leaves such names without them."""
     quotes_paths: bool = False
     """One pair of quotes may hold all parts of a table's name."""
+    hides_columns: bool = False
+    """A table's name wins over that of a column, so a table that has a column of its name needs another."""
     quote: str | None = None
     """The quote to use for names in users' SQL, where a misspelt name in double quotes would pass as text."""
     describe: str | None = None
@@ -43,7 +45,7 @@ class Dialect:
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     """Types that mean something else here than elsewhere, by their first word."""
     read_as: Mapping[str, tuple[Kind, str]] = field(default_factory=dict)
-    """Types of the kind `other` whose values convert without loss, by their first word: to which kind, and how."""
+    """Types whose values must be converted, which loses nothing, by their first word: to which kind, and how."""
     literals: Mapping[str, str] = field(default_factory=lambda: {"time": "CAST({x} AS TIME)"})
     """The families of `other` types that a rule may list values of, and how the text `{x}` becomes one."""
     loose: bool = False
@@ -67,6 +69,8 @@ class Dialect:
     """What `exact` appends, where comparisons would ignore trailing spaces."""
     join_key: str = "{x}"
     """Exact text such that a join or a window can go by all of it, whatever its length."""
+    partition_keys: Mapping[Kind, str] = field(default_factory=dict)
+    """For the kinds that a window cannot be partitioned by."""
     to_number: str = "{x} + 0"
     """Text as a number, or NULL. `{valid}` is whether it spells one."""
     number_kind: Kind = "decimal"
@@ -119,6 +123,10 @@ class Dialect:
     stddev: str = "STDDEV_SAMP({x})"
     quantile: str | None = None
     """Exact and interpolated. Without it, window functions do the work."""
+    nullable: str | None = None
+    """A value such that its aggregate over no rows is NULL, where that would be the type's default."""
+    aggregates_subqueries: bool = True
+    """An aggregate may hold a subquery."""
     bitmap: str | None = None
     """The number of different integers among rows that agree on all but the last 6 bits."""
 
@@ -129,6 +137,8 @@ class Dialect:
     """The most characters of aggregates in one query."""
     splits: bool = False
     """More scans can be quicker than one. Not so where scans are billed."""
+    billed: bool = False
+    """Each scan is paid for, so rules share them even where that makes one slower."""
     per_value: Cost = Cost.PATTERN
     """From this cost on, it pays to group a column that has few values, and to test each value once."""
     connections: int = 1
@@ -139,6 +149,8 @@ class Dialect:
     """Before each query: read only, and the server's own limit in `{seconds}` or `{milliseconds}` (0 for none)."""
     autocommit: bool | None = None
     """What the driver must be set to for `begin` to work. If True, `begin` opens the transaction, and we end it."""
+    limit: str | None = None
+    """Sets the server's own limit in `{seconds}` for a session, where not every login may."""
     warnings: tuple[str, Mapping[str, str]] | None = None
     """For an engine that gives a wrong value and only warns: what lists the warnings, and what each pattern means."""
     session_id: str | None = None

@@ -86,7 +86,7 @@ class Expressions:
         term = self._value(name)
         if self.dialect.unpadded and term.column and _PADDED.fullmatch(term.column.type):
             term = replace(self.spelt(self.dialect.unpadded, "text", x=term), column=term.column)
-        if term.kind == "other" and term.column and term.column.type_word in self.dialect.read_as:
+        if term.column and term.column.type_word in self.dialect.read_as:
             kind, template = self.dialect.read_as[term.column.type_word]
             term = replace(self.spelt(template, kind, x=term), column=term.column)
         return replace(term, follows_null=True)

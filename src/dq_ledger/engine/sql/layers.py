@@ -41,21 +41,34 @@ class Layers(Expressions):
     def _count(self, term: Term, prefix: str = "") -> Term:
         return self.spelt(self.dialect.count.replace("{x}", prefix + "{x}"), "integer", x=term)
 
-    def _add(self, *terms: Term, join: Callable[[list[str]], str] | None = None) -> list[Term]:
-        names = [f"dq_{len(self.layers)}_{index}" for index in range(len(terms))]
+    def _name(self, *parts: str) -> str:
+        """A name for the next layer, which is made of these pieces of SQL."""
+        return f"dq_{len(self.layers)}"
+
+    def _append(self, layer: Layer) -> None:
+        if layer not in self.layers:
+            self.layers.append(layer)
+
+    def _add(self, *terms: Term, join: Callable[[list[str]], str] | None = None, alias: str = "") -> list[Term]:
+        alias = alias or self._name(*(term.sql for term in terms))
+        names = [f"{alias}_{index}" for index in range(len(terms))]
         selected = [f"{term.sql} AS {name}" for term, name in zip(terms, names, strict=True)]
-        self.layers.append(Layer(join=join(selected)) if join else Layer(tuple(selected)))
+        self._append(Layer(join=join(selected)) if join else Layer(tuple(selected)))
         return [Term(name, term.kind, written=term.written) for term, name in zip(terms, names, strict=True)]
 
     def _over(self, function: Term, partition: Sequence[Term] = (), order: Term | None = None) -> Term:
         inside = [self("CASE WHEN {x} THEN 1 ELSE 0 END", x=self.where)] if self.where is not TRUE else []
         keys = list(map(self._joinable, [*filter(None, [self.by]), *self.groups, *inside, *partition]))
+        keys = [self.spelt(self.dialect.partition_keys.get(key.kind, "{x}"), key.kind, x=key) for key in keys]
         clauses = " ".join(["PARTITION BY {keys}"] * bool(keys) + ["ORDER BY {order}"] * bool(order))
         call = replace(function, atomic=True)
         return self.spelt(f"{{call}} OVER ({clauses})", function.kind, call=call, keys=keys, order=order)
 
     def _sorted(self, function: Term, term: Term) -> Term:
         return self._over(function, [self("CASE WHEN {x} IS NULL THEN 1 ELSE 0 END", x=term)], term)
+
+    def _nullable(self, term: Term) -> Term:
+        return self.spelt(self.dialect.nullable, term.kind, x=term) if self.dialect.nullable else term
 
     def named(self, term: Term) -> Term:
         return self._add(term)[0]
@@ -65,7 +78,7 @@ class Layers(Expressions):
         return self.named(self._over(self("SUM({x})", "integer", x=term)))
 
     def previous(self, term: Term) -> Term:
-        return self.named(self._sorted(self.spelt("LAG({x})", term.kind, x=term), term))
+        return self.named(self._sorted(self.spelt("LAG({x})", term.kind, x=self._nullable(term)), term))
 
     def occurrence(self, key: Sequence[Term]) -> Term:
         keys = [self.key(term) for term in key]
@@ -102,11 +115,14 @@ class Layers(Expressions):
 
     def is_missing_from(self, other: "Layers", pairs: Sequence[tuple[Term, Term]]) -> Term:
         pairs = [(self._joinable(our), self._joinable(their)) for our, their in pairs]
-        alias, theirs = f"dq_{len(self.layers)}", [their for _, their in pairs]
+        theirs = [their for _, their in pairs]
+        alias = self._name(other.own.select(term.sql for pair in pairs for term in pair))
         on = self.all([self("{a} = {b}", a=Term(f"{alias}_{n}"), b=our) for n, (our, _) in enumerate(pairs)])
 
         def join(selected: list[str]) -> str:
             keys = other.own.select(selected, group=[their.sql for their in theirs])
             return f"LEFT JOIN {derived(keys, alias)} ON {on.sql}"
 
-        return self("{x} IS NULL", x=self._add(*theirs, join=join)[0])
+        # Where an outer join finds no row, ClickHouse and its like give each type's default instead of NULL.
+        found = self._add(*theirs, other._count(Term("*")), join=join, alias=alias)[-1]
+        return self("COALESCE({x}, 0) = 0", x=found)

@@ -36,12 +36,26 @@ def derived(query: str, alias: str = "dq_rows") -> str:
     return f"({query}) {alias}"
 
 
+def first_rows(dialect: Dialect, query: str, count: int) -> str:
+    """At most `count` of a query's rows."""
+    tree = exp.Select(expressions=[exp.Star()], from_=exp.From(this=exp.Var(this=derived(query))))
+    return tree.limit(count, copy=False).sql(dialect.sqlglot, copy=False)
+
+
+def each_set(count: int) -> str:
+    """A join that repeats each row, numbered in `dq_set`, so that one scan can be grouped in several ways."""
+    numbers = " UNION ALL ".join(f"SELECT {number} AS dq_set" for number in range(count))
+    return f"CROSS JOIN {derived(numbers, 'dq_sets')}"
+
+
 @dataclass(frozen=True)
 class Layer:
     """Columns to add to each row, by expressions or by a join that never adds or drops a row."""
 
     columns: tuple[str, ...] = ()
     join: str = ""
+    values: tuple[str, str] | None = None
+    """A name and an expression on the table, if the columns are aggregates over that one's different values."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +75,36 @@ class Rows:
     def select(self, values: Iterable[str], where: Term = TRUE, group: Sequence[str] = ()) -> str:
         """A query over the rows. Its own `where` may use the layers' columns."""
         table, source, inner = self.table, self.table.relation, self.where
-        if self.layers and self.layers[0].join and inner is not TRUE:  # Unqualified, `where` must see one table.
+        layers = [layer for layer in self.layers if not layer.values]
+        if len(layers) < len(self.layers):
+            layers.insert(0, Layer(join=f"CROSS JOIN {derived(self._of_values(), 'dq_values')}"))
+        if layers and layers[0].join and inner is not TRUE:  # Unqualified, `where` must see one table.
             source, inner = derived(select(table.dialect, ["*"], source, inner), table.alias), TRUE
-        for layer in self.layers:
+        for layer in layers:
             query = select(table.dialect, ["*", *layer.columns], f"{source} {layer.join}".rstrip(), inner)
             source, inner = derived(query, table.alias), TRUE
         return select(table.dialect, values, source, joined("AND", [inner, where]), group)
+
+    def _of_values(self) -> str:
+        """One row with the columns of all layers that have `values`, from one scan. Only different values are sorted.
+
+        Each has its value under its name, the next lower as `NAME_before`, the number of rows up to it as
+        `dq_place`, and that of all rows that have a value as `dq_total`.
+        """
+        dialect, values = self.table.dialect, dict(layer.values for layer in self.layers if layer.values)
+        apart = [f"CASE WHEN dq_set = {n} THEN {sql} END AS {name}" for n, (name, sql) in enumerate(values.items())]
+        rows = replace(self, layers=(Layer(join=each_set(len(values))),)).select(["dq_set", *apart])
+        keys, present = ["dq_set", *values], joined("OR", [Term(f"{name} IS NOT NULL") for name in values])
+        counts = select(dialect, [*keys, "COUNT(*) AS dq_n"], derived(rows), present, keys)
+        ordered = f"PARTITION BY dq_set ORDER BY {', '.join(values)}"
+        windows = [f"LAG({name}) OVER ({ordered}) AS {name}_before" for name in values]
+        windows += [f"SUM(dq_n) OVER ({ordered} ROWS UNBOUNDED PRECEDING) AS dq_place"]
+        placed = select(
+            dialect, [*values, *windows, "SUM(dq_n) OVER (PARTITION BY dq_set) AS dq_total"], derived(counts)
+        )
+        return select(
+            dialect, [each for layer in self.layers if layer.values for each in layer.columns], derived(placed)
+        )
 
     def written(self, sql: str, *, query: bool = False) -> Term:
         """A user's expression or query, in which `{table}` stands for these rows."""

@@ -10,6 +10,11 @@ def in_full(text: str, group: str) -> str:
     return f"REPLACE({text}, ' ', 'T')"
 
 
+def zoned(text: str, group: str) -> str:
+    """The text of `in_full` with a Z where it has no zone, so that the session's does not count."""
+    return f"REGEXP_REPLACE({text}, '(T[0-9:.]*)$', '{group}1Z')"
+
+
 UNCOLLATED_IN_FULL = in_full("COLLATE({x}, '')", r"\\")
 
 

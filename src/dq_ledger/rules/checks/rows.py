@@ -113,6 +113,7 @@ class References(OfKey, NullableCheck):
     to: Text = Field(description="A table on the same connection or, for files and frames, a file.")
     to_column: Name | None = Field(None, description="Its column. By default the same name.")
     to_columns: Names | None = Field(None, description="Its columns, in the order of `columns`.")
+    to_where: Text | None = Field(None, description="SQL that limits its rows, such as a filter on its partitions.")
 
     @property
     def to_key(self) -> tuple[str, ...]:
@@ -129,7 +130,7 @@ class References(OfKey, NullableCheck):
             raise ValueError("give one to_column for a column, or as many to_columns as columns")
 
     def failing(self, sql: Sql) -> Term:
-        parent, ours = sql.other(self.to), [sql.column(name) for name in self.key]
+        parent, ours = sql.other(self.to, where=self.to_where), [sql.column(name) for name in self.key]
         pairs = []
         for our, their in zip(ours, map(parent.column, self.to_key), strict=True):
             require_comparable(our, their)

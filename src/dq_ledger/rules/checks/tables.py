@@ -222,7 +222,7 @@ class NoGaps(OfColumn, TableCheck):
         step = self.step or (timedelta(days=1) if raw.kind == "date" else 1)
         if isinstance(step, timedelta):
             value = sql.moment(raw, utc=True)
-            position, size, noun = sql.named(sql.native("epoch", "integer", x=value)), seconds(step) * 1_000_000, MOMENT
+            position, size, noun = sql.native("epoch", "integer", x=value), seconds(step) * 1_000_000, MOMENT
         elif raw.kind in MOMENTS:
             raise CheckError(f"column {self.column!r} holds times, so give step a unit, like 1h or 1d")
         else:
@@ -231,17 +231,18 @@ class NoGaps(OfColumn, TableCheck):
         # Floats a tenth apart differ by a little more than a tenth.
         floats = value.kind == "float" or (value.kind == "decimal" and value.converted)
         limit: float | int | Decimal = float(Fraction(size) * (1 + Fraction(1, 10**6))) if floats else size
-        before = sql.previous(position)
-        if not isinstance(step, timedelta):
-            gap = sql(_APART, x=position, before=before, limit=math.floor(limit) if value.kind == "integer" else limit)
-        elif raw.kind == "date" or step % timedelta(days=1):
-            gap = sql("{x} - {before} > {limit}", x=position, before=before, limit=limit)
-        else:
-            gap = _days_apart(sql, position, before, int(size))
+
+        def is_gap(at: Term, before: Term) -> Term:
+            if not isinstance(step, timedelta):
+                return sql(_APART, x=at, before=before, limit=math.floor(limit) if value.kind == "integer" else limit)
+            if raw.kind == "date" or step % timedelta(days=1):
+                return sql("{x} - {before} > {limit}", x=at, before=before, limit=limit)
+            return _days_apart(sql, at, before, int(size))
+
         # An infinite date, or MariaDB's 0000-00-00, has no place among the others.
         unplaced = sql.count(sql("{x} IS NOT NULL AND {place} IS NULL", x=value, place=position))
         return {
-            "value": sql.count(gap),
+            "value": sql.gaps(position, is_gap),
             "unplaced": unplaced,
             "count": sql.aggregate("count", value),
             **ask_of_odd(sql, raw, value, noun),

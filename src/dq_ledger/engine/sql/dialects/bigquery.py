@@ -9,11 +9,13 @@ BIGQUERY = Dialect(
     ("bigquery", "gcpbigquery", "google_cloud_platform"),
     fold=str,
     quotes_paths=True,
+    hides_columns=True,
     describe="SELECT column_name, data_type FROM {prefix}INFORMATION_SCHEMA.COLUMNS"
     " WHERE table_name = {name} AND is_hidden = 'NO' ORDER BY ordinal_position",
     to_text="CAST({x} AS STRING)",
     texts=dict.fromkeys(("json", "struct"), "TO_JSON_STRING({x})"),
     exact="COLLATE({x}, '')",
+    partition_keys={"float": "CAST({x} + 0 AS STRING)"},  # Adding 0 takes the sign off -0.
     to_number="CASE WHEN {valid} THEN SAFE_CAST(TRIM({x}) AS FLOAT64) END",
     number_kind="float",
     to_decimal="CASE WHEN {valid} THEN SAFE_CAST(TRIM({x}) AS BIGNUMERIC) END",
@@ -29,4 +31,5 @@ BIGQUERY = Dialect(
     " NULLIF(NULLIF(FORMAT('%t', JSON_QUERY({x}, {path})), 'NULL'), 'null'))",
     matches="REGEXP_CONTAINS(COLLATE({x}, ''), {pattern})",
     sums={"integer": "SUM(CAST({x} AS BIGNUMERIC))"},
+    billed=True,
 )

@@ -38,6 +38,7 @@ DATABRICKS = replace(
     describe="DESCRIBE TABLE {table}",  # DESCRIBE QUERY calls CHAR(n) a string.
     escape=(r"\$\{", r"$\\{"),  # It would be substituted, and a warehouse cannot be told not to.
     splits=False,
+    billed=True,
     connections=1,
     begin=("SET TIME ZONE 'UTC'",),
 )

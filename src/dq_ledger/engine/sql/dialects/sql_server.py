@@ -43,6 +43,7 @@ SQL_SERVER = Dialect(
     describe="SELECT name, system_type_name FROM sys.dm_exec_describe_first_result_set("
     "N'SELECT * FROM ' + {quoted}, NULL, 0) WHERE name IS NOT NULL ORDER BY column_ordinal",
     kinds={"float": "float", "bit": "integer", "timestamp": "other"},
+    read_as={"bit": ("integer", "CAST({x} AS INT)")},  # No aggregate takes a bit.
     to_text="CONVERT(NVARCHAR(MAX), {x}, 126)",
     unpadded="RTRIM({x})",
     exact="(CAST({x} AS NVARCHAR(MAX)) + N'.') COLLATE Latin1_General_100_BIN2",
@@ -72,5 +73,6 @@ SQL_SERVER = Dialect(
     count="COUNT_BIG({x})",
     count_if="COUNT_BIG(CASE WHEN {x} THEN 1 END)",
     sums={"integer": "SUM(CAST({x} AS DECIMAL(38, 0)))"},
+    aggregates_subqueries=False,
     stddev="STDEV({x})",
 )

@@ -1,8 +1,11 @@
 """Trino."""
 
 from dq_ledger.engine.sql.dialect import Dialect
-from dq_ledger.engine.sql.templates import in_full
+from dq_ledger.engine.sql.templates import in_full, zoned
 from dq_ledger.rules.patterns import PERL
+
+_UTC = "CAST(AT_TIMEZONE({x}, 'UTC') AS TIMESTAMP(6))"
+_PARSED = f"FROM_ISO8601_TIMESTAMP_NANOS({zoned(in_full('{x}', '$'), '$')})"
 
 TRINO = Dialect(
     "Trino",
@@ -16,11 +19,13 @@ TRINO = Dialect(
     to_number="CASE WHEN {valid} THEN TRY_CAST(TRIM({x}) AS DOUBLE) END",
     number_kind="float",
     to_decimal="CASE WHEN {valid} THEN TRY_CAST(TRIM({x}) AS DECIMAL(38, 18)) END",
-    to_moment=f"CASE WHEN {{valid}} THEN FROM_ISO8601_TIMESTAMP_NANOS({in_full('{x}', '$')}) END",
+    to_moment=f"CASE WHEN {{valid}} THEN {_UTC.format(x=_PARSED)} END",
+    utc=_UTC,
+    timestamptz="TIMESTAMP {x}",
     length="LENGTH({x})",
     # DATE_DIFF stops at milliseconds.
-    epoch="DATE_DIFF('second', TIMESTAMP '1970-01-01 00:00:00 UTC', DATE_TRUNC('second', CAST({x} AS TIMESTAMP(6)"
-    " WITH TIME ZONE))) * 1000000 + CAST(SUBSTR(CAST(CAST({x} AS TIMESTAMP(6)) AS VARCHAR), 21) AS BIGINT)",
+    epoch="DATE_DIFF('second', TIMESTAMP '1970-01-01 00:00:00', DATE_TRUNC('second', CAST({x} AS TIMESTAMP(6))))"
+    " * 1000000 + CAST(SUBSTR(CAST(CAST({x} AS TIMESTAMP(6)) AS VARCHAR), 21) AS BIGINT)",
     is_nan={"float": "IS_NAN({x})"},
     is_json="TRY(JSON_PARSE({x})) IS NOT NULL",
     to_json="JSON_PARSE({x})",
@@ -29,5 +34,6 @@ TRINO = Dialect(
     matches="REGEXP_LIKE({x}, {pattern})",
     flavor=PERL,
     sums={"integer": "SUM(CAST({x} AS DECIMAL(38, 0)))"},
-    begin=("SET TIME ZONE 'UTC'",),
+    billed=True,
+    limit="SET SESSION query_max_execution_time = '{seconds}s'",
 )
