@@ -16,7 +16,7 @@ from dq_ledger.rules.values import json_safe
 from dq_ledger.rules.yaml_file import read_yaml
 
 if TYPE_CHECKING:
-    from open_data_contract_standard.model import OpenDataContractStandard  # type: ignore[import-not-found, unused-ignore]
+    from open_data_contract_standard.model import OpenDataContractStandard
 
 ENGINE = "dq-ledger"
 """The `engine` of a custom check that holds a rule of ours."""
