@@ -21,6 +21,7 @@ NAMES = (
     "views",
     "web",
     "backtest",
+    "monitor",
     "screening",
     "stream",
     "lakes",

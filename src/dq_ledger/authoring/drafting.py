@@ -9,14 +9,15 @@ from datetime import datetime, timedelta
 from dq_ledger.authoring.column_drafts import Draft, of_column, severity, tolerating
 from dq_ledger.authoring.profile_text import brief, percent
 from dq_ledger.authoring.slack import round_down, round_up
-from dq_ledger.engine.profiling.roles import is_label
 from dq_ledger.engine.sql.expressions import Expressions
 from dq_ledger.ledger.profiles import Profile, RecordType
+from dq_ledger.rules.roles import is_label
 from dq_ledger.rules.sql import NUMBERS, Column
 from dq_ledger.rules.values import as_number
 from dq_ledger.text import counted
 from dq_ledger.times import format_duration
 
+_MOST_VALUES, _MOST_COUNTED = 500, 8
 _STALE = timedelta(days=7)
 _FADING = 0.9
 """Each further rule of one kind is worth this much of the one before, so that every kind gets its turn."""
@@ -27,6 +28,7 @@ def drafts(profile: Profile, sql: Expressions, now: datetime) -> list[Draft]:
     conditional = list(_conditional(profile, sql))
     settled = {draft.keys["column"] for draft in conditional}
     found = [
+        _monitor(profile),
         *_of_table(profile, sql),
         *_freshness(profile, now),
         *_of_relations(profile),
@@ -38,6 +40,19 @@ def drafts(profile: Profile, sql: Expressions, now: datetime) -> list[Draft]:
         worth[draft] = draft.worth * _FADING ** seen[draft.kind]
         seen[draft.kind] += 1
     return sorted(worth, key=lambda draft: -worth[draft])
+
+
+def _monitor(profile: Profile) -> Draft:
+    counted_by_value = [
+        each.name
+        for each in sorted(profile.columns, key=lambda each: each.distinct or 0)
+        if 0 < (each.distinct or 0) <= min((profile.rows - each.nulls) / 5, _MOST_VALUES)
+        if each.holds == "text" or (each.holds == "numbers" and is_label(each.name))
+    ][:_MOST_COUNTED]
+    loads = profile.loads
+    keys = {"check": "monitor", **({"by": loads.by} if loads else {}), "categories": counted_by_value}
+    evidence = f"it can learn from {counted(loads.count, 'load')}" if loads else "it will learn from the first 7 checks"
+    return Draft("monitor", 11, "monitor", evidence, keys)
 
 
 def _family(column: Column, has_values: bool) -> str | None:

@@ -41,7 +41,8 @@ def with_hindsight(
                     rule, "skipped" if found.state else found.status, found.observed, found.message, state=found.state
                 )
                 outcome = judge_against(outcome, as_of, pasts[series, rule.name])
-                load.verdicts[rule.name] = Verdict(outcome.status, outcome.observed, outcome.message, found.state)
+                state = outcome.state if rule.check == "monitor" else found.state  # It has the moves.
+                load.verdicts[rule.name] = Verdict(outcome.status, outcome.observed, outcome.message, state)
                 states[rule.name] = outcome.state
             elif not day and found.status != "error":
                 load.verdicts[rule.name] = Verdict("skipped", message="the loads have no dates to count an age from")

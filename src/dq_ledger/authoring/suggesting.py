@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,6 @@ from dq_ledger.authoring.column_drafts import Draft
 from dq_ledger.authoring.drafting import drafts
 from dq_ledger.authoring.editing import edit
 from dq_ledger.authoring.profiling import Profiler
-from dq_ledger.authoring.reading import read
 from dq_ledger.authoring.replaying import Replay, in_force, verdicts_on
 from dq_ledger.authoring.revising import Revision, revise
 from dq_ledger.authoring.rule_file import inline, ruleset_text, write_ruleset
@@ -20,6 +19,7 @@ from dq_ledger.engine.judge import Verdict
 from dq_ledger.engine.profiling.loads import load_key
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.engine.sources.opening import Opened
+from dq_ledger.engine.sources.reading import read
 from dq_ledger.engine.sql.expressions import Expressions
 from dq_ledger.errors import DQError, RuleError
 from dq_ledger.ledger.profiles import Profile
@@ -108,7 +108,7 @@ def suggest(
         profile = profiler(data)
         if not profile.rows:
             raise DQError("there are no rows to learn from; check the source and its where")
-        sound = _passing(data, drafts(profile, Expressions(data.rows), now()))
+        sound = passing(data, drafts(profile, Expressions(data.rows), now()))
         standing = _standing(data, profile, [rule.rendered(render or str) for rule in old])
         return profile, revise(old, standing, sound, limit)
 
@@ -131,8 +131,8 @@ def suggest(
     return Suggestion(ruleset, text, profile, names, revision.changed, revision.missing, tuple(revision.left_out))
 
 
-def _passing(data: Opened, found: Sequence[Draft]) -> list[Draft]:
-    """The drafts that the engine itself passes on these rows."""
+def passing(data: Opened, found: Sequence[Draft]) -> list[Draft]:
+    """The drafts that the engine itself passes on these rows. A monitor has no bounds to try."""
     rules: dict[str, tuple[DQRule, Draft]] = {}
     for draft in found:
         try:
@@ -140,8 +140,14 @@ def _passing(data: Opened, found: Sequence[Draft]) -> list[Draft]:
         except RuleError:  # Such as a name that is too long for a rule.
             continue
         rules.setdefault(rule.name, (rule, draft))
-    verdicts = verdicts_on(data, [rule for rule, _ in rules.values()])
-    return [draft for name, (_, draft) in rules.items() if verdicts[name].status == "pass"]
+    verdicts = verdicts_on(data, [rule for rule, _ in rules.values() if rule.check != "monitor"])
+    kept = []
+    for name, (_, draft) in rules.items():
+        if name not in verdicts or verdicts[name].status == "pass":
+            kept.append(draft)
+        elif "scope" in draft.keys:  # The key is unique in these rows, but not in the rest of the table.
+            kept += passing(data, [replace(draft, keys={k: v for k, v in draft.keys.items() if k != "scope"})])
+    return kept
 
 
 def _standing(data: Opened, profile: Profile, rules: Sequence[DQRule]) -> dict[str, Verdict]:

@@ -16,6 +16,7 @@ from dq_ledger.rules.checks.cells import Between
 from dq_ledger.rules.checks.history import HistoryCheck
 from dq_ledger.rules.checks.history_measures import Anomaly
 from dq_ledger.rules.checks.kinds import Counting
+from dq_ledger.rules.checks.monitor import Monitor
 from dq_ledger.rules.condition import Condition
 from dq_ledger.rules.rule import DQRule
 
@@ -94,7 +95,9 @@ def _of_history(rule: DQRule, loads: Sequence[Load]) -> BetterBound | None:
     best = None
     for _ in range(_TRIES):
         judged = [load for load in loads if load.verdicts[rule.name].status in ("pass", *MISSED)]
-        found = BetterBound({"sensitivity": "low"}, 0) if isinstance(rule, Anomaly) else _condition(rule, judged)
+        found = (
+            BetterBound({"sensitivity": "low"}, 0) if isinstance(rule, Anomaly | Monitor) else _condition(rule, judged)
+        )
         if found is None:
             break
         keys = (best.keys if best else {}) | found.keys
@@ -105,7 +108,7 @@ def _of_history(rule: DQRule, loads: Sequence[Load]) -> BetterBound | None:
         loads = [replace(load, verdicts={rule.name: load.verdicts[rule.name]}) for load in loads]
         with_hindsight([rule], [], loads, "never")
         best = BetterBound(keys, _fired(rule, loads))
-        if best.would_fire <= _QUIET * len(loads) or isinstance(rule, Anomaly):
+        if best.would_fire <= _QUIET * len(loads) or isinstance(rule, Anomaly | Monitor):
             break
     return best
 

@@ -103,4 +103,4 @@ def judge_observation(rule: DQRule, seen: Observation) -> Verdict:
             own_bound = condition is rule.condition or condition is rule.warn_condition
             message = f"{seen.detail}; {expected}" if seen.detail and own_bound else seen.detail or expected
             return Verdict("fail" if status == "fail" else "warn", seen.value, message)
-    return Verdict("pass", seen.value)
+    return Verdict("warn", seen.value, seen.detail) if seen.warns else Verdict("pass", seen.value)

@@ -19,6 +19,7 @@ from dq_ledger.lineage.sending import checked_dataset, send_check
 from dq_ledger.locate import LedgerLike, find_ledger
 from dq_ledger.producers.contents import refuse_contents
 from dq_ledger.producers.occasion import Occasion, begin
+from dq_ledger.producers.own_past import OwnPast
 from dq_ledger.producers.past import with_history
 from dq_ledger.producers.report import Report, RuleResult
 from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
@@ -125,8 +126,11 @@ class Check:
         evaluation = evaluate(
             self.rendered, source, table=self.table, where=self.where, now=moment, afterwards=take, **options
         )
+        own = OwnPast(Scope(source, self.table, self.where), occasion.partition if occasion else None, options)
         if occasion:
-            evaluation = with_history(evaluation, self.ruleset, occasion, Scope(source, self.table, self.where))
+            evaluation = with_history(evaluation, self.ruleset, occasion, own.scope, own.judge)
+        else:
+            evaluation = own.without_ledger(evaluation, moment)
         kept = {"quarantine": quarantine.file, "quarantine_note": quarantine.note} if quarantine else {}
         splitter = None if self.table else partial(split, source, self.where, options, evaluation)
         report = self._report(evaluation, splitter=splitter, **kept)

@@ -1,7 +1,7 @@
 """Find in the ledger what each history check saw in earlier runs of the same rows."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import islice
@@ -22,9 +22,12 @@ from dq_ledger.text import counted
 
 MOST_OBJECTS = 5_000
 _WAIVERS_READ = 20
+Judge = Callable[[Outcome, datetime, Sequence[Seen]], Outcome]
 
 
-def with_history(evaluation: Evaluation, ruleset: RuleSet, occasion: Occasion, scope: Scope) -> Evaluation:
+def with_history(
+    evaluation: Evaluation, ruleset: RuleSet, occasion: Occasion, scope: Scope, judge: Judge = judge_against
+) -> Evaluation:
     """The evaluation with its history checks judged. `ruleset` is as it was written, with no template rendered."""
     outcomes = list(evaluation.outcomes)
     searches = {
@@ -44,7 +47,7 @@ def with_history(evaluation: Evaluation, ruleset: RuleSet, occasion: Occasion, s
         outcomes[number] = (
             replace(marked, status="error", message=problem)
             if problem
-            else search.judged(marked, waivers, cut_short=cut_short)
+            else search.judged(marked, waivers, judge, cut_short=cut_short)
         )
     return replace(evaluation, outcomes=tuple(outcomes))
 
@@ -102,8 +105,8 @@ class _Search:
         """Whether one of the runs that were found missed."""
         return any(seen.missed for found in self.runs.values() for _, seen in found)
 
-    def judged(self, outcome: Outcome, waivers: Sequence[Waiver], *, cut_short: bool) -> Outcome:
-        outcome = judge_against(outcome, self.occasion.as_of, self._past(waivers))
+    def judged(self, outcome: Outcome, waivers: Sequence[Waiver], judge: Judge, *, cut_short: bool) -> Outcome:
+        outcome = judge(outcome, self.occasion.as_of, self._past(waivers))
         if outcome.status == "skipped" and self.of_other_rows:
             others = f"{counted(self.of_other_rows, 'task run')} had another where, partition or table"
             return replace(outcome, message=f"{outcome.message}; {others} (if those are alike, see the key across)")

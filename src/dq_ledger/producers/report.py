@@ -77,9 +77,14 @@ class RuleResult:
     def expected(self) -> str:
         return (self.state or {}).get("expected") or self.definition.expected
 
+    @property
+    def moves(self) -> list[dict[str, Any]]:
+        """What a monitor found, the largest first: `column`, `figure`, `before`, `after`, and whether it `blocks`."""
+        return list((self.state or {}).get("moves", ()))
+
     def to_dict(self) -> dict[str, Any]:
         keys = "rule status observed observed_text expected message severity enforce failing_sql duration_ms"
-        return {key: getattr(self, key) for key in keys.split()}
+        return {key: getattr(self, key) for key in keys.split() + ["moves"] * bool(self.moves)}
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,8 @@ class Observation:
     """It misses whatever the condition says."""
     state: Mapping[str, Any] | None = None
     """What a history check compares with earlier runs."""
+    warns: bool = False
+    """It warns, unless it misses."""
 
 
 class DQRule(Model):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from dq_ledger import profile
-from dq_ledger.engine.profiling.roles import is_label
+from dq_ledger.rules.roles import is_label
 
 
 @pytest.fixture(scope="module")

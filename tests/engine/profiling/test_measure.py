@@ -1,10 +1,10 @@
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
 from support.shop import orders, shop_tables
 
-from dq_ledger import SourceError, backtest, profile, suggest
+from dq_ledger import SourceError, backtest, profile, run_checks, suggest
 
 pytestmark = pytest.mark.parametrize(
     "name", ["sqlite", "duckdb", *(pytest.param(each, marks=pytest.mark.service) for each in ("postgres", "mariadb"))]
@@ -68,3 +68,19 @@ def test_no_rows_and_wrong_names(engines, name):
         profile(engine.source, table=table, by="di")
     with pytest.raises(SourceError, match="nowhere"):
         profile(engine.source, table=table, related=["nowhere"])
+
+
+def test_a_monitor_learns_from_the_table_on_each_engine(engines, name):
+    engine, days = engines(name), [date(2024, 1, 1) + timedelta(n) for n in range(12)]
+    rows = [
+        (day, Decimal(n % 9 + day.day % 2) * (100 if day is days[-1] else 1), n / 8, "abc"[n % 3], n % 2 == 0)
+        for day in days
+        for n in range(40 + day.day)
+    ]
+    table = engine.table({"day": "date", "amount": "decimal", "x": "float", "kind": "text", "flag": "bool"}, rows)
+    rules = {"name": "r", "rules": [{"check": "monitor"}]}
+    good, bad = (
+        run_checks(rules, engine.source, table=table, where=f"day = DATE('{day}')").results[0] for day in days[-2:]
+    )
+    assert (good.status, good.message) == ("pass", None)
+    assert [(move["column"], move["figure"]) for move in bad.moves] == [("amount", "level")]

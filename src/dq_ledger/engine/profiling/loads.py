@@ -8,15 +8,21 @@ from datetime import UTC, date, datetime, timedelta
 from statistics import median_low
 from typing import Any
 
-from dq_ledger.engine.profiling.roles import words
+from sqlglot import exp
+
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.engine.sql.builder import Builder
+from dq_ledger.engine.sql.rows import Rows
+from dq_ledger.engine.sql.table import Table
 from dq_ledger.engine.sql.terms import Term
+from dq_ledger.engine.sql.written import parse
 from dq_ledger.errors import SourceError
 from dq_ledger.ledger.profiles import ColumnProfile, Loads
+from dq_ledger.rules.roles import words
 from dq_ledger.rules.sql import MOMENTS, NUMBERS, CheckError
 
 MOST_LOADS = 20_000
+_DAY = timedelta(days=1)
 _DATE = re.compile(r"(?<![0-9])((?:19|20)[0-9]{2})([-_/.]?)([01][0-9])\2([0-3][0-9])(?![0-9])")
 
 
@@ -26,27 +32,79 @@ class LoadKey:
 
     by: str
     term: Term
+    time: Term | None = None
+    """The date or timestamp that it is the day of, if it is."""
+
+    @property
+    def of_timestamps(self) -> bool:
+        """Whether a day's rows may arrive all through that day."""
+        return bool(self.time and self.time.kind != "date")
+
+    def around(self, rows: Rows, first: datetime, last: datetime) -> Rows:
+        """Some of the rows, among them all those of these days' loads. An index or a partition can find them."""
+        sql, between = Builder(rows), "{x} >= {low} AND {x} < {high}"
+        if self.time:  # A day to spare on each side, for any time zone.
+            return rows.filtered(sql(between, x=sql.moment(self.time), low=first - _DAY, high=last + 2 * _DAY))
+        if self.term.kind == "integer":
+            return rows.filtered(sql(between, x=self.term, low=int(f"{first:%Y%m%d}"), high=int(f"{last:%Y%m%d}") + 1))
+        return rows
 
 
-def load_key(survey: Survey, by: str) -> LoadKey:
-    """Loads by a column, by several (`year,month,day`) or by an expression. A timestamp stands for its day, in UTC."""
-    sql, names = survey.sql, [name.strip() for name in by.split(",")]
+def load_key(survey: Survey, by: str, *, counted: bool = True) -> LoadKey:
+    """Loads by a column, by several (`year,month,day`) or by an expression. A timestamp stands for its day.
+
+    If they are `counted`, too many of them raise `SourceError`.
+    """
+    sql, names, time = survey.sql, [name.strip() for name in by.split(",")], None
     try:
         if sql.find(by) or not re.search(r"[^\w\s,]", by):
             term = _of_columns(survey, [by] if sql.find(by) else names)
+            time = sql.column(by) if term.kind == "date" and sql.find(by) else None
         else:
             term = sql.written(by)
     except CheckError as error:
         raise SourceError(f"loads cannot go by {by!r}: {error}") from None
-    counted = survey.ask({by: {"loads": sql.aggregate("distinct", term)}})
-    if by not in counted:
-        raise SourceError(f"loads cannot go by {survey.notes.pop()}")
-    if counted[by]["loads"] > MOST_LOADS:
+    if counted:
+        found = survey.ask({by: {"loads": sql.aggregate("distinct", term)}})
+        if by not in found:
+            raise SourceError(f"loads cannot go by {survey.notes.pop()}")
+        require_few_loads(by, found[by]["loads"])
+    return LoadKey(by, term, time)
+
+
+def require_few_loads(by: str, count: int) -> None:
+    """Raise `SourceError` if there are too many loads to hold each one's figures."""
+    if count > MOST_LOADS:
         raise SourceError(
-            f"by {by} there are {counted[by]['loads']:,} loads, and the limit is {MOST_LOADS:,}; "
+            f"by {by} there are {count:,} loads, and the limit is {MOST_LOADS:,}; "
             "go by a date, or by an expression that gives one, or read fewer rows with where"
         )
-    return LoadKey(by, term)
+
+
+def split_where(table: Table, where: str | None, by: str | None) -> tuple[str | None, str | None, str | None]:
+    """What loads go by, the part of a check's `where` that chooses its load, and the rest.
+
+    Without `by`, they go by the one column that the `where` holds against a date, or by `year,month,day`.
+    """
+    dialect = table.dialect.sqlglot
+    tree = parse(where, dialect, query=False).unnest() if where and where.strip() else None
+    terms = list(tree.flatten()) if isinstance(tree, exp.And) else [tree] if tree else []
+    names = [{column.name.lower() for column in term.find_all(exp.Column)} for term in terms]
+    if by is None:
+        times = {column.name.lower() for column in table.columns if column.kind in MOMENTS}
+        dated = {name for term, own in zip(terms, names, strict=True) for name in own if name in times or day_in(term)}
+        by = (
+            "year,month,day"
+            if {"year", "month", "day"} <= set().union(*names)
+            else None
+            if len(dated) != 1
+            else min(dated)
+        )
+    own = {(by or "").lower(), *re.findall(r"\w+", (by or "").lower())}
+    chosen = [bool(each & own) for each in names]
+    texts = [f"({term.sql(dialect)})" for term in terms]
+    of_load, rest = (" AND ".join(t for t, c in zip(texts, chosen, strict=True) if c is side) for side in (True, False))
+    return by, of_load or None, rest or None
 
 
 def _of_columns(survey: Survey, names: Sequence[str]) -> Term:

@@ -12,7 +12,14 @@ from dq_ledger.ledger.profiles import Profile, UnconfirmedProfile
 from dq_ledger.redact import without_secrets
 
 
-def measure(data: Opened, related: Sequence[str], links: Mapping[str, tuple[str, str]], by: str | None) -> Profile:
+def measure(
+    data: Opened,
+    related: Sequence[str],
+    links: Mapping[str, tuple[str, str]],
+    by: str | None,
+    *,
+    guess_loads: bool = True,
+) -> Profile:
     """The profile of some rows. `links` gives columns the table and column that they refer to."""
     survey = Survey(data, data.rows)
     rows, columns = profile_columns(survey)
@@ -23,7 +30,7 @@ def measure(data: Opened, related: Sequence[str], links: Mapping[str, tuple[str,
     return kind(
         rows=rows,
         columns=tuple(columns),
-        loads=loads(survey, columns, rows, by),
+        loads=loads(survey, columns, rows, by) if by or guess_loads else None,
         references=tuple(references(survey, columns, rows, related, links)),
         keys=tuple(relations.candidate_keys(survey, columns, rows)),
         record_types=tuple(relations.record_types(survey, columns, rows)),

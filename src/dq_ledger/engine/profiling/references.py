@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from dq_ledger.engine.compile import request_of
-from dq_ledger.engine.profiling.roles import words
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.engine.sql.rows import Rows
 from dq_ledger.engine.sql.table import Table
 from dq_ledger.errors import SourceError
 from dq_ledger.ledger.profiles import ColumnProfile, Reference
 from dq_ledger.redact import without_secrets
+from dq_ledger.rules.roles import words
 from dq_ledger.rules.rule import DQRule
 
 Link = tuple[str, str, str]
@@ -56,6 +56,11 @@ def _checked(survey: Survey, link: Link) -> Link:
     return column.name, *link[1:]
 
 
+def things_in(name: str) -> set[str]:
+    """The words of a table's or column's name, cut so that singular and plural are alike."""
+    return {re.sub("(ie|e|(?<!s))s?$|y$", "", word) for word in words(name.rpartition("/")[2])}
+
+
 def _is_same(one: Table, other: Table) -> bool:
     """Whether they have the same columns, since a table goes by many names, and a file is opened anew."""
     return [each.name for each in one.columns] == [each.name for each in other.columns]
@@ -69,7 +74,7 @@ def _guesses(survey: Survey, columns: Sequence[ColumnProfile], table: str) -> It
     kinds = {each.name: each.kind for each in theirs.sql.columns if each.kind in ("text", "integer", "decimal", "any")}
     kinds |= {each.name: "text" for each in theirs.sql.columns if each.type.lower() == "uuid"}
     counts = theirs.ask({name: theirs.of_rule(check="unique", column=name, nulls="fail") for name in kinds})
-    things = {re.sub("(ie|e|(?<!s))s?$|y$", "", word) for word in words(table.rpartition("/")[2])}
+    things = things_in(table)
     for key in (name for name, values in counts.items() if values["failing"] + values["nulls"] <= values["rows"] / 100):
         for column in (column for column in columns if not (itself and column.name == key)):
             ours, ends = words(column.name), words(key)

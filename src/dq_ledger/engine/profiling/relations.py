@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import combinations, islice, permutations
 
-from dq_ledger.engine.profiling.roles import is_calendar, is_label
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.ledger.profiles import ColumnProfile, Order, RecordType
 from dq_ledger.rules.distances import category_hash
+from dq_ledger.rules.roles import is_calendar, is_label
 from dq_ledger.rules.values import as_text
 
 _KEYS_TRIED, _ORDERS_TRIED, _TYPE_COLUMNS, _MOST_TYPES = 6, 200, 5, 12

@@ -97,7 +97,7 @@ class SchemaDrift(Counting, HistoryCheck):
     allow_extra: bool = Field(False, description="Whether columns may be added.")
 
     def ask(self, sql: Sql) -> Mapping[str, Ask]:
-        return {"columns": sql.known(tuple((_name(column), _type(column)) for column in sql.columns))}
+        return {"columns": sql.known(tuple((recorded_name(column), type_family(column)) for column in sql.columns))}
 
     def observe(self, values: Mapping[str, Any], now: datetime) -> Observation:
         if not (values["columns"] or values["rows"]):
@@ -108,33 +108,36 @@ class SchemaDrift(Counting, HistoryCheck):
         earlier = self.accepted(past)[-1]
         before, seen = earlier.state["columns"], now.state["columns"]
         # One run may have a name only as a hash, and another as it is.
-        kinds, kept = {_hashed(name): kind for name, kind in before.items()}, set(map(_hashed, seen))
+        kinds, kept = {hashed_name(name): kind for name, kind in before.items()}, set(map(hashed_name, seen))
         # A column that holds only NULL may have no type, and then keeps the one that it had.
-        after = {name: kind or kinds.get(_hashed(name)) for name, kind in seen.items()}
-        faults = [f"{_shown(name, before)} is gone" for name in before if _hashed(name) not in kept]
+        after = {name: kind or kinds.get(hashed_name(name)) for name, kind in seen.items()}
+        faults = [f"{shown_name(name, before)} is gone" for name in before if hashed_name(name) not in kept]
         faults += [
-            f"{_shown(name, after)} is {kind}, and was {was}"
+            f"{shown_name(name, after)} is {kind}, and was {was}"
             for name, kind in after.items()
-            if not _is_same(was := kinds.get(_hashed(name)), kind)
+            if not _is_same(was := kinds.get(hashed_name(name)), kind)
         ]
-        new = [] if self.allow_extra else [name for name in after if _hashed(name) not in kinds]
-        faults += [f"{_shown(name, after)} is new" for name in new]
+        new = [] if self.allow_extra else [name for name in after if hashed_name(name) not in kinds]
+        faults += [f"{shown_name(name, after)} is new" for name in new]
         return Observation(len(faults), f"since {when(earlier)}, {first_few(faults, 10)}"), {"columns": after}
 
 
-def _name(column: Column) -> str:
-    return _hashed(column.name) if column.unconfirmed else column.name
+def recorded_name(column: Column) -> str:
+    """The column's name, or its hash if the name may be a cell."""
+    return hashed_name(column.name) if column.unconfirmed else column.name
 
 
-def _hashed(name: str) -> str:
+def hashed_name(name: str) -> str:
+    """What a column is known by, whether its name was recorded or only its hash."""
     return name if name.startswith(_HASH) else _HASH + distances.category_hash("", name)
 
 
-def _shown(name: str, columns: Mapping[str, Any]) -> str:
+def shown_name(name: str, columns: Mapping[str, Any]) -> str:
+    """A recorded name, for a message."""
     return f"column {list(columns).index(name) + 1}" if name.startswith(_HASH) else repr(name)
 
 
-def _type(column: Column) -> str | None:
+def type_family(column: Column) -> str | None:
     """The type's family. Its full name may hold cells: an enum's values, or the keys of a JSON object."""
     if column.text and column.kind in NUMBERS:  # A text file's numbers are whole in one load and not in the next.
         return "number"

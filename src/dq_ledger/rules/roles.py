@@ -1,6 +1,7 @@
 """What a column is for, as far as its name tells."""
 
 import re
+from functools import lru_cache
 
 CALENDAR = {"month": (1, 12), "day": (1, 31), "hour": (0, 23), "minute": (0, 59), "quarter": (1, 4), "week": (0, 53)}
 _LABELS = {"id", "key", "pk", "sk", "uuid", "guid", "no", "nr", "number", "num", "code", "zip", "phone"}
@@ -17,11 +18,13 @@ def words(name: str) -> list[str]:
     return [*first, *(glued.groups() if (glued := _GLUED.fullmatch(last)) else [last])]
 
 
+@lru_cache(maxsize=8192)
 def is_label(name: str) -> bool:
     """Whether its values name things, so that their size means nothing."""
     return words(name)[-1] in _LABELS
 
 
+@lru_cache(maxsize=8192)
 def is_calendar(name: str) -> bool:
     """Whether it is a part of a date, of which a few months' data has seen only some values."""
     return words(name)[-1] in (*CALENDAR, "year", "date", "weekday", "epoch", "ts", "timestamp", "at")

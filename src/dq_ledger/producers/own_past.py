@@ -1,0 +1,165 @@
+"""Let a monitor learn from the table's own past loads, where the ledger knows too few."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from dq_ledger.engine.cancel import CancelledError
+from dq_ledger.engine.compile import request_of
+from dq_ledger.engine.hindsight import judge_against
+from dq_ledger.engine.outcome import Evaluation, Outcome
+from dq_ledger.engine.profiling.loads import LoadKey, day_in, load_key, series_of, split_where
+from dq_ledger.engine.profiling.survey import Survey
+from dq_ledger.engine.sources.opening import Opened
+from dq_ledger.engine.sources.reading import read
+from dq_ledger.engine.sql.rows import Rows
+from dq_ledger.errors import DQError, SourceError
+from dq_ledger.ledger.layout import digest
+from dq_ledger.producers.series import Scope, undated
+from dq_ledger.rules.checks.history import Seen, State
+from dq_ledger.rules.checks.monitor import Monitor
+from dq_ledger.times import now
+
+# With this many loads in the ledger the table is not read, and as many of the table's are recorded.
+_ENOUGH = 28
+_MOST_RECORDED_COLUMNS = 200
+_DAY = timedelta(days=1)
+_PARTS = re.compile(r"(?i)\b(year|month|day)\W{0,2}\s*=\s*'?([0-9]+)")
+_READS_CLOCK = re.compile(r"(?i)\b(current_\w+|curdate|getdate|now|sysdate|today)\b")
+_OF_DAY = re.compile(r"(?i)\bhour\b|[T ](?!00:00|23:59)[0-9]{2}:[0-9]{2}")
+
+
+@dataclass(frozen=True)
+class OwnPast:
+    """What a check read, and the engine's options to open it again."""
+
+    scope: Scope
+    partition: str | None
+    options: Mapping[str, Any]
+
+    def judge(self, outcome: Outcome, as_of: datetime, past: Sequence[Seen]) -> Outcome:
+        """Like `judge_against`, which judges all but monitors."""
+        rule = outcome.rule
+        if not isinstance(rule, Monitor) or outcome.state is None:
+            return judge_against(outcome, as_of, past)
+        state = {**outcome.state, **self._name()}
+        known = rule.known(Seen(as_of, state), past)
+        where = self.scope.where or ""
+        # Only a where that names its date tells, without a look at the table, which load it is.
+        is_named = undated(where) != where and not _READS_CLOCK.search(where)
+        if not _suffices(known, state, as_of) if is_named else rule.by or _READS_CLOCK.search(where):
+            try:
+                state = self._read(rule, state, is_named)
+            except CancelledError:
+                raise
+            except DQError as error:
+                if rule.by:
+                    return replace(outcome, status="error", message=f"its past loads cannot be read: {error}")
+        judged = judge_against(replace(outcome, state=state), as_of, past)
+        state = dict(judged.state or {})
+        if learned := state.pop("learned", None):
+            worth_keeping = is_named and len(state["columns"]) <= _MOST_RECORDED_COLUMNS
+            state |= {"learned": learned[-_ENOUGH:]} if worth_keeping else {}
+        return replace(judged, state=state)
+
+    def without_ledger(self, evaluation: Evaluation, as_of: datetime) -> Evaluation:
+        """The evaluation with its monitors judged by the table alone."""
+        outcomes = (
+            self.judge(each, as_of, ()) if isinstance(each.rule, Monitor) else each for each in evaluation.outcomes
+        )
+        return replace(evaluation, outcomes=tuple(outcomes))
+
+    def _name(self) -> dict[str, str]:
+        """What tells this load from the others, and its day, if it is a day's."""
+        source, table, where = self.scope
+        path = os.fspath(source) if isinstance(source, str | os.PathLike) and not table else None
+        for text in filter(None, (where, self.partition, path, table)):
+            parts = {name.lower(): int(value) for name, value in _PARTS.findall(text)}
+            day = day_in("{year}{month:02}{day:02}".format(**parts)) if len(parts) == 3 else day_in(text)
+            if day and not _OF_DAY.search(text):
+                return _of_day(day)
+            if undated(text) != text:
+                return {"load": digest(text)}
+        return {}
+
+    def _read(self, rule: Monitor, state: dict[str, Any], is_named: bool) -> dict[str, Any]:
+        source, table, where = self.scope
+
+        def work(data: Opened) -> dict[str, Any]:
+            by, of_load, rest = split_where(data.rows.table, where, rule.by)
+            if not (by and data.rows.table.columns):
+                return state
+            data = replace(data, rows=data.rows.where_written(rest))
+            key = load_key(Survey(data, data.rows), by, counted=False)
+            if of_load:
+                return _with_earlier_loads(data, rule, key, data.rows.where_written(of_load), state, is_named)
+            return _newest_load(data, rule, key, state)
+
+        return read(work, source, (), table=table, **self.options)
+
+
+def _of_day(day: datetime) -> dict[str, str]:
+    return {"load": f"{day:%Y-%m-%d}", "at": day.isoformat()}
+
+
+def _suffices(known: Sequence[Seen], state: State, as_of: datetime) -> bool:
+    """Whether the ledger has enough loads, and no long gap since."""
+    if len(known) < _ENOUGH:
+        return False
+    at = datetime.fromisoformat(state["at"]) if "at" in state else as_of
+    return at - known[-1].as_of <= max((known[-1].as_of - known[-_ENOUGH].as_of) / 4, _DAY)
+
+
+def _with_earlier_loads(
+    data: Opened, rule: Monitor, key: LoadKey, ours: Rows, state: dict[str, Any], is_named: bool
+) -> dict[str, Any]:
+    """The state with the loads before it, if the rows that were checked are just one whole load."""
+    first, last = _ends(data, ours, key)
+    if first != last or (own_day := day_in(last)) is None:
+        return state
+    states = _states(data, rule, key, last, own_day)
+    if states.pop(own_day, {}).get("rows") != state["rows"]:
+        return state
+    # A where may name the day after its load. The table's loads are then named likewise, to match the ledger's.
+    at = datetime.fromisoformat(state["at"]) if is_named and "at" in state else own_day
+    return state | _of_day(at) | {"learned": [each | _of_day(at - (own_day - day)) for day, each in states.items()]}
+
+
+def _newest_load(data: Opened, rule: Monitor, key: LoadKey, state: dict[str, Any]) -> dict[str, Any]:
+    """The state of the newest load, with those before it, if the rows that were checked are of several."""
+    first, last = _ends(data, data.rows, key)
+    if first == last or (day := day_in(last)) is None:
+        return state
+    # Timestamps of today are still arriving, and one mistyped year is no load.
+    states = _states(data, rule, key, last, min(day, now() - _DAY if key.of_timestamps else now() + _DAY))
+    loads = [each | _of_day(day) for day, each in states.items()]
+    return state | loads[-1] | {"learned": loads[:-1]} if loads else state
+
+
+def _ends(data: Opened, rows: Rows, key: LoadKey) -> tuple[Any, Any]:
+    survey = Survey(data, rows)
+    ends = survey.ask({key.by: {name: survey.sql.aggregate(name, key.term) for name in ("min", "max")}})
+    return (survey.cell(ends[key.by]["min"]), survey.cell(ends[key.by]["max"])) if ends else (None, None)
+
+
+def _states(data: Opened, rule: Monitor, key: LoadKey, like: Any, last: datetime) -> dict[datetime, dict[str, Any]]:
+    """What the monitor sees in the loads up to the `last` day, oldest first. Only recent rows are read."""
+    found: dict[datetime, dict[str, Any]] = {}
+    # Weekly and monthly loads lie further back than daily ones.
+    for days in (rule.runs, 7 * rule.runs, 31 * rule.runs):
+        first, fewer = last - timedelta(days), len(found)
+        survey = Survey(data, key.around(data.rows, first, last))
+        groups = survey.ask_by(key.term, {rule.name: request_of(rule, survey.rows, data.table, key.term)})
+        if survey.notes:
+            raise SourceError(survey.notes[0])
+        for value, answers in ((survey.cell(value), answers) for value, answers in groups.items()):
+            day = day_in(value)
+            is_ours = day and first <= day <= last and series_of(value) == series_of(like)
+            if day and is_ours and (state := rule.observe(answers[rule.name], now()).state):
+                found[day] = dict(state)
+        if len(found) > min(_ENOUGH, rule.runs // 2) or len(found) == fewer > 0:
+            break
+    return dict(sorted(found.items()))
