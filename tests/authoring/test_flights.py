@@ -25,14 +25,20 @@ def test_rules_from_the_first_quarter_pass_there_and_are_quiet_for_the_rest_of_t
     suggest(flights, rules, where="month <= 3", related=RELATED)
     found = backtest(rules, flights, by="year,month,day")
     later = [sum(firing.load >= "2013-04" for firing in each.firings) / 275 for each in found.rules]
-    assert (len(found.loads), {each.judged for each in found.rules}) == (365, {365})
+    assert (len(found.loads), {each.judged for each in found.rules}) == (365, {365, 365 - 7})
+    assert [each.load for each in found.rule("monitor").firings if each.status == "fail"] == [
+        "2013-02-08",
+        "2013-02-09",
+    ]
     assert sum(rate < 0.05 for rate in later) >= 0.8 * len(later)
     blizzard = {firing.load: firing.message for firing in found.rule("dep_time_not_null").firings}
     assert list(blizzard) == ["2013-02-08", "2013-02-09"]
     assert blizzard["2013-02-08"].startswith("472 of 930 rows")
 
     dq("review", rules, "--accept-all")
-    assert run_checks(rules, flights, where="month <= 3").passed == len(found.rules) == 30
+    assert run_checks(rules, flights, where="month <= 3").passed == len(found.rules) - 1 == 29
+    one_day = run_checks(rules, flights, where="year = 2013 AND month = 3 AND day = 20")
+    assert [each.status for each in one_day.results if each.rule == "monitor"] == ["pass"]
 
 
 def test_the_orphans_are_found_without_naming_a_column(flights):

@@ -90,6 +90,8 @@ class OwnPast:
 
         def work(data: Opened) -> dict[str, Any]:
             by, of_load, rest = split_where(data.rows.table, where, rule.by)
+            if is_named and not of_load:  # The check goes by other dates than the rule does.
+                by, of_load, rest = split_where(data.rows.table, where, None)
             if not (by and data.rows.table.columns):
                 return state
             data = replace(data, rows=data.rows.where_written(rest))
