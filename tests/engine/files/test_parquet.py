@@ -105,3 +105,18 @@ def test_a_damaged_file_on_s3_is_named(bucket, body):
     bucket.client.put_object(Bucket=bucket.name, Key="dq/a.parquet", Body=body)
     found = report(bucket.url, {"check": "row_count", **ANY}, storage_options=s3.options(s3.endpoint()))
     assert "a.parquet is empty, cut off or no Parquet file" in found.unreachable
+
+
+@pytest.mark.service
+def test_a_file_that_goes_while_it_is_read_passes_no_rule(bucket):
+    data = written(pa.table({"a": [os.urandom(16).hex() for _ in range(20_000)]}))
+    bucket.client.put_object(Bucket=bucket.name, Key="dq/a.parquet", Body=data)
+
+    def delete_after_footer(request):
+        if [each.method for each in proxy.requests].count("GET") > 1:
+            bucket.client.delete_object(Bucket=bucket.name, Key="dq/a.parquet")
+
+    with s3.Proxy(delete_after_footer) as proxy:
+        rule = {"check": "not_null", "column": "a"}
+        found = report(f"{bucket.url}/a.parquet", rule, storage_options=s3.options(proxy.endpoint))
+    assert found.results[0].status == "error"

@@ -69,6 +69,7 @@ def span(work: Workplace, name: str, order: str, conditions: Sequence[str]) -> s
 
 def columns_of(work: Workplace, files: Sequence[File]) -> tuple[Column, ...]:
     """The columns of all the files. Raises `SourceError`, naming the one that is damaged."""
+    work.rows("SET GLOBAL parquet_metadata_cache = true")  # Else each query parses every footer again.
     try:
         columns = describe(work.connection, scan([glob.escape(file.path) for file in files]))
     except (duckdb.InvalidInputException, duckdb.IOException) as error:
