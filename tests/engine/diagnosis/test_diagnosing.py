@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import replace
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 from support.engines import NOW, ruleset
@@ -84,6 +84,12 @@ def test_a_span_of_time_is_found(engine):
     ((segment,),) = (each["segments"] for each in in_engine(engine, rows, NOT_NULL))
     assert (segment["column"], segment["failing"], segment["rows"]) == ("seen", 101, 101)
     assert [datetime.fromisoformat(segment["value"][end]) for end in ("from", "to")] == [first, last]
+
+
+def test_a_span_of_times_with_a_zone_is_counted(engine):
+    rows = [(START.replace(tzinfo=UTC) + timedelta(hours=n), None if 100 <= n < 130 else 1) for n in range(400)]
+    (found,) = diagnosed(engine.source, NOT_NULL, table=engine.table({"paid": "timestamptz", "amount": "int"}, rows))
+    assert [(each["column"], each["failing"], each["rows"]) for each in found["segments"]] == [("paid", 30, 30)]
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -21,6 +21,14 @@ _RANDOM = {
     "snowflake": "UNIFORM(0::FLOAT, 1::FLOAT, RANDOM())",
     "tsql": "RAND(CHECKSUM(NEWID()))",
 }
+_LISTABLE = ("enum", "uuid")
+
+
+def selected_columns(sql: Builder) -> list[str]:
+    """The table's columns, as `holds` takes their values: MySQL's times would else come in the session's zone."""
+    terms = [sql.column(each.name) for each in sql.columns]
+    terms = [sql.moment(term) if term.kind == "timestamptz" and not sql.dialect.loose else term for term in terms]
+    return [f"{term.sql} AS dq_value_{number}" for number, term in enumerate(terms)]
 
 
 def draw(sql: Builder) -> Term:
@@ -45,8 +53,8 @@ def other_columns(data: Opened, rule: DQRule) -> list[str]:
     judged = [rule.column, getattr(rule, "other", None), *(getattr(rule, "columns", None) or ())]
     own = {name for each in judged if each for name in sql.column(each).reads}
     own.update(named_in(data, rule.sql_texts.get("sql")))
-    unfit = ("json", "struct")
-    return [each.name for each in sql.columns if each.name not in own and each.kind not in unfit and not each.fields]
+    plain = [each for each in sql.columns if each.kind not in ("json", "struct", "other") or each.family in _LISTABLE]
+    return [each.name for each in plain if each.name not in own]
 
 
 def holds(sql: Builder, parts: Sequence[Part]) -> Term:

@@ -6,11 +6,11 @@ segments that the samples point to.
 
 import math
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import lru_cache, partial
+from functools import lru_cache
 from heapq import nlargest
 from itertools import chain, islice
 from typing import Any
@@ -18,7 +18,7 @@ from typing import Any
 from dq_ledger.engine.cancel import CancelledError
 from dq_ledger.engine.compile import mark, request_of
 from dq_ledger.engine.diagnosis import segments
-from dq_ledger.engine.diagnosis.asking import count_each, draw, holds, other_columns, sample_size
+from dq_ledger.engine.diagnosis.asking import count_each, draw, holds, other_columns, sample_size, selected_columns
 from dq_ledger.engine.diagnosis.earlier_loads import against_earlier_loads
 from dq_ledger.engine.diagnosis.findings import Diagnosis, set_apart_by
 from dq_ledger.engine.diagnosis.segments import Candidate, Sample, Segment
@@ -52,27 +52,27 @@ _SHARES: dict[str, dict[str, Any]] = {
 
 def diagnose(data: Opened, evaluation: Evaluation, now: datetime) -> dict[str, Diagnosis]:
     """The diagnosis of each rule that failed or warned, by its name. Only a cancellation raises: results come first."""
-    found, subjects = dict[str, Diagnosis](), list[_Subject]()
+    found, subjects, rows = dict[str, Diagnosis](), list[_Subject](), evaluation.rows or 0
 
-    def attempt(names: Sequence[str], work: Callable[[], Diagnosis | list[Diagnosis]]) -> None:
+    @contextmanager
+    def attempt(*names: str) -> Iterator[None]:
         try:
-            diagnoses = done if isinstance(done := work(), list) else [done]
+            yield
         except CancelledError:
             raise
         except Exception as error:
-            diagnoses = [Diagnosis(f"It could not be diagnosed: {cause_of(error)}")] * len(names)
-        for name, each in zip(names, diagnoses, strict=True):
-            found[name] = replace(found[name], sample=each.sample) if name in found else each
+            found.update(dict.fromkeys(names, Diagnosis(f"It could not be diagnosed: {cause_of(error)}")))
 
-    for outcome in evaluation.outcomes:
-        if outcome.status not in ("fail", "warn"):
-            continue
-        subject = _subject(data, outcome) if evaluation.rows else None
-        subjects += [subject] if subject else []
-        if outcome.rule.group_by or not subject:
-            attempt([outcome.rule.name], partial(_of_rule, data, outcome, evaluation.rows or 0, now))
-    if subjects:
-        attempt([each.rule.name for each in subjects], lambda: _of_row_checks(data, subjects))
+    for outcome in (each for each in evaluation.outcomes if each.status in ("fail", "warn")):
+        with attempt(outcome.rule.name):
+            if subject := _subject(data, outcome) if rows else None:
+                subjects.append(subject)
+            if outcome.rule.group_by or not subject:
+                found[outcome.rule.name] = _of_rule(data, outcome, rows, now)
+    names = [each.rule.name for each in subjects]
+    with attempt(*names):
+        for name, each in zip(names, _of_row_checks(data, subjects) if subjects else (), strict=True):
+            found[name] = replace(found.get(name, each), sample=each.sample)
     return {each.rule.name: found[each.rule.name] for each in evaluation.outcomes if each.rule.name in found}
 
 
@@ -224,7 +224,7 @@ def _sampled(
     flags = [f"CASE WHEN {term.sql} THEN 1 ELSE 0 END AS dq_is_{n}" for n, term in enumerate(shares)]
     # A key's first row passes, so the rows come in their own order where they have one.
     order = f" ORDER BY {identifier(sql.dialect, rows.table.order)}" if rows.table.order and few_repeats else ""
-    query = rows.select([rows.table.visible, *flags], sql.any(draws)) + order
+    query = rows.select([*selected_columns(sql), *flags], sql.any(draws)) + order
     with closing(data.source.session.stream(query)) as batches:  # The table may have grown since it was checked.
         fetched = list(islice(chain.from_iterable(batch.rows for batch in batches), 2 * size * len(shares)))
     # A row is drawn more often the more rules it breaks. Each sample drops some of those, and so is even again.

@@ -14,7 +14,15 @@ from typing import Any, Literal, cast
 from sqlglot import exp
 
 from dq_ledger.engine.diagnosis import segments
-from dq_ledger.engine.diagnosis.asking import count_each, draw, holds, named_in, other_columns, sample_size
+from dq_ledger.engine.diagnosis.asking import (
+    count_each,
+    draw,
+    holds,
+    named_in,
+    other_columns,
+    sample_size,
+    selected_columns,
+)
 from dq_ledger.engine.diagnosis.findings import Diagnosis, set_apart_by
 from dq_ledger.engine.diagnosis.segments import Part, Sample, Segment
 from dq_ledger.engine.sources.opening import Opened
@@ -89,7 +97,7 @@ def _earlier(data: Opened, rule: DQRule, keys: Sequence[str], now: Sample) -> tu
 def _any_rows(data: Opened, rows: Rows) -> tuple[Sample, int]:
     """An even sample of rows whose number is not known, and about how many there are."""
     size, sql = 2 * sample_size(data), Builder(rows)
-    drawn = rows.select([rows.table.visible, f"{draw(sql).sql} AS dq_draw"])
+    drawn = rows.select([*selected_columns(sql), f"{draw(sql).sql} AS dq_draw"])
     first = exp.select("*").from_(exp.Var(this=derived(drawn))).order_by("dq_draw", dialect=sql.dialect.sqlglot)
     found = data.source.session.fetch(first.limit(size).sql(sql.dialect.sqlglot))
     names = [column.name for column in sql.columns]
