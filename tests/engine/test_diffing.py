@@ -1,18 +1,22 @@
 """`diff` against a plain comparison of the values that were put in, on each pair of engines."""
 
 import random
+import sqlite3
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from types import SimpleNamespace
 from uuid import UUID
 
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
+from support.engines import ruleset
 
 from dq_ledger.engine import differ
 from dq_ledger.engine.diffing import diff
+from dq_ledger.engine.evaluate import evaluate
 from dq_ledger.engine.sources.opening import open_source
 from dq_ledger.engine.sql import comparison
 from dq_ledger.errors import DQError
@@ -139,6 +143,16 @@ def test_a_server_that_cannot_hash_sends_all_rows(put, monkeypatch):
     left, right = (put("duckdb", {"id": "int", "x": "int"}, [(1, 1), (2, x)]) for x in (2, 3))
     found, _ = compared(left, right, ["id"])
     assert (found.changed, found.fetched) == (1, 4)
+
+
+def test_an_unknown_engine_is_not_trusted_to_compare_or_to_convert(engines, put):
+    sqlite, columns = engines("sqlite"), {"id": "int", "x": "text"}  # Its text ignores case.
+    hook = SimpleNamespace(get_conn=lambda: sqlite3.connect(sqlite.source.partition("///")[2]))
+    left, right = ((hook, sqlite.table(columns, [(1, "1.0"), (2, x)])) for x in "aA")
+    assert counts(left, right, together=True) == (0, 0, 1)
+    assert counts(left, put("parquet", {"id": "int", "x": "int"}, [(1, 1), (2, 0)])) == (0, 0, 1)
+    rules = ruleset({"check": "reconcile", "key": "id", "to": right[1]})
+    assert evaluate(rules, hook, table=left[1], now=NOON).outcomes[0].observed == 1
 
 
 def test_large_buckets_are_split_before_they_are_fetched(put, monkeypatch):

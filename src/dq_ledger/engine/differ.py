@@ -131,7 +131,7 @@ class Differ:
 
     def _fetch(self, bag: _Bag) -> None:
         comparison = self.comparison
-        if self.sessions[0] is self.sessions[1]:
+        if self.sessions[0] is self.sessions[1] and comparison.can_group:
             with closing(self.sessions[0].stream(comparison.unmatched)) as batches:
                 for _, rows in batches:
                     counted = list(zip(self._lines_of(rows, 0), (int(row[-1]) for row in rows), strict=True))
@@ -263,7 +263,10 @@ def unescaped(field: str) -> str:
 def _number(value: Any) -> str:
     if type(value) is int:
         return str(value)
-    text = format(Decimal(repr(value) if isinstance(value, float) else value), "f")
+    try:
+        text = format(Decimal(repr(value) if isinstance(value, float) else value), "f")
+    except (TypeError, ValueError, ArithmeticError):
+        return UNCONVERTED + _text(value)
     text = text.rstrip("0").rstrip(".") if "." in text else text
     return "0" if text == "-0" else text
 

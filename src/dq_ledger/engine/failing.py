@@ -3,14 +3,16 @@
 import pickle
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from itertools import islice
 from tempfile import TemporaryFile
 from typing import Any
 
 import pyarrow as pa
 
 from dq_ledger.engine.compile import mark
+from dq_ledger.engine.diffing import differing_rows
 from dq_ledger.engine.files.workplace import describe, folded, quoted, sql
-from dq_ledger.engine.python_values import array_of, name_of, table_of, texts_of
+from dq_ledger.engine.python_values import array_of, name_of, table_of, table_of_rows, texts_of
 from dq_ledger.engine.sources.failures import QueryError
 from dq_ledger.engine.sources.local import Local
 from dq_ledger.engine.sources.opening import Opened
@@ -20,6 +22,7 @@ from dq_ledger.engine.sql.dialects import STANDARD
 from dq_ledger.engine.sql.rows import derived, first_rows
 from dq_ledger.engine.sql.terms import TRUE, Term, joined
 from dq_ledger.engine.sql.written import read
+from dq_ledger.rules.checks.reconcile import Reconcile
 from dq_ledger.rules.checks.rows import Expression, FailingRows
 from dq_ledger.rules.rule import DQRule
 
@@ -101,13 +104,27 @@ def all_rows(data: Opened, rules: Sequence[DQRule], columns: Sequence[str]) -> A
 
 def tables(data: Opened, rules: Sequence[DQRule], most: int) -> Generator[Any, None, None]:
     """Up to `most` failing rows of any source, as Arrow tables of one schema. Only one is in memory at a time."""
+    if compared := [rule for rule in rules if isinstance(rule, Reconcile)]:
+        yield from unified(_with_differences(data, [rule for rule in rules if rule not in compared], compared, most))
+        return
     if not isinstance(data.source, Local):
-        yield from _unified(_fetched(data, rules, most))
+        yield from unified(_fetched(data, rules, most))
         return
     with data.source.session.guarded(""):
         query = f"{_local_query(data, rules, own_columns(data), only_failing=True)} LIMIT {most}"
         for batch in data.source.connection.sql(query).to_arrow_reader(BATCH_ROWS):
             yield pa.Table.from_batches([batch])
+
+
+def _with_differences(data: Opened, rules: Sequence[DQRule], compared: Sequence[Reconcile], most: int) -> Iterator[Any]:
+    """The rows of `reconcile` follow the others, with the columns that it compares."""
+    for table in tables(data, rules, most) if rules else ():
+        most -= table.num_rows
+        yield table
+    rows = (row | {RULES: [rule.name]} for rule in compared for row in differing_rows(data, rule))
+    while batch := list(islice(rows, min(most, BATCH_ROWS))):
+        most -= len(batch)
+        yield table_of_rows(batch)
 
 
 def _fetched(data: Opened, rules: Sequence[DQRule], most: int) -> Iterator[Any]:
@@ -128,7 +145,7 @@ def _fetched(data: Opened, rules: Sequence[DQRule], most: int) -> Iterator[Any]:
                     return
 
 
-def _unified(batches: Iterator[Any]) -> Iterator[Any]:
+def unified(batches: Iterator[Any]) -> Iterator[Any]:
     """The batches in types that fit them all. Bad rows often break their column's type, so all are seen first."""
     types: dict[str, Any] = {}
     with TemporaryFile(prefix="dq-") as spool:
@@ -138,7 +155,7 @@ def _unified(batches: Iterator[Any]) -> Iterator[Any]:
                 types[field.name] = _fitting(types.get(field.name, field.type), field.type)
             pickle.dump(batch, spool)
             count += 1
-        types[RULES] = types.pop(RULES, _NAMES)
+        types |= {RULES: types.pop(RULES)} if RULES in types else {}  # It comes last.
         spool.seek(0)
         for _ in range(count):
             batch = pickle.load(spool)
@@ -149,6 +166,8 @@ def _fitting(one: Any, other: Any) -> Any:
     kinds = [kind for kind in (one, other) if kind != pa.null()]
     if len(set(kinds)) < 2:
         return kinds[0] if kinds else one
+    if all(pa.types.is_signed_integer(kind) for kind in kinds) or all(map(pa.types.is_floating, kinds)):
+        return max(kinds, key=lambda kind: kind.bit_width)
     if all(map(pa.types.is_decimal, kinds)):
         scale = max(kind.scale for kind in kinds)
         if (digits := scale + max(kind.precision - kind.scale for kind in kinds)) <= 38:

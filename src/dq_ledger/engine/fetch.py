@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from dq_ledger.engine.differences import count_differences
+from dq_ledger.engine.differ import Differ
 from dq_ledger.engine.plan import Plan, Query, Unit
 from dq_ledger.engine.sources.failures import QueryError
 from dq_ledger.engine.sources.source import Session, Source
@@ -111,7 +111,7 @@ class _Run:
         ask = query.units[0].asks[0]
         if isinstance(ask, Differences):
             theirs = self.source_of(ask.theirs.conn_id).session
-            return [[count_differences(ask, session.stream(ask.ours.sql), theirs.stream(ask.theirs.sql))]]
+            return [[sum(1 for _ in Differ(ask.comparison, (session, theirs)).by_key())]]
         if not isinstance(ask, Single) or ask.listing:
             return session.fetch(query.sql)
         with closing(session.batches(query.sql, size=2)) as batches:

@@ -93,7 +93,8 @@ class Query:
             return _select(lane, asks, self.by, TRUE if rows is asks[0].rows else self.groupings[0][1])
         ask = self.units[0].asks[0]
         if isinstance(ask, Differences):
-            return f"{ask.ours.sql};\n-- On connection {ask.theirs.conn_id!r}:\n{ask.theirs.sql}"
+            place = f"-- On connection {ask.theirs.conn_id!r}:\n" if ask.theirs.conn_id else ""
+            return f"{ask.ours.sql};\n{place}{ask.theirs.sql}"
         assert isinstance(ask, Single)
         return ask.sql
 

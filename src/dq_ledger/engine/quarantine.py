@@ -13,6 +13,7 @@ from dq_ledger.engine.outcome import Evaluation
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.errors import DQError
 from dq_ledger.rules.checks.kinds import RowCheck
+from dq_ledger.rules.checks.reconcile import is_by_key
 from dq_ledger.rules.rule import DQRule
 
 DEFAULT_LIMIT = 100_000
@@ -44,7 +45,7 @@ class Quarantine:
     def take(self, data: Opened, evaluation: Evaluation) -> None:
         """Write the failing rows of the row checks that missed. Only a cancellation raises: results come first."""
         missed = [each.rule for each in evaluation.outcomes if each.status in ("fail", "warn") and evaluation.rows]
-        if not (rules := [rule for rule in missed if isinstance(rule, RowCheck)]):
+        if not (rules := [rule for rule in missed if isinstance(rule, RowCheck) or is_by_key(rule)]):
             return
         from dq_ledger.engine.failing import untold  # Checks without a quarantine need no pyarrow.
 

@@ -211,8 +211,8 @@ class Sql(Protocol):
     def rows_of(self, query: str) -> Ask:
         """The number of rows that the user's query returns."""
 
-    def differences(self, other: "Sql", key: Sequence[tuple[Term, Term]], values: Sequence[tuple[Term, Term]]) -> Ask:
-        """The number of keys whose rows differ between this table and the other."""
+    def differences(self, other: "Sql", key: Sequence[str], *names: Sequence[str] | None) -> Ask:
+        """The number of keys whose rows differ from the other table's. `names` are to_key, columns and to_columns."""
 
     def known(self, value: object) -> Ask:
         """A value that needs no query."""

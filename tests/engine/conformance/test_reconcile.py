@@ -3,6 +3,9 @@ from decimal import Decimal
 from fractions import Fraction
 
 import pytest
+from pyarrow import parquet
+
+from dq_ledger.engine.quarantine import Quarantine
 
 COLUMNS = {"id": "int", "name": "text", "amount": "decimal", "d": "date", "ok": "bool"}
 DAY = date(2024, 1, 1)
@@ -76,3 +79,21 @@ def test_references_may_filter_their_target(engine):
     ours, theirs = engine.table({"x": "int"}, [1, 2, 3]), engine.table({"x": "int", "d": "int"}, [(1, 7), (2, 8)])
     rule = {"column": "x", "check": "references", "to": theirs}
     assert engine.observe(ours, rule, rule | {"to_where": "d = 7"}, rule | {"to_where": "x > 5"}) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("elsewhere", [False, True], ids=["one connection", "two connections"])
+def test_the_rows_that_differ_go_to_the_quarantine(engine, elsewhere, tmp_path):
+    rule = {"check": "reconcile", "key": "id", "to": engine.table(COLUMNS, THEIRS), "conn_id": "x" * elsewhere or None}
+    rules, quarantine = [rule, {"column": "id", "check": "not_null"}], Quarantine(tmp_path)
+    ours = engine.table(COLUMNS, OURS)
+    engine.evaluate(ours, *rules, connections=lambda _: engine.source, afterwards=quarantine.take)
+    assert quarantine.note is None
+    names = ["id", "name", "dq_difference", "dq_changed_columns", "dq_failed_rules"]
+    rows = [tuple(row.values()) for row in parquet.read_table(quarantine.file, columns=names).to_pylist()]
+    assert sorted(rows, key=lambda row: row[0] or 0) == [
+        (None, "n", None, None, ["r1"]),
+        (3, "c", "changed", "name", ["r0"]),
+        (4, "only here", "left_only", None, ["r0"]),
+        (5, "only there", "right_only", None, ["r0"]),
+        (6, "twice", "right_only", None, ["r0"]),
+    ]

@@ -52,6 +52,13 @@ def named(found):
     return [(each["column"], each["value"]) for each in found["segments"]]
 
 
+@pytest.fixture(
+    params=["sqlite", "duckdb", *(pytest.param(it, marks=pytest.mark.service) for it in ("postgres", "mariadb"))]
+)
+def engine(request, engines):
+    return engines(request.param)
+
+
 @pytest.fixture(params=["all rows", "a sample"])
 def size(request, monkeypatch):
     if request.param == "a sample":

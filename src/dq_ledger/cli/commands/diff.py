@@ -152,11 +152,11 @@ def _parquet(path: Path, names: list[str], rows: _Rows) -> None:
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
-    from dq_ledger.engine.failing import RULES, _unified
+    from dq_ledger.engine.failing import unified
     from dq_ledger.engine.python_values import table_of_rows
 
     batches = iter(lambda: [dict(zip(names, row, strict=True)) for row in islice(rows, 10_000)], [])
-    tables = (each.drop_columns(RULES) for each in _unified(map(table_of_rows, batches)))
+    tables = unified(map(table_of_rows, batches))
     first = next(tables, pa.table({name: pa.array([], pa.string()) for name in names}))
     with ParquetWriter(path, first.schema) as writer:
         writer.write_table(first)

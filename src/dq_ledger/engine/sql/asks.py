@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from dq_ledger.engine.sql.comparison import Comparison
 from dq_ledger.engine.sql.rows import Rows
 from dq_ledger.engine.sql.terms import Term
 
@@ -35,15 +36,12 @@ class Single:
 
 @dataclass(frozen=True)
 class Differences:
-    """The number of keys whose rows differ between two connections."""
+    """The number of keys whose rows differ, where one query cannot tell."""
 
     ours: Single
     theirs: Single
-    kinds: tuple[str, ...]
-    """What each selected value is. The key's come first."""
-    key_length: int
-    text_ends: tuple[str, str]
-    """What each side's dialect has appended to its text."""
+    """The first query on each side, to show."""
+    comparison: Comparison
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from dq_ledger.engine.sql.asks import Aggregate, Ask, Differences, Known, Single
+from dq_ledger.engine.sql.comparison import compare
 from dq_ledger.engine.sql.layers import Layers
 from dq_ledger.engine.sql.rows import Layer, Rows, derived, select
 from dq_ledger.engine.sql.table import Table
@@ -150,23 +151,13 @@ class Builder(Layers):
             select(self.dialect, [f"{self._count(_STAR).sql} AS dq_n"], derived(self.query)), counts=True
         )
 
-    def differences(
-        self, other: "Builder", key: Sequence[tuple[Term, Term]], values: Sequence[tuple[Term, Term]]
-    ) -> Ask:
-        pairs = [*key, *values]
-        names = [f"dq_{index}" for index in range(len(pairs))]
-        ours, theirs = (
-            side.own.select([*(f"{pair[n].sql} AS {name}" for pair, name in zip(pairs, names, strict=True)), sign])
-            for n, (side, sign) in enumerate([(self, "1 AS dq_side"), (other, "-1 AS dq_side")])
-        )
-        if other.scope.conn_id:
-            kinds = tuple(our.kind for our, _ in pairs)
-            ends = (self.dialect.text_end, other.dialect.text_end)
-            return Differences(self._single(ours), other._single(theirs), kinds, len(key), ends)
-        both, keys = derived(f"{ours} UNION ALL {theirs}"), names[: len(key)]
-        unmatched = select(self.dialect, keys, both, group=names, having=Term("SUM(dq_side) <> 0"))
-        distinct = select(self.dialect, keys, derived(unmatched), group=keys)
-        return self._single(select(self.dialect, [f"{self._count(_STAR).sql} AS dq_n"], derived(distinct)), counts=True)
+    def differences(self, other: "Builder", key: Sequence[str], *names: Sequence[str] | None) -> Ask:
+        comparison = compare(self.own, other.own, key, *names)
+        if other.scope.conn_id or not comparison.can_group:
+            ours, theirs = (comparison.first_query(side) for side in (0, 1))
+            return Differences(self._single(ours), other._single(theirs), comparison)
+        counted = [f"{self._count(_STAR).sql} AS dq_n"]
+        return self._single(select(self.dialect, counted, derived(comparison.unmatched_keys)), counts=True)
 
     def known(self, value: object) -> Ask:
         return Known(value)

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, cast
 
-from dq_ledger.engine.sql.expressions import _PADDED, Expressions
+from dq_ledger.engine.sql.dialects import STANDARD
+from dq_ledger.engine.sql.expressions import PADDED, Expressions
 from dq_ledger.engine.sql.rows import Rows, derived, select
 from dq_ledger.engine.sql.terms import FALSE, TRUE, Term
 from dq_ledger.rules.comparisons import alike
@@ -95,6 +96,11 @@ class Comparison:
     key_length: int
     plain: bool = False
     """Nothing is hashed, whatever the engines."""
+
+    @property
+    def can_group(self) -> bool:
+        """Whether one query could tell equal rows. An engine that is not known may ignore case or spaces."""
+        return self.rows[0].table.dialect is not STANDARD
 
     def hashing(self, side: int) -> Hashing | None:
         """None if this side's lines have to be written from fetched values."""
@@ -267,7 +273,7 @@ def _pair(name: str, ours: Expressions, left: Term, theirs: Expressions, right: 
     families = {_family(term) for term in (left, right)} - {None}
     if len(families) > 1:
         return None
-    if any(_PADDED.fullmatch(_type(term)) and not sql.dialect.loose for sql, term in sides):
+    if any(PADDED.fullmatch(_type(term)) and not sql.dialect.loose for sql, term in sides):
         # A copy of a CHAR(n) may or may not have kept the spaces that fill it.
         left, right = (sql("RTRIM({x})", "text", x=term) if term.kind == "text" else term for sql, term in sides)
     if kinds == ("boolean", "boolean"):
@@ -278,6 +284,8 @@ def _pair(name: str, ours: Expressions, left: Term, theirs: Expressions, right: 
         form = "json"
     elif form == "text" and a.kind != "text":
         form, a, b = "other", replace(a, column=left.column), replace(b, column=right.column)
+    if form != "other":  # What an unknown engine's casts do is not known either, so its values are read here.
+        a, b = (raw if sql.dialect is STANDARD else term for (sql, raw), term in zip(sides, (a, b), strict=True))
     unconverted = (_unconverted(ours, left, a), _unconverted(theirs, right, b)) if a.converted or b.converted else None
     as_typed = all(_is_typed_float(term) or term.kind in ("integer", "decimal") for term in (left, right))
     return Pair(name, form, (a, b), unconverted, kinds, as_typed)
@@ -304,4 +312,6 @@ def _is_binary(term: Term) -> bool:
 
 
 def _unconverted(sql: Expressions, raw: Term, value: Term) -> Term:
+    if sql.dialect is STANDARD:
+        return Term("NULL", "any")
     return sql.key(sql("CASE WHEN {x} IS NULL THEN {text} END", "text", x=value, text=sql.text(raw)))

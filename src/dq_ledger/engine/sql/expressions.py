@@ -20,7 +20,7 @@ from dq_ledger.rules.values import NUMBER
 _STEP = re.compile(r"\.([^.\[]+)|\[([0-9]+)\]")
 _NAME = re.compile(r"[A-Za-z_]+[0-9]{0,2}")
 _PLAIN_TEXT = re.compile(r"[^\\.^$*+?()\[\]{}|]+")
-_PADDED = re.compile(r"(?i)n?char(acter)?(\([0-9]+\))?")
+PADDED = re.compile(r"(?i)n?char(acter)?(\([0-9]+\))?")
 _FEATURES = {
     "matches": "regular expressions",
     "epoch": "arithmetic on times",
@@ -84,7 +84,7 @@ class Expressions:
 
     def column(self, name: str) -> Term:
         term = self._value(name)
-        if self.dialect.unpadded and term.column and _PADDED.fullmatch(term.column.type):
+        if self.dialect.unpadded and term.column and PADDED.fullmatch(term.column.type):
             term = replace(self.spelt(self.dialect.unpadded, "text", x=term), column=term.column)
         if term.column and term.column.type_word in self.dialect.read_as:
             kind, template = self.dialect.read_as[term.column.type_word]

@@ -10,16 +10,10 @@ from pydantic import Field
 
 from dq_ledger.rules.checks.kinds import TableCheck
 from dq_ledger.rules.checks.measures import NUMBER, ask_of_odd, exact_mean, exact_sum, require_no_strays
-from dq_ledger.rules.comparisons import alike
 from dq_ledger.rules.rule import DQRule, Observation
-from dq_ledger.rules.sql import Ask, Sql, Term
+from dq_ledger.rules.sql import Ask, Sql
 from dq_ledger.rules.values import Name, Names, Number, Text, show
 from dq_ledger.scoring import exact
-
-
-def _unconverted(sql: Sql, raw: Term, value: Term) -> Term:
-    """The text of a value that could not be converted, which would else be taken for NULL."""
-    return sql.key(sql("CASE WHEN {x} IS NULL THEN {text} END", "text", x=value, text=sql.text(raw)))
 
 
 class Reconcile(TableCheck):
@@ -74,21 +68,7 @@ class Reconcile(TableCheck):
         if not self.key:
             theirs = self._aggregates(other, self.to_column or self.column)
             return self._aggregates(sql, self.column) | {f"to_{name}": ask for name, ask in theirs.items()}
-
-        def pairs(ours: tuple[str, ...], theirs: tuple[str, ...] | None) -> list[tuple[Term, Term]]:
-            found = []
-            for our, their in zip(ours, theirs or ours, strict=True):
-                left, right = sql.column(our), other.column(their)
-                a, b = alike(sql, left, other, right)
-                found.append((a, b))
-                if a.converted or b.converted:
-                    found.append((_unconverted(sql, left, a), _unconverted(other, right, b)))
-            return found
-
-        keyed = [sql.find(name) for name in self.key]
-        shared = tuple(each.name for each in sql.columns if each not in keyed and other.find(each.name))
-        values = pairs(self.columns or shared, self.to_columns)
-        return {"keys": sql.differences(other, pairs(self.key, self.to_key), values)}
+        return {"keys": sql.differences(other, self.key, self.to_key, self.columns, self.to_columns)}
 
     def _aggregates(self, sql: Sql, column: str | None) -> dict[str, Ask]:
         if column is None:
