@@ -10,7 +10,7 @@ from dq_ledger.engine.plan import Request
 from dq_ledger.engine.sql.asks import Ask
 from dq_ledger.engine.sql.billed import Billed
 from dq_ledger.engine.sql.builder import Builder, Tables
-from dq_ledger.engine.sql.dialects import STANDARD
+from dq_ledger.engine.sql.dialects import LOCAL, STANDARD
 from dq_ledger.engine.sql.rows import Layer, Rows
 from dq_ledger.engine.sql.table import Table
 from dq_ledger.engine.sql.terms import TRUE, Term, joined
@@ -82,9 +82,15 @@ def _in_groups_that_miss(rule: RowCheck, sql: Builder, fails: Term) -> Term:
 
 def failing_sql(rule: DQRule, rows: Rows, tables: Tables | None = None) -> str | None:
     """The query that selects a row check's failing rows, for a user to run."""
-    if not isinstance(rule, RowCheck):
-        return None
+    query = _failing_query(rule, rows, tables) if isinstance(rule, RowCheck) else None
+    # Files and frames are checked in UTC, but a user's own DuckDB is on the machine's time.
+    written = " ".join([rows.where.sql, *rule.sql_texts.values()]).lower()
+    zoned = (column.name.lower() for column in rows.table.columns if column.kind == "timestamptz")
+    needs_zone = query and rows.table.dialect is LOCAL and any(name in written for name in zoned)
+    return f"SET TimeZone = 'UTC'; {query}" if needs_zone else query
 
+
+def _failing_query(rule: RowCheck, rows: Rows, tables: Tables | None) -> str | None:
     def portable(name: str, conn_id: str | None) -> Table:
         assert tables
         return tables(name, conn_id).for_users()

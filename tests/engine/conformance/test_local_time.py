@@ -3,7 +3,11 @@
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from support.file_checks import report
 
 FAR = ["duckdb", *(pytest.param(name, marks=pytest.mark.service) for name in ("postgres", "mariadb"))]
 EVENING = datetime(2024, 1, 2, 3, tzinfo=UTC)
@@ -47,6 +51,16 @@ def test_our_own_comparisons_are_in_utc_also_in_the_failing_sql(far):
     others = [{"column": name, "check": "references", "to": table, "to_column": "tz"} for name in columns]
     assert far.observe(table, *others, {"check": "reconcile", "to": table, "key": "tz", "to_key": "ts"}) == [0] * 5
     assert far.observe(table, {"column": "tz", "check": "max", "condition": {"geq_to": EVENING}}) == [EVENING]
+
+
+def test_a_files_failing_sql_gives_what_was_counted_in_any_zone(tmp_path):
+    pq.write_table(pa.table({"x": [-1], "tz": [EVENING]}), path := tmp_path / "t.parquet")
+    rules = [{"column": "x", "check": "between", "min": 0, "where": "CAST(tz AS DATE) = '2024-01-02'"}]
+    rules += [{"column": "tz", "check": "between", "above": EVENING}]
+    for result in report(path, *rules).results:
+        with duckdb.connect() as own:
+            own.execute("SET TimeZone = 'America/New_York'")
+            assert (result.observed, len(own.sql(result.failing_sql).fetchall())) == (1, 1)
 
 
 def test_the_hour_that_comes_twice_is_two_hours(far):
