@@ -14,6 +14,7 @@ from dq_ledger import Ledger
 from dq_ledger.ledger import layout
 from dq_ledger.ledger.chain import Chain
 from dq_ledger.ledger.decisions import DECISIONS, Decision, Reason
+from dq_ledger.ledger.history import History
 from dq_ledger.ledger.local_store import LocalStore
 from dq_ledger.ledger.recording import record
 from dq_ledger.ledger.runs import RUNS, Pin, Result, TaskRun
@@ -57,8 +58,10 @@ def big_ledger(assets=1000, runs=100, rules=30):
         for number in range(assets):
             key = layout.asset_key(asset(number))
             checks, decisions = _OneWriter(store, RUNS, key), _OneWriter(store, DECISIONS, key)
+            history = History(Ledger(root), asset(number))
+            history.chain = checks
             for day in range(runs):
-                recorded = record(checks, task_run(number, day, rules))
+                recorded = record(history, task_run(number, day, rules))
                 if number % 10 == 0:
                     decisions.append(lambda _, recorded=recorded: _decision(recorded))
         (root / "complete").touch()

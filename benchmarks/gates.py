@@ -13,7 +13,7 @@ from benchmarks.timing import BENCH, DQ, median_of, output_of
 from dq_ledger import Ledger, evaluate_gate
 from dq_ledger.ledger.local_store import LocalStore
 from dq_ledger.ledger.runs import Result, RunKey, TaskRun
-from dq_ledger.lineage.pins import pin_inputs
+from dq_ledger.lineage.pins import Build, pin_inputs
 from dq_ledger.text import table
 from dq_ledger.times import now
 
@@ -46,7 +46,7 @@ class DistantStore(LocalStore):
 
 def check(ledger: Ledger, asset: str, run: int, inputs: Sequence[str] = ()) -> None:
     key = RunKey(asset, f"run{run}")
-    pins = pin_inputs(ledger, inputs, key)
+    pins, _ = pin_inputs(ledger, Build(asset, key, now(), inputs))
     fields = {"as_of": now(), "checked_at": now(), "inputs": pins, "results": RESULTS}
     ledger.record(TaskRun(asset=asset, **key._asdict(), task_id="check", ruleset="main", **fields))
 

@@ -15,7 +15,8 @@ from dq_ledger.engine.files import delimited, json_records, workplace
 from dq_ledger.engine.profiling.loads import MOST_LOADS
 from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT
 from dq_ledger.engine.sql.written import MAX_SQL
-from dq_ledger.gates import inputs, policy, upstream, waiving
+from dq_ledger.gates import policy, waiving
+from dq_ledger.ledger import ancestors, reads
 from dq_ledger.ledger.codec import MAX_OBJECT_BYTES
 from dq_ledger.producers.past import MOST_OBJECTS
 from dq_ledger.rules import patterns, ruleset, values, yaml_file
@@ -43,11 +44,11 @@ STATED = {
     "keys of a nested value": workplace.MOST_FIELDS,
     "runs in a window": policy.MAX_WINDOW,
     "levels of lineage": policy.MAX_DEPTH,
-    "pinned spans in a lineage": upstream.MAX_ANCESTORS,
+    "pinned spans in a lineage": ancestors.MAX_ANCESTORS,
     "one event: a task run with its results, or a decision": MAX_OBJECT_BYTES / 2**20,
     "objects that a history check looks back on": MOST_OBJECTS,
     "objects that a gate's backtest covers": policy.MAX_WINDOW,
-    "objects searched for a partition's latest build": inputs.PARTITION_SEARCHED,
+    "objects searched for the result of a check that ran beside a build": reads.RESULT_SEARCHED,
     "objects searched for the rule that a new waiver names": waiving.SEARCHED,
     "loads that a profile or a backtest of rules compares": MOST_LOADS,
 }

@@ -91,3 +91,16 @@ def to_utc(value: str | date | datetime) -> datetime:
 def now() -> datetime:
     """The present moment in UTC."""
     return to_utc(datetime.now(UTC))
+
+
+def as_reads(value: object) -> str:
+    """The value as text, if it is one that `reads` takes: "all", "new" or a period."""
+    if isinstance(value, str) and value.strip().lower() in ("all", "new"):
+        return value.strip().lower()
+    try:
+        period = parse_duration(value)  # type: ignore[arg-type]
+    except TimeError:
+        raise TimeError(
+            f'{brief(value)} is not what reads takes; give "all", "new", or a period such as "7d"'
+        ) from None
+    return value.strip() if isinstance(value, str) else f"{period.total_seconds():f}s"

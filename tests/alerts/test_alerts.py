@@ -12,7 +12,7 @@ from dq_ledger import DQCheckOperator, DQError, evaluate_gate
 from dq_ledger.alerts.decisions import alert_on_decision
 from dq_ledger.alerts.results import alert_on_results
 from dq_ledger.alerts.routes import Routes
-from dq_ledger.gates.reader import Reader
+from dq_ledger.ledger.reader import Reader
 from examples.demo.local_airflow import free_port
 
 CONTEXT = {"ti": SimpleNamespace(dag_id="d", task_id="check", map_index=-1)}
@@ -267,7 +267,7 @@ def test_an_owner_that_no_target_takes_is_logged(ledger, caplog):
 def test_a_pass_on_other_rows_names_the_runs_that_are_still_at_fault(ledger, wheres, left):
     series = Series(ledger)
     for where in wheres[:-1]:
-        series.run(result("a", "fail"), where=where)
-    assert series.run(result("a"), where=wheres[-1]) == [("recover", "a")]
+        series.run(result("a", "fail", every_row=True), where=where)
+    assert series.run(result("a", every_row=True), where=wheres[-1]) == [("recover", "a")]
     [alert] = series.alerts
-    assert ("has recovered" in alert.headline, f"not checked again: {left}\n" in alert.text) == (not left, bool(left))
+    assert ("has recovered" in alert.headline, f"Still at fault: {left}\n" in alert.text) == (not left, bool(left))

@@ -42,7 +42,7 @@ def test_it_records_only_with_an_asset_and_says_so(dq, ledger):
         "check", "orders.yaml", "good.csv", "--json", "--asset", "orders", "--run-id", "r1", "--as-of", "2024-01-05"
     )
     told = {key: ran.json[key] for key in ("asset", "ruleset", "run_id", "position", "rows", "score", "warned_rules")}
-    assert list(told.values()) == ["orders", "orders", "r1", 1, 2, 0.875, ["note_not_null"]]
+    assert list(told.values()) == ["orders", "orders", "r1", 2, 2, 0.875, ["note_not_null"]]
     assert [(each["rule"], each["status"], each["observed"]) for each in ran.json["results"]] == [
         ("id_unique", "pass", 0),
         ("note_not_null", "warn", 1),

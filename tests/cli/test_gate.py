@@ -8,7 +8,9 @@ GATE = ("gate", "orders", "--min-score", 0.95)
 def test_the_exit_status_is_the_verdict(dq, ledger):
     assert dq(*GATE).status == 1
     record(ledger, "r1", on=0)
-    text = "Gate open: orders\n  policy  the last run scores at least 0.95\n  window  1.00 (2024-01-01)\n"
+    text = (
+        "Gate open: orders\n  policy  no open fault; the last run scores at least 0.95\n  window  1.00 (2024-01-01)\n"
+    )
     assert dq(*GATE) == (0, text, "")
     assert dq("gate", "orders", "users", "--min-score", 0.95).status == 1
 
@@ -36,8 +38,7 @@ def test_a_decision_is_recorded_on_request_only(dq, ledger):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ((), "--min-score"),
-        (("--last", 3), "--min-score"),
+        (("--reads", "some"), "not what reads takes"),
         (("--min-score", 95), "0.95"),
         (("--min-score", 1, "--dimension", "volume"), "NAME=SCORE"),
         (("--min-score", 1, "--upstream-policy", "strict"), "takes JSON"),

@@ -3,8 +3,8 @@ from support.histories import build, record, results
 
 from dq_ledger import QualityPolicy
 from dq_ledger.gates.deciding import hear, record_decision
-from dq_ledger.gates.reader import Reader
 from dq_ledger.ledger.history import History
+from dq_ledger.ledger.reader import Reader
 
 
 @pytest.fixture

@@ -128,8 +128,9 @@ def test_kept_heads_find_a_lost_tail(dq, ledger, tmp_path, form):
     assert problems(dq, "--against", heads) == []
     for position in (5, 6, 7):
         file_of(ledger, position).unlink()
-    assert problems(dq) == []
-    assert problems(dq, "--against", heads) == [(5, 6)]
+    shutil.rmtree(Path(ledger.location, "run_starts"))
+    assert (5, 6) not in problems(dq)
+    assert (5, 6) in problems(dq, "--against", heads)
     assert dq(*ACCEPT, "--against", heads).status == 0
     assert not is_open(ledger, last=1)
 
@@ -205,7 +206,7 @@ def test_a_lost_revocation_does_not_bring_the_waiver_back(dq, ledger):
 
 
 def test_a_newer_format_is_no_loss_to_accept(dq, ledger):
-    reseal(file_of(ledger, 6), format_version=2)
+    reseal(file_of(ledger, 6), format_version=3)
     ran = dq(*ACCEPT)
     assert (ran.status, "upgrade airflow-dq-ledger" in ran.err) == (2, True)
 

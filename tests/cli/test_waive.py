@@ -20,7 +20,8 @@ def test_a_waiver_is_granted_listed_and_revoked(dq, ledger):
         (("orders", "--list", "--rule", "r0"), "give one of"),
         (("--rule", "r0"), "name the asset"),
         (("orders", "--rule", "r0", "--for", "1d"), "needs --reason"),
-        (("orders", "--rule", "r0", "--reason", "known"), "none lasts for ever"),
+        (("orders", "--rule", "r0", "--reason", "known"), "needs an end"),
+        (("orders", "--run", "r1", "--reason", "..."), "needs a reason"),
     ],
 )
 def test_an_incomplete_request_is_refused(dq, options, message):

@@ -18,13 +18,13 @@ def test_the_tree_leads_down_every_branch_to_the_root_cause(dq, diamond):
     ran = dq("why", "mart")
     assert ran.status == 1
     assert ran.out.splitlines()[2:] == [
-        "mart: TAINTED (run m1, score 1.00)",
-        "├─ built from left: TAINTED (run l1, score 1.00; inferred)",
-        "│  └─ built from raw: BAD (run raw2, score 0.50; inferred)",
+        "mart: TAINTED (newest run m1, score 1.00)",
+        "├─ built from left: TAINTED (newest run l1, score 1.00; inferred)",
+        "│  └─ built from raw: BAD (newest run raw2, score 0.50; inferred)",
         "│     └─ rule_not_passed: run raw2 failed 1 rule",
         "│        └─ id_present [fail] observed 1, expected = 0 (owner: ingest); since 2024-01-02 00:00 (2 runs)",
         "└─ built from right: TAINTED (no checks; inferred)",
-        "   └─ built from raw: BAD (run raw2, score 0.50; inferred; shown in full elsewhere)",
+        "   └─ built from raw: BAD (newest run raw2, score 0.50; inferred; shown in full elsewhere)",
     ]
 
 

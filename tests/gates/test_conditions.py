@@ -55,7 +55,7 @@ def test_a_window_must_be_full_unless_min_runs_says_otherwise(ledger):
 def test_a_period_holds_every_run_at_its_very_start(ledger):
     record(ledger, "bad", results(failed=2), on=0)
     for number in range(9):
-        record(ledger, f"r{number}", on=0 if number < 8 else 1)
+        record(ledger, f"r{number}", on=0 if number < 8 else 1, partition=str(number))
     with freeze_time(day(2)) as clock:
         assert codes(gate(ledger, within="2d")) == ["low_score"]
         clock.tick()
@@ -143,7 +143,7 @@ def test_one_gate_covers_several_assets_and_records_each(ledger):
 
 def test_a_failed_load_closes_until_a_check_that_is_no_backfill(ledger):
     record(ledger, "r1", on=5)
-    fail_load(ledger, "r2")
+    fail_load(ledger, "r2", as_of=day(6))
     assert codes(gate(ledger)) == ["unchecked_update"]
     assert gate(ledger, allow_updates_from="load").open
     record(ledger, "backfill", on=1)
@@ -161,12 +161,11 @@ def test_a_failed_load_of_one_partition_leaves_the_others_open(ledger):
     assert codes(gate(ledger, partition="us")) == codes(gate(ledger)) == ["unchecked_update"]
 
 
-def test_max_failed_holds_for_a_day_whose_check_died_until_that_day_is_checked(ledger):
-    task, strict = {"dag_id": "load", "task_id": "check"}, {"last": 3, "min_runs": 1, "max_failed": 0}
-    record(ledger, "monday", on=0, **task)
-    fail_load(ledger, "tuesday", as_of=day(1), in_check=True, **task)
-    record(ledger, "wednesday", on=2, **task)
-    assert gate(ledger, last=3, min_runs=1).open and gate(ledger, max_failed=0).open
-    assert [(each.code, each.run_id) for each in gate(ledger, **strict).reasons] == [("incomplete", "tuesday")]
-    record(ledger, "tuesday", on=1, **task)
-    assert gate(ledger, **strict).open
+def test_a_day_whose_check_died_before_its_start_holds_until_that_day_is_checked(ledger):
+    task = {"dag_id": "load", "task_id": "check", "table": "orders"}
+    record(ledger, "monday", on=0, where="day = 0", **task)
+    fail_load(ledger, "tuesday", as_of=day(1), in_check=True, task_id="check")
+    record(ledger, "wednesday", on=2, where="day = 2", **task)
+    assert [(each.code, each.run_id) for each in gate(ledger).reasons] == [("incomplete", "tuesday")]
+    record(ledger, "tuesday", on=1, where="day = 1", **task)
+    assert gate(ledger).open

@@ -21,14 +21,14 @@ def test_a_closed_gate_is_understood_at_a_glance(ledger, monkeypatch):
         record(ledger, f"r{number}", outcomes, on=number)
     assert str(gate(ledger, last=3)).splitlines() == [
         "Gate CLOSED: orders",
-        "  policy  each of the last 3 runs scores at least 0.95",
+        "  policy  no open fault; each of the last 3 runs scores at least 0.95",
         "  window  1.00 (2024-01-01), 0.90 blocked (2024-01-02), 1.00 (2024-01-03)",
         "  low_score: run r1 scored 0.90, below 0.95",
         "    - email_present [fail] observed 212, expected = 0 (owner: crm) -> ask for a new export",
         "  why     dq why orders --min-score 0.95 --last 3",
-        "  mend    repair the data, and run the check again",
+        "  mend    repair the rows of run r1 and check them again",
         "  wait    the bad runs leave the window after 2 more runs",
-        "  accept  dq waive orders --run r1 --for 1d --reason ...",
+        "  accept  dq waive orders --run r1 --reason ...",
     ]
     record(ledger, "r3")
     assert not gate(ledger, last=3).open
@@ -61,8 +61,8 @@ def test_the_printed_waivers_open_the_gate(ledger, dq):
     record(ledger, "r1", results(failed=3))
     build(ledger, "orders", "r2", ["raw"], results(blocking=3))
     decision = gate(ledger, last=2, upstream=True)
-    assert "repair and check raw if it is still bad, then rebuild orders" in str(decision)
-    assert [dq(*command).status for command in commands(decision, "waive")] == [0, 0, 0]
+    assert "repair the rows of run raw; run and check them again; then rebuild orders" in str(decision)
+    assert [dq(*command[:-1], "known").status for command in commands(decision, "waive")] == [0, 0, 0]
     assert gate(ledger, last=2, upstream=True).open
 
 
@@ -84,14 +84,12 @@ def test_a_disaster_still_takes_one_screen_and_names_cannot_steer_it(ledger):
     assert all(line.startswith("  ") and "\x1b" not in line for line in lines[1:])
 
 
-def test_an_open_gate_with_a_blocked_run_in_its_window_says_what_would_close_it(ledger):
+def test_max_failed_also_counts_a_replaced_run_that_is_still_in_the_window(ledger):
     record(ledger, "r1", results(blocking=1, of=30))
     record(ledger, "r2")
     assert gate(ledger, last=2).open
-    assert "max_failed=0" in str(gate(ledger, last=2)) and "max_failed" not in str(gate(ledger))
-    assert [(each.code, each.run_id) for each in gate(ledger, last=2, max_failed=0).reasons] == [
-        ("rule_not_passed", "r1")
-    ]
+    [reason] = gate(ledger, last=2, max_failed=0).reasons
+    assert (reason.code, reason.run_id) == ("rule_not_passed", "r1")
 
 
 def test_a_mended_ancestor_leaves_only_the_rebuild(ledger):
@@ -113,12 +111,12 @@ def test_a_young_ancestor_is_not_called_bad(ledger):
     assert "a lower min_runs" in message and "repair" not in message
 
 
-def test_a_long_closed_window_lists_the_faults_of_its_first_runs_only():
+def test_a_long_closed_window_lists_its_first_reasons_and_counts_the_rest():
     ledger = quick_ledger()
     for number in range(101):
         record(ledger, f"r{number}", results(failed=1, of=1))
-    reasons = gate(ledger, last=101).reasons
-    assert [(len(each.faults), each.more_faults) for each in reasons[99:]] == [(1, 0), (0, 1)]
+    decision = gate(ledger, last=101)
+    assert (len(decision.reasons), decision.more_reasons) == (100, 1) and "and 97 more reasons" in str(decision)
 
 
 def test_why_gives_the_query_for_the_failing_rows_and_marks_a_waived_run(ledger, dq):
@@ -126,7 +124,7 @@ def test_why_gives_the_query_for_the_failing_rows_and_marks_a_waived_run(ledger,
     told = dq("why", "orders").out
     assert "-> Reload; since" in told and told.endswith("The rows of orders that fail a:\n  SELECT *\n  FROM t\n")
     dq("waive", "orders", "--run", "r1", "--for", "1d", "--reason", "known")
-    assert "orders: ok (run r1, score 1.00; waived)" in dq("why", "orders").out
+    assert "orders: ok (newest run r1, score 1.00; waived)" in dq("why", "orders").out
 
 
 def test_the_advice_on_an_ancestor_names_its_run_and_asks_for_the_impact_under_its_policy(ledger, dq):
@@ -134,6 +132,6 @@ def test_the_advice_on_an_ancestor_names_its_run_and_asks_for_the_impact_under_i
     record(ledger, "tuesday", asset="raw", dag_id="load")
     build(ledger, "orders", "r1", ["raw"])
     decision = gate(ledger, upstream={"min_score": 0.9, "last": 2, "max_failed": 0})
-    assert "repair raw and clear run monday of DAG load; then rebuild orders, unless the schedule does" in str(decision)
+    assert "repair the rows of run monday of DAG load and check them again; then rebuild orders" in str(decision)
     [command] = commands(decision, "impact")
     assert "Still to rebuild: orders" in dq(*command).out

@@ -25,7 +25,8 @@ from dq_ledger import PolicyError, QualityPolicy, evaluate_gate
         ({"dimensions": {"completness": 1}}, "'completeness'"),
         ({"ignore": ["raw"]}, "add upstream=True"),
         ({"upstream": ["raw"]}, "inputs are named on the check"),
-        ({"upstream": {"last": 2}}, "upstream: a gate needs min_score"),
+        ({"upstream": {"lost": 2}}, "upstream: a policy has no key"),
+        ({"reads": "newest"}, 'give "all", "new", or a period'),
         ({"upstream": True, "depth": 0}, "depth is 0"),
     ],
 )
@@ -36,7 +37,7 @@ def test_a_wrong_policy_is_refused_with_its_cause(keys, message):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["orders"], "needs min_score"), (["orders", 0.9], "min_score=0.9"), ([[], {"min_score": 1}], "one asset")],
+    [(["orders", 0.9], "min_score=0.9"), ([[], {"min_score": 1}], "one asset")],
 )
 def test_a_wrong_call_is_refused(ledger, arguments, message):
     with pytest.raises(PolicyError, match=message):

@@ -54,7 +54,7 @@ def test_each_ancestor_is_read_once_however_many_paths_lead_to_it():
             build(ledger, asset, asset, inputs, ONE)
     ledger.store.reads, ledger.store.listings = [], []
     assert gate(ledger, "24a", upstream=True).open
-    assert len(ledger.store.reads) == 24 * 3 + 2
+    assert len(ledger.store.reads) == 24 * 3 + 3
     assert set(Counter(ledger.store.reads + ledger.store.listings).values()) == {1}
 
 
@@ -75,8 +75,8 @@ def test_expiry_closes_only_a_window_that_reaches_into_it(ledger):
     assert codes(gate(ledger, last=4, min_runs=1)) == ["too_few_runs"]
 
 
-def test_a_ruleset_whose_newest_run_expired_holds_the_gate_until_it_is_retired(ledger):
-    record(ledger, "yearly", ruleset="yearly")
+def test_a_ruleset_whose_blocked_run_expired_holds_the_gate_until_it_is_retired(ledger):
+    record(ledger, "yearly", results(blocking=1), ruleset="yearly")
     five_runs(ledger)
     expire(ledger, 1)
     assert "dq retire orders --ruleset yearly" in str(gate(ledger))
@@ -115,7 +115,7 @@ def test_deleting_the_run_that_closed_a_gate_does_not_open_it(ledger, dq):
     record(ledger, "bad", results(blocking=1))
     assert not gate(ledger, record=True).open
     expire(ledger, 2)
-    with pytest.raises(LedgerDamageError, match="an earlier decision judged position 2"):
+    with pytest.raises(LedgerDamageError, match="there was a later one"):
         gate(ledger, record=True)
     assert "0000000002.jsonl is missing" in dq("verify").out
     assert dq("verify", "orders", "--accept-loss", "--reason", "deleted by hand").status == 0

@@ -2,15 +2,15 @@ from datetime import timedelta
 
 from freezegun import freeze_time
 from support.damage import file_of
-from support.histories import build, day, fail_load, gate, record, results
+from support.histories import build, day, fail_load, gate, pins_of, record, results
 from support.worlds import quick_ledger
 
-from dq_ledger import QualityPolicy
+from dq_ledger import QualityPolicy, waive
 from dq_ledger.gates.explaining import replay
 from dq_ledger.gates.impact import find_impact
 from dq_ledger.gates.policy import MAX_DEPTH
 from dq_ledger.ledger.runs import RunKey
-from dq_ledger.lineage.pins import Trigger, pin_inputs
+from dq_ledger.lineage.pins import Trigger
 from dq_ledger.times import now
 
 BAD = results(blocking=1)
@@ -61,7 +61,8 @@ def test_an_asset_without_checks_recovers_from_a_failed_load(ledger):
 def test_a_good_backfill_does_not_hide_one_that_was_built_from_bad_data(ledger):
     for number, outcomes in [(9, None), (1, BAD), (2, None)]:
         record(ledger, f"raw{number}", outcomes, asset="raw")
-        rebuild(ledger, number, checks=False, as_of=day(number))
+        build(ledger, "staging", f"s{number}", ["raw"], checks=False, as_of=day(number), partition=str(number))
+        build(ledger, "mart", f"m{number}", ["staging"])
     assert at_fault(ledger) == ["raw"]
 
 
@@ -73,7 +74,7 @@ def test_a_build_that_began_before_its_input_was_rebuilt_is_tainted(ledger):
         clock.tick()
         record(ledger, "good", asset="raw")
         build(ledger, "staging", "s2", ["raw"])
-        pins = pin_inputs(ledger, ["staging"], RunKey(None, "m1"), began=day(1))
+        pins = pins_of(ledger, "mart", "m1", ["staging"], began=day(1))
         record(ledger, "m1", asset="mart", inputs=pins)
         assert at_fault(ledger) == ["raw"]
 
@@ -113,14 +114,16 @@ def test_only_min_score_is_passed_up_unless_ancestors_have_a_policy(ledger):
         assert at_fault(ledger, upstream=QualityPolicy(min_score=0.9, max_age="1d")) == ["raw"]
 
 
-def test_a_cycle_is_followed_once_round(ledger):
+def test_taint_goes_round_a_cycle_until_it_is_waived(ledger):
     record(ledger, "b0", BAD, asset="b")
     faults = []
-    for number in (1, 2):
+    for number in range(1, 5):
         build(ledger, "a", f"a{number}", ["b"])
         build(ledger, "b", f"b{number}", ["a"])
         faults.append(at_fault(ledger, "b"))
-    assert faults == [["b"], []]
+        if number == 2:
+            waive("b", run_id="b0", reason="known", ledger=ledger)
+    assert faults == [["b"], ["b"], [], []]
 
 
 def test_a_lineage_that_is_too_deep_closes_the_gate():
@@ -145,7 +148,12 @@ def built_before_the_loads_check(ledger):
     """The load's own event starts the build, whose check is done before the load's is."""
     record(ledger, "monday", asset="raw", dag_id="load", task_id="check")
     loaded = Trigger("raw", now(), RunKey("load", "tuesday"), "copy")
-    record(ledger, "m1", asset="mart", inputs=pin_inputs(ledger, ["raw"], RunKey("mart", "m1"), triggers=[loaded]))
+    record(
+        ledger,
+        "m1",
+        asset="mart",
+        inputs=pins_of(ledger, "mart", "m1", ["raw"], triggers=(loaded,), unfinished=lambda *_: [loaded.source]),
+    )
     return lambda run_id, outcomes=None: record(ledger, run_id, outcomes, asset="raw", dag_id="load", task_id="check")
 
 
@@ -180,8 +188,13 @@ def test_a_mapped_check_that_fails_after_its_sibling_triggered_the_build_taints_
     mapped = {"asset": "raw", "dag_id": "load", "task_id": "check"}
     record(ledger, "monday", map_index=0, **mapped)
     checked = Trigger("raw", now(), RunKey("load", "monday"), "check", position=1)
-    record(ledger, "m1", asset="mart", inputs=pin_inputs(ledger, ["raw"], RunKey("mart", "m1"), triggers=[checked]))
+    record(
+        ledger,
+        "m1",
+        asset="mart",
+        inputs=pins_of(ledger, "mart", "m1", ["raw"], triggers=(checked,), unfinished=lambda *_: [checked.source]),
+    )
     record(ledger, "monday", BAD, map_index=0, **mapped)
-    assert at_fault(ledger) == []
+    assert [reason.cause for reason in gate(ledger, "mart", upstream=True).reasons] == ["incomplete"]
     record(ledger, "monday", BAD, map_index=1, **mapped)
     assert set(at_fault(ledger)) == {"raw"}

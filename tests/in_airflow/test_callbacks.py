@@ -102,20 +102,20 @@ def test_only_a_check_of_published_data_that_recorded_nothing_counts_as_dead(air
     assert codes(airflow, "orders") == reasons
 
 
-def test_a_dead_check_of_one_partition_holds_the_whole_asset_until_the_next_run(airflow):
+def test_a_dead_check_of_one_partition_holds_the_whole_asset_until_that_partition_is_checked(airflow):
     check = {"dag_id": "load", "task_id": "check"}
 
     def standing():
         [(status,)] = airflow.sql("SELECT status FROM asset_status")
-        return status, codes(airflow, "orders"), codes(airflow, "orders", ruleset="hourly")
+        return status, codes(airflow, "orders"), codes(airflow, "orders", partition="us")
 
-    record(airflow.ledger, "r1", partition="eu", **check)
+    record(airflow.ledger, "r1", partition="us", **check)
     fail_load(airflow.ledger, "r2", partition="eu", in_check=True, **check)
     record(airflow.ledger, "h1", ruleset="hourly")
-    assert standing() == ("unchecked", ["incomplete"], ["incomplete"])
     record(airflow.ledger, "r3", partition="us", **check)
+    assert standing() == ("unchecked", ["incomplete"], [])
+    record(airflow.ledger, "r4", partition="eu", **check)
     assert standing() == ("pass", [], [])
-    assert codes(airflow, "orders", partition="eu") == ["incomplete"]
 
 
 def test_a_retry_settles_a_death_that_was_reported_after_it_began(airflow):

@@ -60,7 +60,7 @@ def test_sound_wiring_has_no_findings(examine):
         ),
         ("DQCheckOperator(task_id='t', asset=orders, ruleset='gone.yaml')", "bad_rules", "consumer.t", "gone.yaml"),
         ("raise ValueError('the cause\\nand more')", "import_error", "dags.py", "ValueError: the cause and more"),
-        ("require_quality(orders)", "import_error", "dags.py", "needs min_score"),
+        ("require_quality(orders, min_score=95)", "import_error", "dags.py", "write 95% as 0.95"),
     ],
 )
 def test_each_fault_is_found(examine, consumer, code, where, message):

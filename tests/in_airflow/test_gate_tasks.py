@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import pytest
 from airflow import sdk
 from airflow.sdk import DAG, Asset
@@ -192,7 +195,7 @@ def test_gates_in_one_dag_get_their_own_ids_and_show_their_asset_as_an_inlet():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({}, "needs min_score"),
+        ({"reads": "yesterday"}, "not what reads takes"),
         ({"min_score": 95}, "min_score"),
         ({"min_score": 1, "on_block": "hold"}, "must be 'skip', 'fail', 'wait' or 'warn'"),
     ],
@@ -230,7 +233,8 @@ def test_a_run_that_airflow_knows_of_and_the_ledger_has_lost_fails_the_gate(airf
     """)
     airflow.run("load", "2024-01-07")
     airflow.run("load", "2024-01-08")
-    file_of(airflow.ledger, 2).unlink()
+    file_of(airflow.ledger, 3).unlink(), file_of(airflow.ledger, 4).unlink()
+    shutil.rmtree(Path(airflow.ledger.location, "run_starts"))
     assert airflow.run("d") == {"require_quality": "failed"}
     airflow.run("load", "2024-01-07")
     assert airflow.run("d") == {"require_quality": "success"}
@@ -241,7 +245,7 @@ def test_a_run_that_airflow_knows_of_and_the_ledger_has_lost_fails_the_gate(airf
     [
         ("def late(): pass", None),
         ("def late(): raise AirflowSkipException", None),
-        ("def late(): raise ValueError", "ended without a result: check_raw"),
+        ("def late(): raise ValueError", "has a check that ended without a result"),
     ],
 )
 def test_a_lineage_gate_needs_a_result_from_the_check_of_a_load_that_was_built_from(airflow, dq, late, message):
@@ -319,7 +323,7 @@ def test_a_check_that_died_without_a_trace_closes_the_gate_until_the_next_run(ai
         airflow.run("load", f"2024-01-0{day}")
         states.append(airflow.run("d")["require_quality"])
     assert states == ["success", "skipped", "success"]
-    assert airflow.ledger.chain(RUNS, "orders").last_position() == 2
+    assert airflow.ledger.chain(RUNS, "orders").last_position() == 4
 
 
 @pytest.mark.parametrize("overtaken", [False, True])
@@ -327,11 +331,13 @@ def test_a_dead_check_of_a_current_run_is_told_once_whatever_has_run_since(airfl
     check = {"dag_id": "load", "task_id": "check", "wiring": Wiring(checks={"check": True})}
     record(airflow.ledger, "r1", partition="us", map_index=0, on=2, **check)
     record(airflow.ledger, "r1", ruleset="weekly", dag_id="load", task_id="weekly", on=2, wiring=check["wiring"])
-    fail_load(airflow.ledger, "r1", task_id="check", partition="eu", in_check=True)
+    fail_load(airflow.ledger, "r1", task_id="check", partition="eu", map_index=1, in_check=True)
     if overtaken:
         record(airflow.ledger, "r2", partition="us", map_index=0, on=3, **check)
     states = {"r1": {0: "success", 1: "failed"}, "r2": {0: "success"}}
-    monkeypatch.setattr(gate_task, "task_states", lambda ti, run, task_id: states[run.run_id])
+    monkeypatch.setattr(
+        gate_task, "task_states", lambda ti, run, task_id: states[run.run_id] if task_id == "check" else {}
+    )
     airflow.define("""
         with DAG("d"):
             require_quality("orders", min_score=1)

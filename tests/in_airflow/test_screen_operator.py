@@ -29,7 +29,7 @@ def test_the_example_goes_through_pass_warn_and_block(airflow, tmp_path, monkeyp
     summary, events = airflow.xcom("screen"), airflow.events("source/payments")
     assert summary["decision"]["reason"].startswith("type_mismatch in 'amount': 10% of values are text")
     assert list(map(json.loads, Path(summary["dead_letter"]).read_text().splitlines())) == batches[2]
-    assert [extra["airflow.dq.result"]["position"] for extra in events] == [1, 2]
+    assert [extra["airflow.dq.result"]["position"] for extra in events] == [2, 4]
     assert "secret" not in json.dumps([summary, events])
     with closing(sqlite3.connect(airflow.warehouse)) as warehouse:
         assert warehouse.execute("SELECT COUNT(*) FROM payments").fetchall() == [(200,)]

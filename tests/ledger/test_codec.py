@@ -82,9 +82,9 @@ def test_unknown_fields_lines_and_kinds_are_ignored(ledger):
 
 def test_a_newer_format_is_neither_read_nor_appended_to(ledger):
     record(ledger, "r1")
-    reseal(file_of(ledger, 1), format_version=2)
+    reseal(file_of(ledger, 1), format_version=3)
     for call in (lambda: evaluate_gate("orders", ledger=ledger, min_score=1), lambda: record(ledger, "r2")):
-        with pytest.raises(LedgerError, match="has format version 2, and this release reads up to 1; upgrade"):
+        with pytest.raises(LedgerError, match="has format version 3, and this release reads up to 2; upgrade"):
             call()
 
 

@@ -35,7 +35,7 @@ def test_a_closed_gate_stays_closed(history, data, last):
             memory.pipe_file(f"{ledger.location}/{ledger.chain(RUNS, 'orders').path(position)}", b"{")
         with suppress(LedgerDamageError):
             assert not is_open()
-        accept_loss(verify(ledger)[0], "orders", by="ann", reason="no backup")
+        accept_loss(ledger, verify(ledger)[0], "orders", by="ann", reason="no backup")
         assert not is_open()
         assert [audit.problems for audit in verify(ledger)] == [[]]
     finally:
@@ -50,7 +50,10 @@ def test_closed_decisions_are_audited_like_any_event_though_they_are_falsy(ledge
     [audit] = verify(ledger)
     assert (audit.asset, audit.head) == ("orders", f"decisions/{audit.chain.key}@3:{audit.newest.hash}")
     edit(file_of(ledger, 1, stream=DECISIONS))
-    assert accept_loss(verify(ledger)[0], "orders", by="ann", reason="no backup").previous_hash == audit.newest.hash
+    assert (
+        accept_loss(ledger, verify(ledger)[0], "orders", by="ann", reason="no backup").previous_hash
+        == audit.newest.hash
+    )
     assert [decide(), decide()] == [5, 6]
     assert verify(ledger)[0].problems == []
     reseal(file_of(ledger, 5, stream=DECISIONS), message="forged")

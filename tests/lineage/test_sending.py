@@ -107,14 +107,14 @@ def test_no_cell_or_password_is_sent(server, ledger):
 def test_a_sick_server_fails_nothing_and_is_tried_once(server, ledger, monkeypatch, caplog, fault):
     monkeypatch.setattr(sending, "PATIENCE_SECONDS", 1)
     server.answering.clear() if fault == "hangs" else setattr(server, "status", 401)
-    assert [check(ledger).position for _ in range(3)] == [1, 2, 3]
+    assert [check(ledger).position for _ in range(3)] == [2, 4, 6]
     assert len(server.events) == 1
     assert caplog.text.count("dq lineage replay") == 1
 
 
 def test_a_wrong_configuration_fails_no_check_and_replay_names_it(send_to, ledger, dq):
     os.environ["OPENLINEAGE__TRANSPORT__TYPE"] = "http"
-    assert check(ledger).position == 1
+    assert check(ledger).position == 2
     ran = dq("lineage", "replay")
     assert (ran.status, "configuration is wrong" in ran.err) == (2, True)
 

@@ -92,7 +92,7 @@ def test_a_password_in_the_source_or_the_asset_is_not_recorded(ledger, tmp_path)
     url = "postgresql+psycopg://ann:hunter2@127.0.0.1:9/shop"
     report = run_checks(rules(UNIQUE), url, table="orders", asset=f"{url}/orders", ledger=ledger)
     stored = "".join(f"{path}{path.read_text()}" for path in (tmp_path / "ledger").rglob("*") if path.is_file())
-    assert (report.errored, report.position) == (1, 1) and "hunter2" not in stored
+    assert (report.errored, report.position) == (1, 2) and "hunter2" not in stored
 
 
 def test_a_wrong_argument_is_named():

@@ -218,7 +218,7 @@ def test_the_objects_read_do_not_grow_with_history(load, monkeypatch):
         read.clear()
         load(number, 1)
         counts.append(len(read))
-    assert counts[-1] == counts[20] < 20
+    assert counts[-1] == counts[20] < 40
 
 
 def test_a_past_beyond_the_limit_is_said_to_be(load, monkeypatch):

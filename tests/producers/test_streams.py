@@ -143,7 +143,7 @@ def test_a_stream_that_fails_is_recorded_without_its_words_and_raises(ledger):
 
     with pytest.raises(KeyError):
         check_stream(rules(NOT_NULL), broken(), asset="a", ledger=ledger)
-    (written,) = (path.read_text() for path in Path(ledger.location).rglob("*.jsonl"))
+    written = "".join(path.read_text() for path in Path(ledger.location).rglob("*.jsonl"))
     assert "failed at batch 2 (KeyError)" in written and "secret" not in written
     assert not evaluate_gate("a", ledger=ledger, min_score=0).open
 
@@ -191,7 +191,7 @@ def test_the_operator_records_emits_and_opens_a_gate(airflow, window, runs):
     """)
     assert airflow.run("d", "2024-01-05") == {"check": "success"}
     assert airflow.sql("SELECT count(*), sum(rows) FROM task_runs") == [(runs, 3)]
-    assert [extra["airflow.dq.result"]["position"] for extra in airflow.events("orders")] == [runs]
+    assert [extra["airflow.dq.result"]["position"] for extra in airflow.events("orders")] == [runs + 1]
     assert airflow.run("consumer", "2024-01-05") == {"gate": "success"}
     assert airflow.run("d", "2024-01-06") == {"check": "failed"}
     assert (airflow.xcom("check")["rows"], airflow.xcom("check")["blocked"]) == (1, True)

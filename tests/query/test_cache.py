@@ -193,8 +193,8 @@ def test_the_kept_status_is_the_one_that_is_worked_out_anew(ledger):
         found = []
         for connection in (views.connection(), connect(ledger)):
             anew = connection.sql("FROM stored.status_of(NULL) ORDER BY asset").fetchall()
-            assert connection.sql("FROM asset_status ORDER BY asset").fetchall() == anew
-            found = [row[:2] for row in anew]
+            assert connection.sql("FROM stored.status ORDER BY asset").fetchall() == anew
+            found = connection.sql("SELECT asset, status FROM asset_status ORDER BY asset").fetchall()
         return found
 
     record(ledger, "r1", asset="a")

@@ -102,7 +102,7 @@ def test_an_accepted_loss_is_no_longer_damage(ledger, position):
     connect(ledger)
     ACCIDENTS["truncated"](file_of(ledger, position))
     [audit] = verify(ledger)
-    accept_loss(audit, "orders", by="ann", reason="no backup")
+    accept_loss(ledger, audit, "orders", by="ann", reason="no backup")
     add(ledger, 5)
     assert positions(ledger) == [1, 5 - position, 5]
     assert column(ledger, "SELECT status FROM asset_status") == ["pass"]

@@ -132,7 +132,7 @@ def test_a_rename_stays_in_its_asset_and_ruleset(ledger):
     assert column(ledger, "SELECT rule_uid FROM rule_history ORDER BY rule") == ["a", "a", "b"]
 
 
-def test_status_is_the_worst_of_the_runs_that_a_gate_holds_current(ledger):
+def test_status_is_the_worst_of_the_open_faults_and_the_newest_warnings(ledger):
     record(ledger, "load", results(blocking=1), asset="hidden", on=1)
     record(ledger, "fresh", asset="hidden", ruleset="hourly", on=2)
     record(ledger, "load", results(blocking=1), asset="retired", on=1)

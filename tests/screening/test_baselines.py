@@ -146,7 +146,7 @@ def test_a_repair_keeps_the_baseline(ledger):
     set_thresholds("s", {}, ledger=ledger)
     Path(ledger.location, ledger.chain(BASELINES, "source/s").path(2)).write_text("torn")
     [audit] = [audit for audit in verify(ledger) if audit.problems]
-    accept_loss(audit, "source/s", by="me", reason="torn")
+    accept_loss(ledger, audit, "source/s", by="me", reason="torn")
     assert screen(orders(), "s", ledger=ledger).baseline == "compared"
 
 

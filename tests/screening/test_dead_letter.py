@@ -100,7 +100,7 @@ def test_an_iterator_that_breaks_off_is_recorded_and_what_it_gave_is_kept(block,
 
     with suppress(ConnectionError):
         block(rows())
-    [kept], [record] = (tmp_path / "dead").iterdir(), Path(ledger.location, "runs").rglob("*.jsonl")
+    [kept], record = (tmp_path / "dead").iterdir(), max(Path(ledger.location, "runs").rglob("*.jsonl"))
     assert lines(kept) == BAD[:3]
     assert "broke off after 3 rows (ConnectionError)" in record.read_text() and "secret" not in record.read_text()
 

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime, timedelta
 
 from dq_ledger import evaluate_gate
-from dq_ledger.ledger.runs import Lineage, LoadFailure, Result, RunKey, TaskRun
-from dq_ledger.lineage.pins import pin_inputs
+from dq_ledger.ledger.runs import Lineage, LoadFailure, Result, RunKey, Slice, TaskRun
+from dq_ledger.lineage.pins import Build, pin_inputs
 from dq_ledger.times import now
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
@@ -29,7 +29,13 @@ def results(*, failed=0, blocking=0, of=20):
 def task_run(run_id, outcomes=None, *, asset="orders", ruleset="main", on=None, **fields):
     """A task run whose data stands for day `on`, or else for now."""
     as_of = now() if on is None else day(on)
-    defaults = {"as_of": as_of, "checked_at": now(), "results": results() if outcomes is None else outcomes}
+    outcomes = results() if outcomes is None else outcomes
+    if ruleset != "main":  # Other rules, though they have the same names.
+        outcomes = [
+            each.model_copy(update={"definition": each.definition or {"of": ruleset, "rule": each.rule}})
+            for each in outcomes
+        ]
+    defaults = {"as_of": as_of, "checked_at": now(), "results": outcomes}
     return TaskRun(asset=asset, ruleset=ruleset, run_id=run_id, **{**defaults, **fields})
 
 
@@ -37,9 +43,14 @@ def record(ledger, run_id, outcomes=None, **fields):
     return ledger.record(task_run(run_id, outcomes, **fields))
 
 
+def pins_of(ledger, asset, run_id, inputs, *, dag_id=None, partition=None, **more):
+    rows = Slice(partition=partition)
+    return pin_inputs(ledger, Build(asset, RunKey(dag_id, run_id), now(), inputs, rows=rows, **more))[0]
+
+
 def build(ledger, asset, run_id, inputs, outcomes=None, *, checks=True, **fields):
     """Record that the asset was built just now from these inputs: by a check, or by a task that has none."""
-    pins = pin_inputs(ledger, inputs, RunKey(fields.get("dag_id"), run_id))
+    pins = pins_of(ledger, asset, run_id, inputs, dag_id=fields.get("dag_id"), partition=fields.get("partition"))
     if checks:
         return record(ledger, run_id, outcomes, asset=asset, inputs=pins, **fields)
     return ledger.record(Lineage(**{"asset": asset, "run_id": run_id, "as_of": now(), "inputs": pins, **fields}))

@@ -10,8 +10,8 @@ from support.histories import build, fail_load, record, result
 
 from dq_ledger import QualityPolicy, waive
 from dq_ledger.gates.deciding import hear, record_decision
-from dq_ledger.gates.reader import Reader
 from dq_ledger.ledger.decisions import Reason
+from dq_ledger.ledger.reader import Reader
 from dq_ledger.links import asset_path, decision_path, rule_path, run_path
 
 _QUIET = (

@@ -7,27 +7,52 @@ from typing import Any
 from dq_ledger.airflow import wiring
 from dq_ledger.errors import DQError
 from dq_ledger.names import asset_name, listed
+from dq_ledger.times import as_reads
 
 Callback = Callable[..., None]
 
 
-def record_lineage(asset: object, upstream: object = None, *, partition: str | None = None) -> Callback:
+def record_lineage(
+    asset: object,
+    upstream: object = None,
+    *,
+    partition: str | None = None,
+    reads: object = None,
+    view: bool = False,
+    whole: bool = False,
+) -> Callback:
     """For `post_execute`: record that the task rebuilt the asset from `upstream`, its inlets and its DAG's schedule.
+
+    Args:
+        asset: The asset that the task built.
+        upstream: Further inputs. Name the asset itself if it is incremental.
+        partition: A label, or a template, for the rows that were built.
+        reads: How much of its inputs it read: "all", "new" or a period, for all inputs or in a dict by input.
+        view: The asset has no data of its own, so gates judge its inputs as they are now.
+        whole: All of the asset was rebuilt, though it is checked in slices.
 
     >>> SQLExecuteQueryOperator(..., outlets=[staging], post_execute=record_lineage(staging, upstream=[raw]))
     """
     name = asset_name(asset)
+    require_reads(reads)
 
     def callback(context: Any, result: Any = None) -> None:
         from dq_ledger.airflow.task_context import begin_in_task
         from dq_ledger.ledger.runs import Lineage
 
-        occasion = begin_in_task(context, name, partition=_rendered(context, partition), upstream=upstream)
+        how = {"upstream": upstream, "reads": reads, "view": view, "whole": whole, "began": context["ti"].start_date}
+        occasion = begin_in_task(context, name, partition=_rendered(context, partition), builds=True, **how)
         # With no inputs it says nothing, and the pins before it stand.
         if occasion.inputs:
-            occasion.ledger.record(Lineage(**occasion.event_fields()))
+            occasion.record(Lineage(**occasion.event_fields()))
 
     return callback
+
+
+def require_reads(reads: object) -> None:
+    """Refuse, while the DAG is parsed, what `reads` does not take."""
+    for value in reads.values() if isinstance(reads, Mapping) else listed(reads):
+        as_reads(value)
 
 
 def mark_unchecked(asset: object, *, partition: str | None = None) -> Callback:
@@ -72,10 +97,9 @@ def with_dead_check_marked(arguments: Mapping[str, Any]) -> dict[str, list[Callb
 
 
 def _mark_dead_check(context: Any) -> None:
-    """Gates would otherwise judge the new data by the run before it."""
+    """A check that fails before it can record its start, as on a bad template, has left its rows unchecked too."""
     from dq_ledger.airflow.task_context import begin_in_task
-    from dq_ledger.ledger.history import History
-    from dq_ledger.ledger.runs import LoadFailure, TaskRun
+    from dq_ledger.ledger.runs import CheckStart, LoadFailure
 
     task, partition = context["task"], None
     asset = wiring.checked_asset(task)
@@ -84,10 +108,14 @@ def _mark_dead_check(context: Any) -> None:
     with suppress(Exception):  # It may be this template that failed the task.
         partition = _rendered(context, wiring.argument(task, "partition"))
     occasion = begin_in_task(context, asset, partition=partition, pin=False)
-    # Where the run has a result of this task, gates judge that run, and ask Airflow how the task ended.
-    recorded = (each for each in History(occasion.ledger, asset).of_run(occasion.run) if isinstance(each, TaskRun))
-    if (occasion.task_id, occasion.partition) not in {(each.task_id, each.partition) for each in recorded}:
-        occasion.ledger.record(LoadFailure(**occasion.event_fields(), in_check=True))
+    failure = LoadFailure(**occasion.event_fields(), in_check=True)
+    # Airflow may tell of a lost worker only after the retry has begun.
+    if not any(
+        each.instance == failure.instance
+        and (each.try_number or 0) - isinstance(each, CheckStart) >= (failure.try_number or 0)
+        for each in occasion.history.latest_of_run(occasion.run)
+    ):
+        occasion.record(failure)
 
 
 def _record_failure(context: Any, asset: str, partition: str | None) -> None:

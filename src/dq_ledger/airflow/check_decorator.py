@@ -1,10 +1,12 @@
 """The `@task.dq_check` decorator."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from airflow.sdk.bases.decorator import DecoratedOperator, task_decorator_factory
+from airflow.sdk.exceptions import AirflowSkipException
 
 from dq_ledger.airflow.check_operator import DQCheckOperator
 from dq_ledger.airflow.check_task import ImpliedOutlets
@@ -23,7 +25,10 @@ class DecoratedCheck(DecoratedOperator, DQCheckOperator):
 
     def execute(self, context: Any) -> dict[str, Any]:
         keywords = {**self.determine_kwargs(context), **self.op_kwargs}
-        returned = self.python_callable(*self.op_args, **keywords)
+        with self._under_way(context):
+            return self._check(context, self.python_callable(*self.op_args, **keywords))
+
+    def _check(self, context: Any, returned: object) -> dict[str, Any]:
         data = None
         if isinstance(returned, list) and returned and all(isinstance(item, DQRule) for item in returned):
             self.ruleset = RuleSet(name=self.task_id, rules=returned)
@@ -39,6 +44,23 @@ class DecoratedCheck(DecoratedOperator, DQCheckOperator):
         if data is None:
             self.require_source()
         return self.check(context, data)
+
+    @contextmanager
+    def _under_way(self, context: Any) -> Iterator[None]:
+        """The function may be killed, so a start is recorded before it, of all that is known without it."""
+        from dq_ledger.producers.address import address_of
+
+        start: AbstractContextManager[Any]
+        if self.ruleset is None:
+            source = {"source": self.conn_id, "table": self.table} if self.table else address_of(self.data_path, None)
+            checked = {"ruleset": self.task_id, "where": self.partition_clause, **source}
+            start = self.begin(context, checked, incremental=True).under_way(AirflowSkipException, **checked)
+        else:
+            check, _, _ = self.prepare(context)
+            start = check.under_way(self.begin(context, check.checked, incremental=True), skips=AirflowSkipException)
+        with start as occasion:
+            self._started = occasion.started
+            yield
 
     def _is_rule_file(self, returned: object) -> bool:
         is_path = isinstance(returned, str | os.PathLike)

@@ -36,8 +36,8 @@ class DQCheckOperator(CheckTask):
 
     def check(self, context: Any, data: Any = None) -> dict[str, Any]:
         """Evaluate, record, and fail if blocked."""
-        check, report, occasion = self.evaluate(context, data)
-        return self.conclude(context, report, self.record(context, check, report, occasion))
+        report = self.evaluate(context, data)
+        return self.conclude(context, report, self.announce(context, report))
 
     def conclude(self, context: Any, report: "Report", summary: dict[str, Any]) -> dict[str, Any]:
         """Return the summary or, if the report blocks, push it and fail."""

@@ -10,7 +10,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from dq_ledger.airflow import wiring
 from dq_ledger.airflow.assets import quality_settings
-from dq_ledger.airflow.callbacks import with_dead_check_marked
+from dq_ledger.airflow.callbacks import require_reads, with_dead_check_marked
 from dq_ledger.airflow.openlineage import ReportsLineage
 from dq_ledger.airflow.source_task import SourceTask, as_template
 from dq_ledger.alerts.routes import Routes, Targets
@@ -57,7 +57,11 @@ class CheckTask(SourceTask, ReportsLineage):
         fail_on: FailOn = "error",
         emit: bool = True,
         staged: bool = False,
+        whole: bool = False,
+        recheck: bool = True,
         upstream: Any = None,
+        reads: Any = None,
+        view: bool = False,
         quarantine: str | os.PathLike[str] | None = None,
         quarantine_conn_id: str | None = None,
         quarantine_limit: int | None = None,
@@ -88,12 +92,16 @@ class CheckTask(SourceTask, ReportsLineage):
         # A dict would be rendered whole, patterns too. A RuleSet has only its SQL rendered, and keeps its definition.
         self.ruleset = as_ruleset(ruleset) if isinstance(ruleset, Mapping) else as_template(ruleset)
         self.partition, self.fail_on, self.staged, self.upstream = partition, fail_on, staged, upstream
+        require_reads(reads)
+        self.whole, self.recheck, self.reads, self.view = whole, recheck, reads, view
         self.quarantine, self.quarantine_conn_id = as_template(quarantine), quarantine_conn_id
         self.quarantine_limit, self.retry_on_failure = quarantine_limit, retry_on_failure
         self.dead_letter, self.dead_letter_conn_id = as_template(dead_letter), dead_letter_conn_id
         self.alert_routes = Routes.of(repeat_alerts, warn=on_warn, fail=on_fail, recover=on_recover)
         given = given.given if isinstance(given, ImpliedOutlets) else given
         self.outlets = _outlets(given, self.asset if emit and not staged else None)
+        # The position of a start that was recorded before it was known what to check.
+        self._started: int | None = None
         self._drop_own_trigger()
         for name, callbacks in with_dead_check_marked(vars(self)).items():
             setattr(self, name, callbacks)
@@ -118,53 +126,74 @@ class CheckTask(SourceTask, ReportsLineage):
             render=lambda text: str(self.render_template(text, context)),
         )
 
-    def evaluate(self, context: Any, data: Any = None) -> "tuple[Check, Report, Occasion]":
-        """Run the rules on the task's source, or on `data`, and log the results."""
-        check = self.new_check(context, self.table if data is None else None)
-        occasion = self.begin(context)
-        quarantine, dead_letter = self._quarantine(occasion), self.open_dead_letter(occasion)
+    def prepare(self, context: Any, data: Any = None) -> "tuple[Check, Any, dict[str, Any]]":
+        """The check of the task's source or of `data`, what it is to read, and the engine's options.
+
+        In place of a source that cannot be opened stands the error that says why.
+        """
+        from dq_ledger.producers.address import address_of
+
+        check, options = self.new_check(context, self.table if data is None else None), {}
         try:
             data = self.source() if data is None else data
-            options = self.engine_options(ruleset=check.ruleset.name)
+            check.address, options = address_of(data, check.table), self.engine_options(ruleset=check.ruleset.name)
         except DQError as error:
-            report = check.unreachable(str(error))
-        else:
-            moment = check.moment(occasion.as_of, occasion.partition)
-            report = check.run(
-                data, moment=moment, occasion=occasion, quarantine=quarantine, dead_letter=dead_letter, **options
+            data = error
+            check.address = (
+                address_of(self.data_path, None) if self.data_path else {"table": check.table, "source": self.conn_id}
             )
-        self._read = occasion.scrub(data) if isinstance(data, str) else data
-        self.log.info("Results\n%s", report)
-        return check, report, occasion
+        self._read = (
+            check.address.get("source") if isinstance(data, str) else None if isinstance(data, DQError) else data
+        )
+        return check, data, options
 
-    def begin(self, context: Any) -> "Occasion":
+    def evaluate(self, context: Any, data: Any = None) -> "Report":
+        """Check the task's source or `data`, and record the start and the results."""
+        check, source, options = self.prepare(context, data)
+        occasion = self.begin(context, check.checked, builds=data is not None)
+
+        def describe(report: "Report") -> dict[str, Any]:
+            self.log.info("Results\n%s", report)
+            return self.lineage_fields(context, self._read, check.table, reachable=not report.unreachable)
+
+        return check.execute(
+            source, occasion, recheck=self.recheck, describe=describe, **self.keeping(occasion), **options
+        )
+
+    def keeping(self, occasion: "Occasion") -> dict[str, Any]:
+        """The places for failing rows and for a blocked batch."""
+        return {"quarantine": self._quarantine(occasion), "dead_letter": self.open_dead_letter(occasion)}
+
+    def begin(self, context: Any, checked: Mapping[str, Any], **fields: Any) -> "Occasion":
         """Pin the task's inputs, before it reads its data."""
         from dq_ledger.airflow.task_context import begin_in_task
         from dq_ledger.ledger.runs import Wiring
 
         refuse_contents(self.data_path)
         self._drop_own_trigger()
+        same = {name: getattr(self, name) for name in ("partition", "whole", "upstream", "reads", "view", "staged")}
+        where = Wiring(**wiring.describe(self, self.recorded_as))
         return begin_in_task(
-            context,
-            self.recorded_as,
-            partition=self.partition,
-            upstream=self.upstream,
-            staged=self.staged,
-            wiring=Wiring(**wiring.describe(self, self.recorded_as)),
+            context, self.recorded_as, checked=checked, wiring=where, started=self._started, **same, **fields
         )
 
-    def record(self, context: Any, check: "Check", report: "Report", occasion: "Occasion") -> dict[str, Any]:
-        """Append the results, and put their summary on the asset event. Returns the summary."""
+    def record(self, context: Any, check: "Check", report: "Report", occasion: "Occasion") -> "Report":
+        """Append the results of a check that was evaluated apart."""
+        lineage = self.lineage_fields(context, self._read, check.table, reachable=not report.unreachable)
+        return check.record(report, occasion, **lineage)
+
+    def announce(self, context: Any, report: "Report") -> dict[str, Any]:
+        """Put the summary of recorded results on the asset event, and alert. Returns the summary."""
+        from dq_ledger.airflow.settings import airflow_ledger
         from dq_ledger.airflow.task_context import announce
 
-        source = self.data_path or self.conn_id
-        lineage = self.lineage_fields(context, self._read, check.table, reachable=not report.unreachable)
-        task_run = self.recorded_check = check.record(
-            report, occasion, source=source and str(source), **lineage
-        ).task_run
+        task_run, ledger = report.task_run, airflow_ledger()
         assert task_run is not None
-        self.log.info("Recorded as %s, position %d, in %s", occasion.asset, task_run.position, occasion.ledger.location)
-        return announce(context, self.asset, task_run, occasion.ledger)
+        self.recorded_check = task_run
+        self.log.info("Recorded as %s, position %d, in %s", task_run.asset, task_run.position, ledger.location)
+        if report.waived_rules:
+            self.log.warning("A waiver stands for %s, so that does not fail the task", ", ".join(report.waived_rules))
+        return announce(context, self.asset, task_run, ledger)
 
     def fail_if_blocked(self, report: Any) -> None:
         """Fail the task: for good, if it is the data that is bad and the task is not to retry on that."""

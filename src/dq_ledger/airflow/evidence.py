@@ -1,28 +1,26 @@
-"""What only Airflow can tell a gate: checks that have not finished, and updates that no check has seen."""
+"""What only Airflow can tell a gate: checks that have not started, and updates that no check has seen."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain, islice
 
 from dq_ledger.errors import LedgerError
 from dq_ledger.gates.case import Case
-from dq_ledger.gates.conditions import DIED
+from dq_ledger.gates.conditions import DIED, UNFINISHED, task_name
 from dq_ledger.gates.deciding import Hearing
-from dq_ledger.gates.judged import Judged
-from dq_ledger.gates.reader import Reader
-from dq_ledger.gates.upstream import from_afar
 from dq_ledger.ledger.decisions import Reason
 from dq_ledger.ledger.history import History
-from dq_ledger.ledger.runs import RunKey, TaskRun, Wiring
+from dq_ledger.ledger.reader import Reader
+from dq_ledger.ledger.runs import CheckEvent, Execution, RunKey, TaskRun, Wiring
 from dq_ledger.lineage.pins import Trigger
-from dq_ledger.names import first_few
 
 # Each instance's state, by map index; -1 for a task that is not mapped, or not yet.
 States = Mapping[int, str | None]
+StatesOf = Callable[[RunKey, str], States]
 
-_LEFT_OUT = ("skipped", "removed")
-_ENDED = ("success", "failed", "upstream_failed", *_LEFT_OUT)
+LEFT_OUT = ("skipped", "removed")
+ENDED = ("success", "failed", "upstream_failed", *LEFT_OUT)
 # How far back a producer's DAG is looked for, to learn which of its tasks are checks.
 _WIRING_SEARCHED = 64
 
@@ -31,9 +29,9 @@ _WIRING_SEARCHED = 64
 class Scheduler:
     """The questions that a gate may ask Airflow."""
 
-    states: Callable[[RunKey, str], States]
-    # The latest runs in which one instance of a DAG's task failed, as far as Airflow can tell, each with the time.
-    failures: Callable[[str, str, int], Iterable[tuple[str, datetime]]]
+    states: StatesOf
+    # The latest runs in which a DAG's task failed, as far as Airflow can tell, each with the time.
+    failures: Callable[[str, str], Iterable[tuple[str, datetime]]]
     # Newest first.
     events_after: Callable[[datetime], Iterable[Trigger]]
     # The gate's own run, and its tasks that cannot start before the gate ends.
@@ -41,125 +39,110 @@ class Scheduler:
     held: frozenset[str]
 
 
-def reasons_from(scheduler: Scheduler, history: History, case: Case) -> list[Reason]:
-    """The `incomplete` and `unchecked_update` reasons to close."""
-    if not case.current:
-        return []
-    current = [judged for judged in case.current if not case.waives_run(judged.run.key)]
-    incomplete = [reason for judged in current for reason in _incomplete(scheduler, history, case, judged)]
-    return [*incomplete, *_killed_since(scheduler, history, case), *_unchecked(scheduler, history, case)]
-
-
-def pending_ancestors(scheduler: Scheduler, reader: Reader, hearing: Hearing) -> list[Reason]:
-    """The `upstream` reasons to close: data was built from a load whose check has given no result yet."""
-    waited_for = {
-        (ancestor.pin.asset, RunKey(*run)): ancestor
-        for ancestor in reversed(hearing.ancestors)
-        for run in ancestor.pin.unfinished_runs
-        if ancestor.case and not ancestor.case.waives_run(RunKey(*run))
-        if ancestor.pin.asset not in hearing.case.policy.ignore
-    }
-    reasons = [
-        from_afar(reason, ancestor)
-        for (asset, run), ancestor in waited_for.items()
-        for reason in _pending(scheduler, reader.history(asset), run)
+def with_airflow(scheduler: Scheduler, reader: Reader, hearing: Hearing) -> tuple[Hearing, list[Reason]]:
+    """The hearing less the reasons that Airflow knows better, and the reasons that Airflow adds."""
+    case, history = hearing.case, reader.history(hearing.case.asset)
+    overruled, added = [], []
+    for place, reason in enumerate(hearing.reasons):
+        if reason.kind == "running" and reason.dag_id and reason.run_id:
+            states = _states_behind(scheduler, reader.history(reason.asset), reason)
+            if all(state in ENDED for state in states) and not _has_recorded_since(reader, reason):
+                overruled.append(place)
+                died = {"kind": "died", "message": reason.message.replace(UNFINISHED, DIED)}
+                called_off = reason.task_id is None and all(state in LEFT_OUT for state in states)
+                added += [] if called_off else [reason.model_copy(update=died)]
+    newest = [run for name, run in case.carry.rulesets.items() if case.policy.ruleset in (None, name)]
+    # A check can be killed before it has recorded its start, and then its run is in no ledger.
+    failed = [
+        RunKey(run.dag_id, run_id)
+        for run in newest
+        if run.dag_id and run.task_id and run.checked_at
+        for run_id, at in scheduler.failures(run.dag_id, run.task_id)
+        if at > run.checked_at
     ]
-    told = {reason.message for reason in hearing.reasons}  # The ledger may know of a dead check too.
-    return [reason for reason in reasons if reason.message not in told]
+    runs = sorted(
+        run for run in {*(run.key for run in newest), *failed, *map(RunKey._make, hearing.evidence.runs)} if run.dag_id
+    )
+    told = {(fault.key, fault.task_id, fault.map_index) for fault in case.faults if not fault.is_verdict}
+    added += [
+        reason for run in runs if not case.waives_run(run) for reason in _unstarted(scheduler, history, run, told)
+    ]
+    return hearing.without(overruled), [*added, *_unchecked(scheduler, history, case)]
 
 
-def event_is_coming(scheduler: Scheduler, history: History, triggers: Sequence[Trigger]) -> bool:
+def event_is_coming(scheduler: Scheduler, history: History, runs: Iterable[RunKey]) -> bool:
     """Whether a producer that triggered this run still has a check to come that will emit."""
-    for run in {trigger.source for trigger in triggers if trigger.source}:
-        for task_id, emits in _wiring_of(history, run).checks.items():
-            if emits and any(state not in _ENDED for state in scheduler.states(run, task_id).values()):
-                return True
-    return False
+    checks = ((run, task_id) for run in runs for task_id, emits in wiring_of(history, run).checks.items() if emits)
+    return any(state not in ENDED for check in checks for state in scheduler.states(*check).values())
 
 
-def _incomplete(scheduler: Scheduler, history: History, case: Case, judged: Judged) -> Iterator[Reason]:
-    run = judged.run
-    wirings = [task_run.wiring for task_run in run.task_runs if task_run.wiring]
-    if not wirings:
-        return
-    # The policy may select only some of the run's task runs, but any result shows that its task did not die.
-    recorded = {
-        (event.task_id, event.map_index): event
-        for event in history.events(run.first, history.head if case.policy.selects else run.position)
-        if isinstance(event, TaskRun) and event.key == run.key and not event.staged
-    }
-    marked = {load.task_id for load in case.carry.failures_of_whole if load.in_check and load.key == run.key}
-
-    def settled(task_id: str, index: int, state: str | None) -> bool:
-        told = task_id in marked and state == "failed" and not case.policy.partition
-        return told or _explains(recorded.get((task_id, index)), state)
-
-    for what in _wanting(scheduler, run.key, wirings[-1].checks, settled):
-        yield judged.reason("incomplete", what)
+def wiring_of(history: History, run: RunKey) -> Wiring:
+    """The checks of a DAG, from its latest check: the run in question may have recorded nothing yet."""
+    carried = [each.last for each in history.carry(history.head).rulesets.values() if each.dag_id == run.dag_id]
+    recent = islice(history.backwards(history.head, batch=1), _WIRING_SEARCHED)
+    for event in chain(recent, map(history.event, sorted(carried, reverse=True))):
+        if isinstance(event, CheckEvent) and event.dag_id == run.dag_id and event.wiring:
+            return event.wiring
+    return Wiring()
 
 
-def _killed_since(scheduler: Scheduler, history: History, case: Case) -> Iterator[Reason]:
-    """A check that is killed outright, as for want of memory, runs no callback. Its run is then in no ledger."""
-    newest = (task_run for _, judged in case.rulesets for task_run in judged.run.task_runs)
-    checks = {
-        (each.dag_id, each.task_id): each
-        for each in sorted(newest, key=lambda each: each.checked_at)
-        if each.wiring and each.task_id in each.wiring.checks and each.ruleset in case.carry.rulesets
-    }
-    for (dag_id, task_id), check in checks.items():
-        # Under a partition, the task may have checked others since.
-        latest = history.event(case.carry.rulesets[check.ruleset].last) or check
-        for run_id, at in scheduler.failures(dag_id or "", task_id or "", min(check.map_index or 0, 0)):
-            run = RunKey(dag_id, run_id)
-            later = at > latest.recorded_at and run != check.key and not case.waives_run(run)
-            if later and task_id not in {event.task_id for event in history.of_run(run)}:
-                message = f"run {run_id} has a check that {DIED}: {task_id}"
-                yield Reason(code="incomplete", asset=case.asset, message=message, dag_id=dag_id)
+def _states_behind(scheduler: Scheduler, history: History, reason: Reason) -> list[str | None]:
+    """The state of the check that a reason waits for or, if it names none, of each check of its run."""
+    run = RunKey(reason.dag_id, reason.run_id or "")
+    if reason.task_id is None:
+        return [
+            state for task_id in wiring_of(history, run).checks for state in scheduler.states(run, task_id).values()
+        ]
+    states = scheduler.states(run, reason.task_id)
+    # An Airflow that shares the ledger may be running it, so a task that this one does not know is not over.
+    return [states.get(-1 if reason.map_index is None else reason.map_index, "removed" if states else None)]
 
 
-def _wanting(
-    scheduler: Scheduler, run: RunKey, checks: Iterable[str], settled: Callable[[str, int, str | None], bool]
-) -> Iterator[str]:
-    """What to say of a run's checks, other than the instances that are `settled`."""
-    unfinished: list[str] = []
-    dead: list[str] = []
-    for task_id in checks:
+def _has_recorded_since(reader: Reader, reason: Reason) -> bool:
+    """A check may end between the gate's look at the ledger and its question to Airflow."""
+    history = reader.history(reason.asset)
+    return history.chain.last_position() > history.head
+
+
+def _unstarted(scheduler: Scheduler, history: History, run: RunKey, told: Collection[object]) -> Iterator[Reason]:
+    """The checks of a run that the ledger knows nothing of, since they are yet to start or never did."""
+    for task_id in wiring_of(history, run).checks:
         if run == scheduler.own_run and task_id in scheduler.held:
             continue
         for index, state in scheduler.states(run, task_id).items():
-            if state not in _LEFT_OUT and not settled(task_id, index, state):
-                (dead if state in _ENDED else unfinished).append(task_id if index < 0 else f"{task_id}[{index}]")
-    for names, what in ((unfinished, "has not finished"), (dead, DIED)):
-        if names:
-            yield f"has a check that {what}: {first_few(names)}"
+            if state in ("success", *LEFT_OUT) or (run, task_id, index) in told:
+                continue
+            if state in ENDED and _has_recorded_its_failure(history, run, task_id, index):
+                continue
+            # Nothing is gained by waiting for a task beside the gate: it may need the gate's worker.
+            kind = (
+                "died" if state in ENDED else "queued" if run == scheduler.own_run and state != "running" else "running"
+            )
+            message = f"run {run.run_id} {DIED if kind == 'died' else UNFINISHED}: {task_name(task_id, index)}"
+            task = {"task_id": task_id, "map_index": index, **run._asdict()}
+            yield Reason(code="incomplete", kind=kind, asset=history.asset, message=message, **task)
 
 
-def _pending(scheduler: Scheduler, history: History, run: RunKey) -> Iterator[Reason]:
-    """Only a first attempt is waited for: an ancestor's check that runs again is of later data."""
-    events = list(history.first_of_run(run, history.head))
-    checks = [each for each in events if isinstance(each, TaskRun) and not each.staged]
-    recorded = {(check.task_id, check.map_index) for check in checks}
-    wiring = next((check.wiring for check in reversed(checks) if check.wiring), None) or _wiring_of(history, run)
-    for what in _wanting(scheduler, run, wiring.checks, lambda task_id, index, _: (task_id, index) in recorded):
-        # A run that has recorded nothing cannot be waived, so the reason does not point at it.
-        named = run._asdict() if events else {"dag_id": run.dag_id}
-        yield Reason(code="incomplete", asset=history.asset, message=f"run {run.run_id} {what}", **named)
+def _has_recorded_its_failure(history: History, run: RunKey, task_id: str, index: int) -> bool:
+    own = (each for each in _of(history, run) if (each.task_id, each.map_index) == (task_id, index))
+    attempts = [each for each in own if not (isinstance(each, TaskRun) and each.recheck)]
+    last = max(attempts, key=lambda each: each.position, default=None)
+    return last is not None and (not isinstance(last, TaskRun) or last.blocked or last.unreachable)
 
 
-def _explains(result: TaskRun | None, state: str | None) -> bool:
-    """Whether the recorded attempt is the one that left the task in this state."""
-    return result is not None and (state == "success" or (state == "failed" and (result.blocked or result.unreachable)))
+def _of(history: History, run: RunKey) -> Iterator[Execution]:
+    return chain(history.latest_of_run(run), history.first_of_run(run))
 
 
 def _unchecked(scheduler: Scheduler, history: History, case: Case) -> Iterator[Reason]:
     policy = case.policy
     # When the newest check began, for each partition that the gate reads. A backfill is no newest check.
-    checked: dict[str | None, datetime] = {}
-    for _, judged in case.rulesets:
-        for task_run in judged.run.task_runs:
-            if task_run.score is not None:
-                label = task_run.partition if policy.partition else None
-                checked[label] = max(task_run.checked_at, checked.get(label, task_run.checked_at))
+    if policy.selects:
+        checks = (each for _, judged in case.latest for each in judged.run.task_runs if each.score is not None)
+        began = [(each.partition if policy.partition else None, each.checked_at) for each in checks]
+    else:
+        began = [(None, run.checked_at) for run in case.carry.rulesets.values() if run.checked_at]
+    checked = dict(sorted(began, key=lambda pair: pair[1]))
     if not checked:
         return
     updates = (
@@ -175,8 +158,14 @@ def _unchecked(scheduler: Scheduler, history: History, case: Case) -> Iterator[R
         if not _seen_in_own_run(history, event):
             source = event.source
             who = f"{source.dag_id}.{event.task_id} (run {source.run_id})" if source else "a source outside any DAG"
+            coming = source is not None and any(
+                state not in ENDED and not (source == scheduler.own_run and task_id in scheduler.held)
+                for task_id in wiring_of(history, source).checks
+                for state in scheduler.states(source, task_id).values()
+            )
             yield Reason(
                 code="unchecked_update",
+                kind="running" if coming and source != scheduler.own_run else None,
                 asset=case.asset,
                 message=f"{who} updated it at {event.at:%Y-%m-%d %H:%M:%S} UTC, after its newest check",
                 **(source._asdict() if source else {}),
@@ -202,7 +191,7 @@ def _borne_out(history: History, events: Iterable[Trigger]) -> Iterator[Trigger]
 
 def _seen_in_own_run(history: History, event: Trigger) -> bool:
     """Whether the event came from a check, from a task downstream of one, or before a check of its own DAG run."""
-    checks = [each for each in history.of_run(event.source) if isinstance(each, TaskRun)] if event.source else []
+    checks = (each for each in _of(history, event.source) if isinstance(each, TaskRun)) if event.source else ()
     return any(
         event.task_id == check.task_id
         or (check.score is not None and check.checked_at >= event.at)
@@ -210,13 +199,3 @@ def _seen_in_own_run(history: History, event: Trigger) -> bool:
         for check in checks
         if not check.staged
     )
-
-
-def _wiring_of(history: History, run: RunKey) -> Wiring:
-    """The checks of a DAG, from its latest task run: the run in question may have recorded nothing yet."""
-    carried = [each.last for each in history.carry(history.head).rulesets.values() if each.dag_id == run.dag_id]
-    recent = islice(history.backwards(history.head, batch=1), _WIRING_SEARCHED)
-    for event in chain(recent, map(history.event, sorted(carried, reverse=True))):
-        if isinstance(event, TaskRun) and event.dag_id == run.dag_id and event.wiring:
-            return event.wiring
-    return Wiring()

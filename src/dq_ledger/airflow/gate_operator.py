@@ -53,7 +53,8 @@ class GateTask(BaseOperator, ReportsLineage):
             context["ti"].xcom_push("return_value", verdict.decision.to_dict())
         if verdict.decision.action == "quiet_skip":
             self.skip_downstream(context, "The producer has a check to come, whose event will bring another run.")
-        if self.alert_routes:
+        # A check that is under way is nothing to wake anyone for.
+        if self.alert_routes and not verdict.awaits_check:
             from dq_ledger.alerts.decisions import alert_on_decision
 
             for decision in verdict.parts:
@@ -106,8 +107,6 @@ class DQGateOperator(GateTask):
         **kwargs: Any,
     ) -> None:
         keys = take_policy_keys(kwargs)
-        if "min_score" not in keys and policy is None:
-            raise PolicyError("a gate needs min_score, such as min_score=0.95")
         super().__init__(**kwargs)
         self.set_gate(asset, policy, keys, Routes.of(repeat_alerts, close=on_close))
         self.on_block = on_block and _on_block(on_block, "on_block")
@@ -126,17 +125,18 @@ class DQGateOperator(GateTask):
         verdict = self.decide(context, on_block)
         if verdict.decision.open or on_block == "warn":
             return
+        if verdict.decision.action == "wait":
+            self.wait(verdict.watches, self.poke_interval, deadline, str(verdict.decision))
         if on_block == "skip":
             self.skip_downstream(context, f"The gate on {verdict.decision.asset} is closed.")
-        if on_block == "wait":
-            self.wait(verdict.watches, self.poke_interval, deadline, str(verdict.decision))
         raise GateClosedError(str(verdict.decision))
 
 
 def require_quality(asset: Any, policy: QualityPolicy | None = None, **arguments: Any) -> DQGateOperator:
     """A task that lets what is downstream run only if the asset, or each of a list of assets, meets the policy.
 
-    It takes QualityPolicy's keys, `on_block`, `timeout`, `poke_interval`, `on_close` and any operator's arguments.
+    With no policy, the asset needs a scored run and no open fault. It takes QualityPolicy's keys, `on_block`,
+    `timeout`, `poke_interval`, `on_close` and any operator's arguments.
 
     >>> require_quality(orders, min_score=0.95, last=3) >> publish()
     """

@@ -1,25 +1,26 @@
 """Decide a gate inside a running Airflow task, and record the decision."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
 from airflow.sdk import AssetAll, AssetAny
 
 from dq_ledger.airflow import internals
-from dq_ledger.airflow.evidence import Scheduler, States, event_is_coming, pending_ancestors, reasons_from
+from dq_ledger.airflow.evidence import Scheduler, event_is_coming, with_airflow
 from dq_ledger.airflow.settings import airflow_ledger
-from dq_ledger.airflow.task_context import as_trigger, concrete_names, triggers
+from dq_ledger.airflow.task_context import as_trigger, concrete_names, task_states, triggers
 from dq_ledger.errors import LedgerError
 from dq_ledger.gates.deciding import Hearing, combine, hear, record_decision
 from dq_ledger.gates.policy import QualityPolicy
-from dq_ledger.gates.reader import Reader
-from dq_ledger.gates.watching import Watch, gist
+from dq_ledger.gates.watching import Watch, gist, is_under_way
 from dq_ledger.ledger.decisions import DECISIONS, Decision
-from dq_ledger.ledger.history import History
 from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import RunKey
 from dq_ledger.lineage.pins import Trigger
 from dq_ledger.names import asset_name
@@ -29,6 +30,8 @@ from dq_ledger.times import now, to_utc
 _EVENTS_READ = 1000
 # How many of an asset's latest decisions a waiting gate searches for its own last one.
 _DECISIONS_SEARCHED = 50
+# Most checks end soon, so a gate keeps its worker for a while before it defers, which needs a triggerer.
+_PAUSES = (1, 1, 2, 2, 4, 5, 5, 5, 5)
 
 
 @dataclass(frozen=True)
@@ -40,43 +43,56 @@ class Verdict:
     # What would have to change for the gate to be worth deciding again.
     watches: list[Watch]
     reader: Reader
+    # The gate is closed only for now: a check is under way.
+    awaits_check: bool
 
 
 def decide_in_task(context: Any, assets: Sequence[Any], policy: QualityPolicy, on_block: str) -> Verdict:
     """Decide, and record what the task will do about it. A waiting gate records only a decision that changed."""
-    ti, reader = context["ti"], Reader(airflow_ledger())
+    for pause in (*_PAUSES, 0):
+        reader = Reader(airflow_ledger())
+        decisions, watches, awaits_check = _decide(context, reader, assets, policy, on_block)
+        if not (pause and awaits_check and on_block in ("skip", "fail")):
+            break
+        time.sleep(pause)
+    recorded = []
+    for decision in decisions:
+        earlier = _unchanged(reader.ledger, decision) if decision.action == "wait" else None
+        recorded.append(record_decision(reader.ledger, decision) if earlier is None else earlier)
+    return Verdict(combine(recorded), recorded, watches, reader, awaits_check)
+
+
+def _decide(
+    context: Any, reader: Reader, assets: Sequence[Any], policy: QualityPolicy, on_block: str
+) -> tuple[list[Decision], list[Watch], bool]:
+    ti = context["ti"]
     names = {asset_name(name): name for asset in assets for name in concrete_names(context, asset)}
-    heard = []
+    heard, watches = [], []
     quiet, starting = False, set()
     for asset, airflow_name in names.items():
         events = [trigger for trigger in triggers(context) if trigger.asset == asset]
-        history, scheduler = reader.history(asset), _scheduler(context, airflow_name)
-        hearing = _hear(reader, asset, policy, events)
-        from_airflow = reasons_from(scheduler, history, hearing.case) + pending_ancestors(scheduler, reader, hearing)
-        if (hearing.reasons or from_airflow) and _starts_a_run(context, asset, _sufficient(context["dag"].timetable)):
+        scheduler, by_ledger = _scheduler(context, airflow_name), _hear(reader, asset, policy, events)
+        hearing, from_airflow = with_airflow(scheduler, reader, by_ledger)
+        reasons = [*hearing.reasons, *from_airflow]
+        if reasons and _starts_a_run(context, asset, _sufficient(context["dag"].timetable)):
             starting.add(asset)
-            quiet = quiet or (bool(from_airflow) and event_is_coming(scheduler, history, events))
+            unfinished = any(reason.code in ("incomplete", "unchecked_update") for reason in reasons)
+            runs = {event.source for event in events if event.source}
+            quiet = quiet or (unfinished and event_is_coming(scheduler, reader.history(asset), runs))
         heard.append((hearing, from_airflow))
-    if not any(hearing.reasons or from_airflow for hearing, from_airflow in heard):
+        watches.append(Watch.of(by_ledger, reasons))
+    reasons = [reason for hearing, from_airflow in heard for reason in (*hearing.reasons, *from_airflow)]
+    awaits_check = on_block != "warn" and not quiet and any(map(is_under_way, reasons))
+    if not reasons:
         action = "pass"
     else:
-        action = "quiet_skip" if quiet and on_block != "warn" else on_block
+        action = "quiet_skip" if quiet and on_block != "warn" else "wait" if awaits_check else on_block
     task = {"dag_id": ti.dag_id, "run_id": ti.run_id, "task_id": ti.task_id, "map_index": ti.map_index}
     decisions = [
         hearing.decision(from_airflow, **task, action=action, event_starts_a_run=hearing.case.asset in starting)
         for hearing, from_airflow in heard
     ]
-    recorded = []
-    for decision in decisions:
-        earlier = _unchanged(reader.ledger, decision) if action == "wait" else None
-        recorded.append(record_decision(reader.ledger, decision) if earlier is None else earlier)
-    return Verdict(combine(recorded), recorded, [Watch.of(*pair) for pair in heard], reader)
-
-
-def task_states(ti: Any, run: RunKey, task_id: str) -> States:
-    """The state of each instance of one task. One task at a time, since `check_1` may be a task or a map index."""
-    states = ti.get_task_states(dag_id=run.dag_id, task_ids=[task_id], run_ids=[run.run_id]).get(run.run_id, {})
-    return {-1 if key == task_id else int(key.rpartition("_")[2]): state for key, state in states.items()}
+    return decisions, watches, awaits_check
 
 
 def _sufficient(timetable: Any) -> Any:
@@ -97,8 +113,9 @@ def _hear(reader: Reader, asset: str, policy: QualityPolicy, events: list[Trigge
     if not policy.partition and None not in partitions:
         policy = policy.model_copy(update={"partition": tuple(sorted(filter(None, partitions)))})
     history = reader.history(asset)
-    positions = sorted({position for event in events for position in _positions(history, event)})
-    hearing = hear(reader, asset, policy, triggers=positions)
+    positions = sorted({event.position for event in events if event.position})
+    runs = sorted({event.source for event in events if event.source})
+    hearing = hear(reader, asset, policy, triggers=positions, runs=runs)
     for event in events:
         recorded = history.event(event.position) if event.position else None
         if recorded and event.uid and recorded.uid != event.uid:
@@ -107,13 +124,6 @@ def _hear(reader: Reader, asset: str, policy: QualityPolicy, events: list[Trigge
                 "has another run there. Producer and consumer must use the same ledger"
             )
     return hearing
-
-
-def _positions(history: History, event: Trigger) -> list[int]:
-    """Where the run is that an event tells of. A load or a publishing task names no position, but has a run."""
-    if event.position is not None:
-        return [event.position]
-    return [execution.position for execution in history.of_run(event.source)[:1]] if event.source else []
 
 
 def _scheduler(context: Any, airflow_name: str) -> Scheduler:
@@ -130,7 +140,7 @@ def _scheduler(context: Any, airflow_name: str) -> Scheduler:
             seen, limit = limit, limit * 4
 
     return Scheduler(
-        states=lambda run, task_id: task_states(ti, run, task_id),
+        states=cache(partial(task_states, ti)),
         failures=_failures,
         events_after=events_after,
         own_run=RunKey(ti.dag_id, ti.run_id),
@@ -138,11 +148,11 @@ def _scheduler(context: Any, airflow_name: str) -> Scheduler:
     )
 
 
-def _failures(dag_id: str, task_id: str, map_index: int) -> Iterable[tuple[str, datetime]]:
+def _failures(dag_id: str, task_id: str) -> list[tuple[str, datetime]]:
+    found = [internals.latest_instance(dag_id, task_id, index, "failed") for index in (-1, 0)]
     # Airflow orders them by logical date alone, and Postgres puts the runs that have none first.
-    found = [internals.latest_instance(dag_id, task_id, map_index, "failed")]
-    if found[0] and found[0].logical_date is None:
-        found.append(internals.latest_instance(dag_id, task_id, map_index, "failed", now()))
+    undated = [index for index, each in zip((-1, 0), found, strict=True) if each and each.logical_date is None]
+    found += [internals.latest_instance(dag_id, task_id, index, "failed", now()) for index in undated]
     return [(each.run_id, to_utc(each.end_date)) for each in found if each and each.end_date]
 
 

@@ -65,6 +65,13 @@ def latest_instance(dag_id: str, task_id: str, map_index: int, state: str, befor
     return _ask_supervisor(asked).task_instance
 
 
+def task_durations(ti: Any) -> dict[tuple[str, int], float | None]:
+    """How long each finished task instance of the run took. Airflow gives a task no other sign of a rerun."""
+    return {
+        (each["task_id"], each["map_index"]): each["duration"] for each in ti.get_task_breadcrumbs(ti.dag_id, ti.run_id)
+    }
+
+
 def asset_events(*, asset: str | None = None, alias: str | None = None) -> Any:
     """The events of an asset or an alias that need not be an inlet of the task."""
     from airflow.sdk.execution_time.context import InletEventsAccessor

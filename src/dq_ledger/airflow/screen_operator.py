@@ -11,6 +11,7 @@ from dq_ledger.airflow.check_task import CheckTask, ImpliedOutlets
 from dq_ledger.errors import DQError
 from dq_ledger.names import asset_name
 from dq_ledger.producers.contents import refuse_contents
+from dq_ledger.redact import source_address
 from dq_ledger.screening.naming import source_asset
 from dq_ledger.screening.thresholds import checked
 
@@ -60,14 +61,15 @@ class DQScreenOperator(CheckTask):
     def screen(self, context: Any, data: Any) -> dict[str, Any]:
         """Judge the data or else the task's files, record the verdict, and fail if it blocks."""
         from dq_ledger.airflow.task_context import announce
-        from dq_ledger.screening.screens import Screen
+        from dq_ledger.producers.checks import waived_rules
+        from dq_ledger.screening.screens import CHECKED, Screen
 
         refuse_contents(data)
         if isinstance(data, str | os.PathLike):
             self.data_path = os.fspath(data)
         data = self.data_path if data is None else data
-        occasion = self.begin(context)
-        shown = occasion.scrub(str(data)) if isinstance(data, str | os.PathLike) else None
+        occasion = self.begin(context, CHECKED, builds=True)
+        shown = occasion.scrub(source_address(data)) if isinstance(data, str | os.PathLike) else None
         rebaseline = str(self.rebaseline).strip().lower() in ("true", "1", "yes")  # A template gives text.
         report = Screen(occasion, self.thresholds, rebaseline=rebaseline).run(
             data,
@@ -81,9 +83,10 @@ class DQScreenOperator(CheckTask):
         told["issues"] = {kind: dict(list(each.items())[:_ISSUES_IN_XCOM]) for kind, each in told["issues"].items()}
         told["drift"] = told["drift"][:_ISSUES_IN_XCOM]
         summary = told | announce(context, self.asset, report.task_run, occasion.ledger)
-        if report.is_blocked and self.do_xcom_push:
-            context["ti"].xcom_push("return_value", summary)
-        self.fail_if_blocked(report)
+        if report.is_blocked and waived_rules(occasion.ledger, report.task_run)[1]:
+            if self.do_xcom_push:
+                context["ti"].xcom_push("return_value", summary)
+            self.fail_if_blocked(report)
         return summary
 
 

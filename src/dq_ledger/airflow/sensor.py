@@ -6,18 +6,27 @@ from typing import Any
 
 from airflow.sdk import BaseSensorOperator, PokeReturnValue, conf
 
+from dq_ledger.airflow.assets import quality_settings
 from dq_ledger.airflow.check_task import CheckTask
 from dq_ledger.airflow.gate_operator import GateTask, take_policy_keys
 from dq_ledger.alerts.routes import Routes
 from dq_ledger.gates.policy import QualityPolicy
 from dq_ledger.times import now, to_utc
 
+# A check takes the others too.
+_POLICY_KEYS = QualityPolicy.model_fields.keys() - {"ruleset", "partition", "upstream", "reads"}
+
+
+def _has_rules(asset: Any, arguments: dict[str, Any]) -> bool:
+    given = ("ruleset", "rules", "column_mapping", "checks", "table", "data_path")
+    return asset is None or any(arguments.get(name) is not None for name in given) or bool(quality_settings(asset))
+
 
 class DataQualitySensor(BaseSensorOperator, GateTask, CheckTask):
     """Wait until an asset meets a policy or, given no policy, until rules pass on a source.
 
-    With `min_score` or `policy` it takes `require_quality`'s arguments; without, DQCheckOperator's, and it records the
-    attempt that passes. It pokes, reschedules or defers, like any sensor.
+    With a policy or its keys, or with no rules, it takes `require_quality`'s arguments. Otherwise it takes
+    DQCheckOperator's, and records the attempt that passes. It pokes, reschedules or defers, like any sensor.
 
     >>> DataQualitySensor(task_id="good", asset=orders, min_score=0.95, deferrable=True)
     >>> DataQualitySensor(task_id="landed", ruleset="orders.yaml", data_path="s3://in/{{ ds }}.csv", mode="reschedule")
@@ -29,7 +38,9 @@ class DataQualitySensor(BaseSensorOperator, GateTask, CheckTask):
     def __init__(
         self, *, asset: Any = None, policy: QualityPolicy | None = None, deferrable: bool | None = None, **kwargs: Any
     ) -> None:
-        self.waits_for_policy = policy is not None or "min_score" in kwargs
+        self.waits_for_policy = (
+            policy is not None or not _POLICY_KEYS.isdisjoint(kwargs) or not _has_rules(asset, kwargs)
+        )
         keys = take_policy_keys(kwargs) if self.waits_for_policy else {}
         repeat = kwargs.get("repeat_alerts", False)
         routes = Routes.of(repeat, close=kwargs.pop("on_close", None)) if self.waits_for_policy else None
@@ -51,12 +62,17 @@ class DataQualitySensor(BaseSensorOperator, GateTask, CheckTask):
             verdict = self.decide(context, "wait")
             self._watches, self._why = verdict.watches, str(verdict.decision)
             return PokeReturnValue(verdict.decision.open, verdict.decision.to_dict())
-        check, report, occasion = self.evaluate(context)
+        # Only the attempt that passes is recorded, so no start is.
+        check, source, options = self.prepare(context)
+        occasion = self.begin(context, check.checked)
+        moment = check.moment(occasion.as_of, occasion.partition)
+        report = check.run(source, moment=moment, occasion=occasion, **self.keeping(occasion), **options)
+        self.log.info("Results\n%s", report)
         # Rules that were all skipped vouch for nothing.
         if report.blocked or report.unreachable or report.score is None:
             self._why = report.unreachable or report.headline()
             return PokeReturnValue(False)
-        return PokeReturnValue(True, self.record(context, check, report, occasion))
+        return PokeReturnValue(True, self.announce(context, self.record(context, check, report, occasion)))
 
     def execute(self, context: Any) -> Any:
         if not self.deferrable:

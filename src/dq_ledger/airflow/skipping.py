@@ -7,7 +7,7 @@ instances of a task that is already expanded, and ends the task as a success, wh
 from typing import Any
 
 from dq_ledger.airflow import internals
-from dq_ledger.airflow.gate_task import task_states
+from dq_ledger.airflow.task_context import task_states
 from dq_ledger.ledger.runs import RunKey
 
 

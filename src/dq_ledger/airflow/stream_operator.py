@@ -51,20 +51,22 @@ class DQStreamOperator(DQCheckOperator):
         from dq_ledger.producers.stream_check import StreamCheck, worse
 
         check, kept, summary, self._read = self.new_check(context), None, {}, None
-        stream = StreamCheck(
-            check,
-            self.begin(context),
-            window=Window.of(self.window),
-            stop_on_block=self.stop_on_block,
-            memory_limit=self.memory_limit,
-            **self.engine_options(ruleset=check.ruleset.name),
-        )
-        for report, occasion in stream.reports(self._batches(context)):
-            assert occasion
-            self.log.info("Results\n%s", report)
-            recorded = self.record(context, check, report, occasion)
-            if (kept := worse(kept, report)) is report:
-                summary = recorded
+        with check.under_way(self.begin(context, check.checked, builds=True)) as started:
+            stream = StreamCheck(
+                check,
+                started,
+                window=Window.of(self.window),
+                stop_on_block=self.stop_on_block,
+                memory_limit=self.memory_limit,
+                **self.engine_options(ruleset=check.ruleset.name),
+            )
+            for judged, occasion in stream.reports(self._batches(context)):
+                assert occasion
+                self.log.info("Results\n%s", judged)
+                report = self.record(context, check, judged, occasion)
+                told = self.announce(context, report)
+                if (kept := worse(kept, report)) is report:
+                    summary = told
         assert kept
         return self.conclude(context, kept, summary)
 

@@ -1,7 +1,8 @@
 """What a running Airflow task knows, in the ledger's terms."""
 
 from collections.abc import Iterator
-from functools import partial
+from datetime import datetime
+from functools import cache, partial
 from threading import Lock
 from typing import Any
 
@@ -10,17 +11,20 @@ from airflow.sdk.exceptions import AirflowRuntimeError
 
 from dq_ledger.airflow import internals
 from dq_ledger.airflow.assets import FACETS_KEY, RESULT_KEY
+from dq_ledger.airflow.evidence import ENDED, States, StatesOf, wiring_of
 from dq_ledger.airflow.settings import airflow_ledger
-from dq_ledger.airflow.wiring import is_asset, schedule_assets
+from dq_ledger.airflow.wiring import checked_asset, is_asset, is_gate, schedule_assets
 from dq_ledger.alerts.results import alert_on_results
+from dq_ledger.ledger.faults import is_build
+from dq_ledger.ledger.history import History
+from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.ledger import Ledger
-from dq_ledger.ledger.runs import RunKey, TaskRun
+from dq_ledger.ledger.runs import Fault, RunKey, TaskRun
 from dq_ledger.lineage.facets import event_facets
 from dq_ledger.lineage.pins import Trigger
 from dq_ledger.names import asset_name, listed
-from dq_ledger.producers.occasion import Occasion, begin
+from dq_ledger.producers.occasion import Occasion, begin, process_has_ended
 from dq_ledger.producers.report import summary
-from dq_ledger.redact import without_secrets
 from dq_ledger.times import to_utc
 
 _UNDER_WAY = ("scheduled", "queued", "running", "up_for_retry")
@@ -36,40 +40,124 @@ def begin_in_task(
     partition: object = None,
     upstream: object = None,
     pin: bool = True,
+    builds: bool = False,
+    began: datetime | None = None,
     **fields: Any,
 ) -> Occasion:
-    """The occasion of what this task records. Its inputs are `upstream`, its inlets, and its DAG's schedule."""
-    ti, run = context["ti"], context["dag_run"]
+    """The occasion of what this task records. Its inputs are `upstream`, its inlets, and its DAG's schedule.
+
+    `builds` says that the task itself may have built the asset, and not only the tasks before it; and `began`,
+    when it can first have read its inputs.
+    """
+    ti, run, ledger, name = context["ti"], context["dag_run"], ledger or airflow_ledger(), asset_name(asset)
+    named = [each for given in listed(upstream) for each in concrete_names(context, given)]
     # All of the schedule: a run by hand has no events, and one that `a` started under `a | b` may read `b` too.
-    inputs = [*listed(upstream), *context["task"].inlets, *schedule_assets(context["dag"])] if pin else []
+    implied = [*context["task"].inlets, *schedule_assets(context["dag"])] if pin else []
+    inputs = [
+        *named,
+        *(each for given in implied for each in concrete_names(context, given) if asset_name(each) != name),
+    ]
+    load = _load_before(context) if pin and inputs and not builds else None
+    if not pin or (load and _has_checked(History(ledger, name), ti, load)):
+        inputs, fields = [], fields | {"reads": None, "view": False}
+    began = began or (_reading_began(context) if inputs else None)
+    states = cache(partial(task_states, ti))
     return begin(
-        ledger or airflow_ledger(),
+        ledger,
         asset,
         dag_id=ti.dag_id,
         run_id=ti.run_id,
         as_of=run.data_interval_end or run.logical_date or run.run_after,
         partition=run.partition_key if partition is None else partition,
-        upstream=[name for given in inputs for name in concrete_names(context, given)],
-        triggers=triggers(context) if pin else (),
-        run_began=run.start_date and to_utc(run.start_date),
-        runs_at=partial(_runs_at, ti),
+        upstream=inputs,
+        triggers=triggers(context) if inputs else (),
+        began=began and to_utc(began),
+        unfinished=partial(_unfinished, ti, states),
+        load=load,
         task_id=ti.task_id,
-        map_index=-1 if ti.map_index is None else ti.map_index,
+        map_index=_map_index(ti),
         try_number=ti.try_number,
         iteration=context["loop"].index if "loop" in context else None,
-        scrub=lambda text: without_secrets(internals.masked(text)),
+        time_limit=context["task"].execution_timeout,
+        has_ended=partial(_has_ended, states),
+        scrub=internals.masked,
         **fields,
     )
 
 
+def task_states(ti: Any, run: RunKey, task_id: str) -> States:
+    """The state of each instance of one task. One task at a time, since `check_1` may be a task or a map index."""
+    with _asking:
+        states = ti.get_task_states(dag_id=run.dag_id, task_ids=[task_id], run_ids=[run.run_id]).get(run.run_id, {})
+    return {-1 if key == task_id else int(key.rpartition("_")[2]): state for key, state in states.items()}
+
+
+def _map_index(ti: Any) -> int:
+    return -1 if ti.map_index is None else int(ti.map_index)
+
+
+def _tasks_before(context: Any) -> list[Any]:
+    return list(context["dag"].get_task(context["ti"].task_id).get_flat_relatives(upstream=True))
+
+
+def _load_before(context: Any) -> str:
+    """A digest that changes whenever a task that may have loaded the asset has run again."""
+    ti = context["ti"]
+    loads = {task.task_id for task in _tasks_before(context) if not (is_gate(task) or checked_asset(task))}
+    durations = internals.task_durations(ti) if loads else {}
+    return digest(ti.run_id, repr(sorted(item for item in durations.items() if item[0][0] in loads)))
+
+
+def _has_checked(history: History, ti: Any, load: str) -> bool:
+    """Whether an earlier attempt of this check has recorded that same load. Then nothing was rebuilt since."""
+    earlier = history.latest_of_run(RunKey(ti.dag_id, ti.run_id)) if ti.try_number > 1 else []
+    own = (each for each in earlier if (each.task_id, each.map_index) == (ti.task_id, _map_index(ti)))
+    return any(is_build(each) and each.load == load and each.try_number != ti.try_number for each in own)
+
+
+def _reading_began(context: Any) -> datetime | None:
+    """The earliest that the build can have read its inputs: when its run began, or a gate before it opened."""
+    ti, run = context["ti"], context["dag_run"]
+    gates = [task.task_id for task in _tasks_before(context) if is_gate(task) and not task.get_needs_expansion()]
+    decisions = [ti.xcom_pull(task_ids=task_id, map_indexes=-1) for task_id in gates]
+    opened = [to_utc(each["decided_at"]) for each in decisions if isinstance(each, dict) and "decided_at" in each]
+    return min(opened, default=run.start_date and to_utc(run.start_date))
+
+
+def _unfinished(ti: Any, states: StatesOf, history: History, runs: set[RunKey]) -> list[RunKey]:
+    """Those of these runs, and of the runs at a check of the input now, that have a check which is yet to start."""
+    newest = history.carry(history.head).rulesets.values()
+    checks = {(run.dag_id, run.task_id) for run in newest if run.dag_id and run.task_id}
+    queued = {RunKey(dag_id, run_id) for dag_id, task_id in checks for run_id in _runs_at(ti, dag_id, task_id)}
+
+    def has_more(run: RunKey) -> bool:
+        waiting = [
+            (task_id, index)
+            for task_id in wiring_of(history, run).checks
+            for index, state in states(run, task_id).items()
+            if state not in ENDED and (run, task_id) != ((ti.dag_id, ti.run_id), ti.task_id)
+        ]
+        started = {(each.task_id, each.map_index) for each in history.latest_of_run(run)} if waiting else set()
+        return not started.issuperset(waiting)
+
+    candidates = {*runs, *queued, *(run.key for run in newest)}
+    return [run for run in candidates if run.dag_id in {dag_id for dag_id, _ in checks} and has_more(run)]
+
+
 def _runs_at(ti: Any, dag_id: str, task_id: str) -> set[str]:
-    """A load that has no outlet leaves no trace but that its check is under way."""
+    """A load that has no outlet leaves no trace but that its check is about to run."""
     with _asking:
         if not ti.get_ti_count(dag_id=dag_id, task_ids=[task_id], states=list(_UNDER_WAY)):
             return set()
         # In the order in which a task goes through them, so that none slips between two questions.
         found = [internals.latest_instance(dag_id, task_id, index, state) for state in _UNDER_WAY for index in (-1, 0)]
     return {each.run_id for each in found if each}
+
+
+def _has_ended(states: StatesOf, fault: Fault) -> bool:
+    if fault.task_id is None:
+        return process_has_ended(fault)
+    return states(fault.key, fault.task_id).get(-1 if fault.map_index is None else fault.map_index) in ENDED
 
 
 def triggers(context: Any) -> list[Trigger]:

@@ -36,8 +36,8 @@ class GateTrigger(BaseTrigger):
 
     def _changed(self) -> bool:
         from dq_ledger.airflow.settings import airflow_ledger
-        from dq_ledger.gates.reader import Reader
         from dq_ledger.gates.watching import Watch
+        from dq_ledger.ledger.reader import Reader
 
         try:
             reader = Reader(airflow_ledger())

@@ -5,7 +5,6 @@ from typing import Any
 
 from dq_ledger.airflow import internals
 from dq_ledger.names import asset_name
-from dq_ledger.redact import without_secrets
 
 
 def recorded_name(asset: object, conn_id: object, table: object, data_path: object) -> str | None:
@@ -13,7 +12,7 @@ def recorded_name(asset: object, conn_id: object, table: object, data_path: obje
     if asset is not None:
         return asset_name(asset)
     if data_path is not None:
-        return without_secrets(str(data_path))
+        return asset_name(str(data_path))
     return None if table is None else f"{conn_id}/{table}"
 
 
@@ -30,6 +29,11 @@ def checked_asset(task: Any) -> str | None:
         return str(task.recorded_as)
     conn_id, table = argument(task, "conn_id"), argument(task, "table")
     return recorded_name(argument(task, "asset"), conn_id, conn_id and table, argument(task, "data_path"))
+
+
+def is_gate(task: Any) -> bool:
+    """Whether the task is one of our gates. A mapped one is taken for any other task."""
+    return bool(vars(task).get("gated_assets")) if not task.is_mapped else False
 
 
 def is_asset(candidate: object, asset: str) -> bool:

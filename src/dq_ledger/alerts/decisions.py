@@ -6,12 +6,12 @@ from dq_ledger import links
 from dq_ledger.alerts.alert import Alert
 from dq_ledger.alerts.outbox import Outbox, harmless
 from dq_ledger.alerts.routes import Routes
-from dq_ledger.gates.reader import Reader
 from dq_ledger.host import host
 from dq_ledger.ledger.alerts import Told
-from dq_ledger.ledger.decisions import Decision, Fault, Reason
-from dq_ledger.ledger.faults import since_text, streak_of
+from dq_ledger.ledger.decisions import Decision, FailedRule, Reason
 from dq_ledger.ledger.layout import digest
+from dq_ledger.ledger.reader import Reader
+from dq_ledger.ledger.streaks import since_text, streak_of
 from dq_ledger.names import first_few
 
 _STREAKS_LISTED = 5
@@ -64,5 +64,5 @@ def alert_on_decision(context: Any, routes: Routes, reader: Reader, decision: De
         outbox.remember()
 
 
-def _subject(reason: Reason, fault: Fault | None) -> str:
+def _subject(reason: Reason, fault: FailedRule | None) -> str:
     return digest(reason.asset, *((fault.ruleset, fault.rule_uid) if fault else (reason.cause or reason.code,)))

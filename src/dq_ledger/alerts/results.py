@@ -9,12 +9,14 @@ from dq_ledger.alerts.outbox import Outbox, harmless
 from dq_ledger.alerts.routes import Routes
 from dq_ledger.host import host
 from dq_ledger.ledger.alerts import Told
-from dq_ledger.ledger.faults import fault_of, fault_text, streak_of, streak_text, unchecked_misses
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import Result, TaskRun
+from dq_ledger.ledger.streaks import fault_of, fault_text, streak_of, streak_text
 from dq_ledger.names import first_few, listed
 from dq_ledger.text import counted, score_text
+from dq_ledger.times import now
 
 _RULES_LISTED = 10
 _VERBS = {"warn": "warns", "fail": "fails", "recover": "has recovered"}
@@ -93,7 +95,7 @@ class _Writer:
             lines = [f"- {self._line(kind, told)}" for told in news[:_RULES_LISTED]]
             if kind == "recover" and (left := self._still_missing(news)):
                 headline = f"{run.asset} passes on new rows, and earlier ones are not mended: {first_few(names)}"
-                last = [f"Still at fault, and not checked again: {'runs' if left[1:] else 'run'} {first_few(left)}"]
+                last = [f"Still at fault: {'runs' if left[1:] else 'run'} {first_few(left)}"]
             lines += [f"- and {counted(len(news) - len(lines), 'more rule')}"] * (len(news) > len(lines))
         partition = f", partition {run.partition}" if run.partition else ""
         where = f"{run.dag_id}.{run.task_id}, run {run.run_id}{partition}: score {score_text(run.score)}"
@@ -111,8 +113,12 @@ class _Writer:
     def _still_missing(self, news: list[Told]) -> list[str]:
         passing = [told for told in news if (result := self._results.get(told.subject)) and result.enforce]
         with harmless("Looking for runs that still miss"):
-            missed = (unchecked_misses(self._history, self._task_run, told.subject, told.run_id) for told in passing)
-            return list(dict.fromkeys(run_id for run_ids in missed for run_id in run_ids))
+            history, rules = self._history, {told.subject for told in passing}
+            faults = (each for each in history.faults(history.head).values() if not rules.isdisjoint(each.rules))
+            still = Reader(history.ledger).unwaived(
+                history.asset, (each for each in faults if each.kind != "running"), now()
+            )
+            return list(dict.fromkeys(fault.run_id for fault in still if fault.ruleset == self._task_run.ruleset))
         return []
 
     def _line(self, kind: str, told: Told) -> str:

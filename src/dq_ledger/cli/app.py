@@ -21,7 +21,7 @@ _COMMANDS = {
     "Gate": ("gate", "why", "impact", "waive", "retire"),
     "Look": ("status", "history", "sql", "serve", "demo"),
     "Write rules": ("profile", "suggest", "review", "backtest", "import_", "export", "schema"),
-    "Maintain": ("doctor", "verify", "compact", "lineage"),
+    "Maintain": ("doctor", "verify", "compact", "upgrade", "lineage"),
 }
 
 

@@ -21,12 +21,13 @@ def _option(name: str, kind: Any, metavar: str | None, about: str, flag: str | N
 
 _OPTIONS = (
     _option("min_score", float, "0..1", "The least score of a run."),
+    _option("reads", str, "all|new|7d", "Which slices' faults count. By default all."),
     _option("last", int, "N", "How many runs the window holds. By default 1."),
     _option("aggregate", str, "min|mean", "Judge each run of the window (the default), or their mean."),
     _option("within", str, "24h", "A window of a period, instead of a count."),
     _option("min_runs", int, "N", "How many runs the window needs. By default --last."),
     _option("max_age", str, "26h", "How old the newest run may be."),
-    _option("max_failed", int, "N", "How many rules may fail in a run of the window, or a current one."),
+    _option("max_failed", int, "N", "How many rules may fail in a slice, or in a run of the window."),
     _option("must_pass", list[str], "RULE", "A rule that must have passed. Repeatable."),
     _option("dimensions", list[str], "NAME=SCORE", "A dimension's own least score. Repeatable.", "--dimension"),
     _option("ruleset", str, "NAME", "Count only this ruleset's results."),
@@ -47,8 +48,6 @@ def takes_policy(command: Callable[..., None]) -> Callable[..., None]:
         from dq_ledger.gates.policy import QualityPolicy
 
         keys = {option.name: value for option in _OPTIONS if (value := arguments.pop(option.name)) not in (None, [])}
-        if keys and "min_score" not in keys:
-            raise PolicyError("a policy needs --min-score, such as --min-score 0.95")
         if "dimensions" in keys:
             keys["dimensions"] = pairs(keys["dimensions"], "--dimension", "NAME=SCORE", "completeness=0.99")
         if "upstream_policy" in keys:

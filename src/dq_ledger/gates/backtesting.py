@@ -9,9 +9,10 @@ from typing import Any
 from dq_ledger import times
 from dq_ledger.gates.deciding import Hearing, hear
 from dq_ledger.gates.policy import MAX_WINDOW, QualityPolicy
-from dq_ledger.gates.reader import Reader
+from dq_ledger.gates.watching import is_under_way
 from dq_ledger.ledger.ledger import Ledger
-from dq_ledger.ledger.runs import TaskRun
+from dq_ledger.ledger.reader import Reader
+from dq_ledger.ledger.runs import CheckStart, TaskRun
 from dq_ledger.names import asset_name
 
 
@@ -58,18 +59,19 @@ def backtest_gate(ledger: Ledger, asset: object, policy: QualityPolicy, period: 
     reader, name, now = Reader(ledger, waiver_positions={}), asset_name(asset), times.now()
     history = reader.history(name)
     recent = takewhile(lambda event: event.recorded_at >= now - period, history.backwards(history.head))
-    events = list(islice(recent, MAX_WINDOW))[::-1]
+    # A gate waits for a check that is under way, so only its end decides anything.
+    events = list(islice((each for each in recent if not isinstance(each, CheckStart)), MAX_WINDOW))[::-1]
     closures: list[Closure] = []
     for event, following in pairwise([*events, None]):
         assert event is not None
         until = max(following.recorded_at if following else now, event.recorded_at)
         for hearing in _hearings(reader, name, policy, event.position, event.recorded_at, until):
             moment, ongoing = hearing.case.moment, closures[-1] if closures and not closures[-1].opened_at else None
-            if hearing.reasons:
+            if reasons := [reason for reason in hearing.reasons if not is_under_way(reason)]:
                 if ongoing is None:
-                    closures.append(ongoing := Closure(moment, None, 0, hearing.reasons[0].message))
-                ongoing.codes = list(dict.fromkeys([*ongoing.codes, *(reason.code for reason in hearing.reasons)]))
-                if isinstance(event, TaskRun) and not event.staged and moment == event.recorded_at:
+                    closures.append(ongoing := Closure(moment, None, 0, reasons[0].message))
+                ongoing.codes = list(dict.fromkeys([*ongoing.codes, *(reason.code for reason in reasons)]))
+                if isinstance(event, TaskRun) and not (event.staged or event.recheck) and moment == event.recorded_at:
                     ongoing.run_ids += [] if event.run_id in ongoing.run_ids else [event.run_id]
             elif ongoing:
                 ongoing.opened_at = moment

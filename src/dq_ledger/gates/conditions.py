@@ -1,128 +1,132 @@
 """The conditions of a gate. Each is a function of a case that yields the reasons to close."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 
 from dq_ledger.gates.case import Case
-from dq_ledger.gates.judged import Judged, Outcome, is_named
-from dq_ledger.ledger.decisions import Reason
-from dq_ledger.ledger.runs import FailedLoad, LoadFailure
+from dq_ledger.gates.judged import FAULTS_LISTED, Judged, Outcome, is_named
+from dq_ledger.ledger.decisions import Code, Reason
+from dq_ledger.ledger.runs import Fault
+from dq_ledger.ledger.streaks import failed_rule
 from dq_ledger.ledger.waivers import Waiver
 from dq_ledger.names import suggestion
 from dq_ledger.scoring import exact
 from dq_ledger.text import counted, score_text
 from dq_ledger.times import format_duration
 
-# The ledger and Airflow may both tell of one dead check. The same words let a gate say it once.
-DIED = "ended without a result"
+UNFINISHED, DIED = "has a check that has not finished", "has a check that ended without a result"
+
+# For each kind of fault that closes every gate: its reason's code, and what is said of its run.
+_KINDS: dict[str, tuple[Code, str]] = {
+    "blocked": ("blocked", "is blocked"),
+    "unreachable": ("blocked", "could not read its rows"),
+    "running": ("incomplete", UNFINISHED),
+    "died": ("incomplete", DIED),
+    "stopped": ("incomplete", "stopped before the end of its stream"),
+    "failed_load": (
+        "unchecked_update",
+        "has a load that failed or went untested, and nothing has checked what it left",
+    ),
+    "lost": ("stale", "stands for records that are lost, and may have held faults"),
+}
+
+
+def no_open_fault(case: Case) -> Iterator[Reason]:
+    exempt = case.policy.allow_updates_from
+    holding = (each for each in case.faults if each.kind in _KINDS)
+    for faults in _by_check(each for each in holding if each.kind != "failed_load" or each.dag_id not in exempt):
+        kind = faults[0].kind_at(case.moment)
+        yield _reason(case, *_KINDS[kind], faults)
 
 
 def enough_runs(case: Case) -> Iterator[Reason]:
     needed = case.policy.runs_needed
-    if case.cut_short:
+    if case.cut_short and case.policy.judges_window:
         message = "the window reaches back to objects that have expired or are lost; it fills again with new runs"
         yield Reason(code="too_few_runs", asset=case.asset, message=message)
-    elif len(case.window) < needed:
+    elif len(case.window) < needed and case.policy.judges_window:
         message = f"the window has {counted(len(case.window), 'run')}, and needs {needed}"
         yield Reason(code="too_few_runs", asset=case.asset, message=message)
     for partition in case.missing_partitions:
         yield Reason(code="too_few_runs", asset=case.asset, message=f"partition {partition} has no run")
 
 
-def unblocked(case: Case) -> Iterator[Reason]:
-    for judged in case.current:
-        if judged.blocking:
-            yield judged.reason("blocked", f"is blocked{_why_current(case, judged)}", judged.blocking)
-
-
 def high_scores(case: Case) -> Iterator[Reason]:
-    yield from _low_scores(case, None, case.policy.min_score)
+    if case.policy.min_score is not None:
+        yield from _low_scores(case, None, case.policy.min_score)
     for dimension, minimum in case.policy.dimensions.items():
-        if all(judged.score_in(dimension) is None for judged in (*case.window, *case.current)):
+        if all(judged.score_in(dimension) is None for judged in case.window):
             yield Reason(code="low_score", asset=case.asset, message=f"no rule of these runs measures {dimension}")
         yield from _low_scores(case, dimension, minimum)
-    for judged in case.current:
-        if judged.score is None:
-            yield judged.reason("low_score", "has no score: its latest attempt evaluated no rule")
 
 
 def few_failures(case: Case) -> Iterator[Reason]:
-    runs = {judged.run.key: judged for judged in (*case.window, *case.current)}
-    for judged in runs.values() if case.policy.max_failed is not None else ():
+    if (most := case.policy.max_failed) is None:
+        return
+    told = set()
+    for judged in case.window:
         failed = [outcome for outcome in judged.misses if outcome[1].status != "warn"]
-        if len(failed) > (case.policy.max_failed or 0):
+        if len(failed) > most:
+            told.add(judged.run.key)
             yield judged.reason("rule_not_passed", f"failed {counted(len(failed), 'rule')}", failed)
+    for faults in _by_check(each for each in case.faults if each.is_verdict and each.status != "warn"):
+        if len(faults) > most and faults[0].key not in told:
+            yield _reason(case, "rule_not_passed", f"failed {counted(len(faults), 'rule')}", faults)
 
 
 def recent(case: Case) -> Iterator[Reason]:
-    limit = case.policy.max_age
-    if limit is not None and case.newest and (age := case.moment - case.newest.run.as_of) > limit:
-        what = f"is the newest, and is {format_duration(age)} old; at most {format_duration(limit)} is allowed"
-        yield case.newest.reason("stale", what)
-    yield from (Reason(code="stale", asset=case.asset, message=message) for message in case.gone)
+    policy, newest = case.policy, case.newest
+    if policy.max_age is not None and newest and (age := case.moment - newest.run.as_of) > policy.max_age:
+        what = f"is the newest, and is {format_duration(age)} old; at most {format_duration(policy.max_age)} is allowed"
+        yield newest.reason("stale", what)
+    # A ruleset that has ended would vouch for all later data. A task that picks one for each partition ends none.
+    ended = newest and policy.ruleset and policy.ruleset not in case.carry.rulesets
+    if newest and ended and all(task_run.partition is None for task_run in newest.run.task_runs):
+        live = f"; the live rulesets are {', '.join(sorted(case.carry.rulesets))}" if case.carry.rulesets else ""
+        message = f"ruleset {policy.ruleset} has ended since run {newest.run.run_id}, so it says nothing of later data"
+        yield Reason(code="stale", asset=case.asset, message=message + live)
 
 
 def required_rules_passed(case: Case) -> Iterator[Reason]:
     newest = [
-        (judged, [outcome for outcome in judged.run.results() if outcome[0].ruleset == name])
-        for name, judged in (case.rulesets if case.policy.must_pass else ())
+        (judged, [each for each in judged.run.results() if each[0].ruleset == name]) for name, judged in case.latest
     ]
     for rule in case.policy.must_pass:
-        found = False
+        found, told, what = False, set(), f"did not pass {rule}, which must pass"
         for judged, outcomes in newest:
             named = [outcome for outcome in outcomes if is_named(outcome[1], rule)]
             found = found or bool(named)
-            if missed := [each for each in named if each[1].status != "pass" and not judged.waives(each[1])]:
-                yield judged.reason("rule_not_passed", f"did not pass {rule}, which must pass", missed)
+            if missed := [each for each in named if each[1].status != "pass" and not judged.waives(each)]:
+                told.add(judged.run.key)
+                yield judged.reason("rule_not_passed", what, missed)
+        for fault in case.faults:
+            if fault.kind == "failed" and rule in (fault.rule, *fault.rules) and fault.key not in told:
+                yield _reason(case, "rule_not_passed", what, [fault])
         if not found and not any(waiver.rule == rule for waiver in case.waivers):
             known = {result.rule for _, outcomes in newest for _, result in outcomes}
             message = f"{rule} must pass, but no ruleset's newest run has that rule{suggestion(rule, known)}"
             yield Reason(code="rule_not_passed", asset=case.asset, message=message)
 
 
-def no_failed_load(case: Case) -> Iterator[Reason]:
-    policy = case.policy
-    standing = case.carry.failed_loads if policy.partition else case.carry.failures_of_whole
-    loads: list[FailedLoad | LoadFailure] = [*standing, *case.untested]
-    for load in {(each.key, each.task_id, each.partition): each for each in loads}.values():
-        elsewhere = policy.partition and load.partition is not None and load.partition not in policy.partition
-        if elsewhere or case.waives_run(load.key):
-            continue
-        if load.in_check:
-            message = f"run {load.run_id} has a check that {DIED}: {load.task_id}"
-            yield Reason(code="incomplete", asset=case.asset, message=message, **load.key._asdict())
-        elif load.dag_id not in policy.allow_updates_from:
-            message = f"the load {load.task_id} failed or went untested in run {load.run_id}; nothing has checked it"
-            yield Reason(code="unchecked_update", asset=case.asset, message=message, **load.key._asdict())
-
-
 CONDITIONS: tuple[Callable[[Case], Iterator[Reason]], ...] = (
-    unblocked,
+    no_open_fault,
     high_scores,
     required_rules_passed,
     few_failures,
     enough_runs,
     recent,
-    no_failed_load,
 )
-
-
-def has_runs(case: Case) -> bool:
-    return case.newest is not None or case.cut_short
 
 
 def waivers_used(case: Case) -> list[Waiver]:
     """The waivers that cover something which the gate looked at."""
-    applied = {waiver.id for judged in (*case.window, *case.current) for waiver in judged.applied}
-    loads = {load.key for load in case.carry.failed_loads} | {check.key for check in case.untested}
-    return [
-        each for each in case.waivers if each.id in applied or each.run in loads or each.rule in case.policy.must_pass
-    ]
+    applied = {waiver.id for judged in case.window for waiver in judged.applied} | {each.id for each in case.waiving}
+    return [each for each in case.waivers if each.id in applied or each.rule in case.policy.must_pass]
 
 
 def reasons_to_close(case: Case) -> list[Reason]:
     """Why the asset's own record closes the gate; nothing if it does not."""
-    if has_runs(case):
+    if case.has_runs:
         return [reason for condition in CONDITIONS for reason in condition(case)]
     policy = case.policy
     scope = [
@@ -132,44 +136,56 @@ def reasons_to_close(case: Case) -> list[Reason]:
     message = "the ledger has no scored run" + "".join(part for part in scope if isinstance(part, str))
     if policy.ruleset and policy.ruleset not in case.carry.rulesets:
         message += suggestion(policy.ruleset, case.carry.rulesets)
-    return [Reason(code="no_runs", asset=case.asset, message=message)]
+    return [Reason(code="no_runs", asset=case.asset, message=message), *no_open_fault(case)]
 
 
-def _why_current(case: Case, judged: Judged) -> str:
-    """For a run that is not in the window, why it counts all the same."""
-    key = judged.run.key
-    if any(each.run.key == key for each in case.window):
-        return ""
-    if rulesets := [name for name, each in case.rulesets if each.run.key == key]:
-        return f" (the newest run of ruleset {', '.join(rulesets)})"
-    if case.newest and judged.run.position > case.newest.run.position:
-        return " (a backfill, recorded since the newest run)"
-    return " (an earlier run, whose data may be what is read)"
+def _by_check(faults: Iterable[Fault]) -> list[list[Fault]]:
+    """The faults, with the rules that one check found failing on one slice together."""
+    checks: dict[object, list[Fault]] = {}
+    for fault in faults:
+        checks.setdefault(fault.position if fault.is_verdict else fault.id, []).append(fault)
+    return list(checks.values())
+
+
+def _reason(case: Case, code: Code, what: str, faults: list[Fault]) -> Reason:
+    first, rules = faults[0], [fault for fault in faults if fault.is_verdict]
+    return Reason(
+        code=code,
+        asset=case.asset,
+        message=fault_message(first, what),
+        **first.model_dump(include={"dag_id", "run_id", "task_id", "map_index", "position"}),
+        kind=first.kind_at(case.moment),
+        slice=str(first.slice),
+        faults=tuple(map(failed_rule, rules[:FAULTS_LISTED])),
+        more_faults=len(rules[FAULTS_LISTED:]),
+        fault_ids=tuple(fault.id for fault in faults[:FAULTS_LISTED]),
+    )
+
+
+def fault_message(fault: Fault, what: str) -> str:
+    """What is said of a fault's run, then its task if that gave no verdict, its slice, and why it was not read."""
+    task = f": {task_name(fault.task_id, fault.map_index)}" if fault.task_id and not fault.is_verdict else ""
+    rows = f" ({fault.slice})" if fault.slice.has_address or fault.slice.partition or fault.slice.where else ""
+    why = f": {fault.message}" if fault.kind == "unreachable" and fault.message else ""
+    return f"run {fault.run_id} {what}{task}{rows}{why}"
+
+
+def task_name(task_id: str, map_index: int | None) -> str:
+    """A task instance as Airflow shows it."""
+    return task_id if map_index is None or map_index < 0 else f"{task_id}[{map_index}]"
 
 
 def _low_scores(case: Case, dimension: str | None, minimum: float) -> Iterator[Reason]:
-    subject = f" in {dimension}" if dimension else ""
-
-    def scores(runs: list[Judged]) -> list[tuple[Judged, Fraction]]:
-        return [(judged, score) for judged in runs if (score := judged.score_in(dimension)) is not None]
+    subject, bound = f" in {dimension}" if dimension else "", exact(minimum)
+    window = [(judged, score) for judged in case.window if (score := judged.score_in(dimension)) is not None]
 
     def misses(judged: Judged) -> list[Outcome]:
         return [outcome for outcome in judged.misses if dimension in (None, outcome[1].dimension)]
 
-    window, bound = scores(case.window), exact(minimum)
     if case.policy.aggregate == "min":
-        alone = window
-    else:
-        alone = []
-        if window and (mean := sum((score for _, score in window), Fraction()) / len(window)) < bound:
-            worst, lowest = min(window, key=lambda pair: pair[1])
-            what = f"scored {score_text(lowest)}{subject}, and the window's mean is {score_text(mean)}, below {minimum}"
-            yield worst.reason("low_score", what, misses(worst))
-    in_window = {judged.run.key for judged in case.window}
-    outside = scores([judged for judged in case.current if judged.run.key not in in_window])
-    for judged, score in (*alone, *outside):
-        if score < bound:
-            note = "" if judged.run.key in in_window else _why_current(case, judged)
-            yield judged.reason(
-                "low_score", f"scored {score_text(score)}{subject}, below {minimum}{note}", misses(judged)
-            )
+        for judged, score in (pair for pair in window if pair[1] < bound):
+            yield judged.reason("low_score", f"scored {score_text(score)}{subject}, below {minimum}", misses(judged))
+    elif window and (mean := sum((score for _, score in window), Fraction()) / len(window)) < bound:
+        worst, lowest = min(window, key=lambda pair: pair[1])
+        what = f"scored {score_text(lowest)}{subject}, and the window's mean is {score_text(mean)}, below {minimum}"
+        yield worst.reason("low_score", what, misses(worst))

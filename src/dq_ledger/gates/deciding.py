@@ -1,31 +1,31 @@
 """Decide a gate. The operator, the sensor, the command line and the backtest all come through here."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from dq_ledger import times
 from dq_ledger.errors import LedgerDamageError, LedgerError, PolicyError
-from dq_ledger.gates.case import Case
-from dq_ledger.gates.conditions import has_runs, reasons_to_close, waivers_used
+from dq_ledger.gates.case import Case, gather
+from dq_ledger.gates.conditions import reasons_to_close, waivers_used
 from dq_ledger.gates.message import describe
 from dq_ledger.gates.policy import QualityPolicy, as_policy
-from dq_ledger.gates.reader import Reader
-from dq_ledger.gates.upstream import Ancestor, walk
+from dq_ledger.gates.upstream import Upstream, judge_upstream
 from dq_ledger.ledger.decisions import DECISIONS, Decision, Evidence, Reason, WindowRun
 from dq_ledger.ledger.events import Event
 from dq_ledger.ledger.ledger import Ledger
-from dq_ledger.ledger.runs import RUNS
-from dq_ledger.ledger.witness import lost_run
+from dq_ledger.ledger.reader import Reader
+from dq_ledger.ledger.runs import RUNS, RunKey
+from dq_ledger.ledger.witness import lost_run, lost_successor
 from dq_ledger.lineage.sending import send_decisions
 from dq_ledger.locate import LedgerLike, find_ledger
 from dq_ledger.names import asset_name, listed
 
-# With each rule at fault in each run of a long window, a decision could be too large to record.
-_REASONS_IN_FULL = 100
+# With thousands of open faults, or each rule at fault in each run of a long window, a decision would be too large.
+_REASONS_LISTED = 100
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,20 @@ class Hearing:
     """A case with what the ledger has against it, before anything that only Airflow knows."""
 
     case: Case
-    ancestors: list[Ancestor]
+    upstream: Upstream
     reasons: list[Reason]
     evidence: Evidence
+
+    def without(self, overruled: Collection[int]) -> "Hearing":
+        """The hearing less the reasons at those places."""
+        reasons = [reason for place, reason in enumerate(self.reasons) if place not in overruled]
+        return replace(self, reasons=reasons, evidence=self.evidence.model_copy(update={"overruled": tuple(overruled)}))
 
     def decision(self, from_airflow: Sequence[Reason] = (), **fields: Any) -> Decision:
         """The decision, with any further fields of it."""
         case = self.case
-        reasons = [*self.reasons, *from_airflow] if has_runs(case) else self.reasons
-        cases = [case, *(ancestor.case for ancestor in self.ancestors if ancestor.case)]
+        reasons = [*self.reasons, *from_airflow]
+        cases = [case, *self.upstream.cases.values()]
         waived = [f"{each.asset}: {waiver}" for each in cases for waiver in waivers_used(each)]
         return worded(
             Decision(
@@ -49,7 +54,8 @@ class Hearing:
                 open=not reasons,
                 decided_at=case.moment,
                 policy=case.policy.to_dict(),
-                reasons=[*reasons[:_REASONS_IN_FULL], *map(_without_faults, reasons[_REASONS_IN_FULL:])],
+                reasons=reasons[:_REASONS_LISTED],
+                more_reasons=len(reasons[_REASONS_LISTED:]),
                 window=[
                     WindowRun(
                         asset=case.asset,
@@ -58,6 +64,7 @@ class Hearing:
                         position=judged.run.position,
                         score=float(judged.score or 0),
                         blocked=bool(judged.blocking),
+                        rulesets=tuple(sorted({each.ruleset for each in judged.run.task_runs})),
                     )
                     for judged in case.window
                 ],
@@ -68,10 +75,6 @@ class Hearing:
         )
 
 
-def _without_faults(reason: Reason) -> Reason:
-    return reason.model_copy(update={"faults": (), "more_faults": reason.more_faults + len(reason.faults)})
-
-
 def hear(
     reader: Reader,
     asset: str,
@@ -80,24 +83,32 @@ def hear(
     at: int | None = None,
     now: datetime | None = None,
     triggers: Sequence[int] = (),
+    runs: Collection[RunKey] = (),
 ) -> Hearing:
-    """Judge the asset from the ledger, as it stood at a position (by default its newest) and a time."""
-    at, now = reader.history(asset).head if at is None else at, now or times.now()
+    """Judge the asset from the ledger, as it stood at a position (by default its newest) and a time.
+
+    `runs` triggered the consumer, and their events name the positions `triggers`.
+    """
+    history, now = reader.history(asset), now or times.now()
+    at, is_present = history.head if at is None else at, at is None
+    if is_present and (head := history.event(at)) and lost_successor(history.chain, head):
+        raise LedgerDamageError(
+            f"the newest runs of {asset!r} are gone from {reader.ledger.location}: they end at position {at}, and "
+            "there was a later one. Run `dq verify`"
+        )
     if max(triggers, default=0) > at:
         raise LedgerError(
             f"an event of {asset!r} names position {max(triggers)}, but the ledger at {reader.ledger.location} ends "
             f"at {at}. Producer and consumer must use the same ledger; if they do, run `dq verify`"
         )
-    case = reader.case(asset, policy, at=at, now=now, triggers=triggers)
+    case = gather(reader, asset, policy, at=at, now=now, runs=runs)
     reasons = reasons_to_close(case)
-    ancestors: list[Ancestor] = []
-    if policy.upstream and has_runs(case):
-        ancestors, from_upstream = walk(reader, case, triggers, now)
-        reasons += from_upstream
-    elif not at:
+    upstream = judge_upstream(reader, case, now) if policy.upstream and case.has_runs else Upstream()
+    if not at:
         reasons = [reasons[0].model_copy(update={"message": reasons[0].message + _hint(reader.ledger, asset)})]
-    evidence = Evidence(position=at, triggers=tuple(triggers), waivers=reader.waiver_positions(), heads=reader.heads)
-    return Hearing(case, ancestors, reasons, evidence)
+    heads = {name: head for name, head in reader.heads().items() if name != asset}
+    seen = {"triggers": tuple(triggers), "runs": tuple(runs), "waivers": reader.waiver_positions(), "heads": heads}
+    return Hearing(case, upstream, [*reasons, *upstream.reasons], Evidence(position=at, **seen))
 
 
 def _hint(ledger: Ledger, asset: str) -> str:
@@ -110,10 +121,9 @@ def _hint(ledger: Ledger, asset: str) -> str:
 def rehear(ledger: Ledger, decision: Decision) -> tuple[Reader, Hearing]:
     """Judge again from the evidence that a decision recorded."""
     evidence, policy = decision.evidence, QualityPolicy(**decision.policy)
-    reader = Reader(ledger, evidence.waivers, evidence.heads)
-    hearing = hear(
-        reader, decision.asset, policy, at=evidence.position, now=decision.decided_at, triggers=evidence.triggers
-    )
+    reader = Reader(ledger, evidence.waivers, {**evidence.heads, decision.asset: evidence.position})
+    triggered = {"triggers": evidence.triggers, "runs": [RunKey(*run) for run in evidence.runs]}
+    hearing = hear(reader, decision.asset, policy, at=evidence.position, now=decision.decided_at, **triggered)  # type: ignore[arg-type]
     return reader, hearing
 
 
@@ -146,6 +156,7 @@ def combine(decisions: Sequence[Decision]) -> Decision:
         decided_at=decisions[0].decided_at,
         policy=decisions[0].policy,
         reasons=[reason for decision in decisions for reason in decision.reasons],
+        more_reasons=sum(decision.more_reasons for decision in decisions),
         window=[run for decision in decisions for run in decision.window],
         waived=[waiver for decision in decisions for waiver in decision.waived],
         message="\n".join(decision.message for decision in sorted(decisions, key=bool)),
@@ -162,6 +173,8 @@ def evaluate_gate(
     **keys: Any,
 ) -> Decision:
     """Decide whether an asset, or each of a list of assets, meets a policy. The keys are QualityPolicy's.
+
+    With no policy, the gate is open if the asset has a scored run and no open fault.
 
     >>> decision = evaluate_gate("orders", ledger=ledger, min_score=0.95, last=3)
     >>> decision.open, [reason.code for reason in decision.reasons]

@@ -10,19 +10,24 @@ from dq_ledger.errors import DQError
 from dq_ledger.gates.case import Case
 from dq_ledger.gates.deciding import Hearing, hear, rehear
 from dq_ledger.gates.policy import QualityPolicy, any_failure
-from dq_ledger.gates.reader import Reader
-from dq_ledger.gates.upstream import Ancestor
 from dq_ledger.gates.watching import gist
+from dq_ledger.ledger.ancestors import Ancestor
 from dq_ledger.ledger.decisions import DECISIONS, Decision, Reason
-from dq_ledger.ledger.events import Record
-from dq_ledger.ledger.faults import Streak, streak_of, streak_text
+from dq_ledger.ledger.events import FORMAT_VERSION, Record
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.reader import Reader
+from dq_ledger.ledger.streaks import Streak, streak_of, streak_text
 from dq_ledger.names import asset_name
 from dq_ledger.text import printable, score_text
 
 # `--json` has them all.
 _QUERIES_SHOWN = 3
+_REPLAYS = {
+    True: "the replay agrees",
+    False: "THE RECORDED DECISION DIFFERS from this replay",
+    None: "shown as an earlier release made it",
+}
 
 
 class Cause(Reason):
@@ -68,10 +73,10 @@ class Explanation:
     def __str__(self) -> str:
         decision = self.decision
         lines = [f"{'Open' if decision.open else 'CLOSED'} under the policy: {QualityPolicy(**decision.policy)}"]
-        if self.same_as_recorded is not None:
+        if decision.position:
             who = f" by {decision.dag_id}.{decision.task_id} in run {decision.run_id}" if decision.task_id else ""
-            same = "the replay agrees" if self.same_as_recorded else "THE RECORDED DECISION DIFFERS from this replay"
-            lines.append(f"Decision {decision.position}, {decision.decided_at:%Y-%m-%d %H:%M} UTC{who}; {same}")
+            said = _REPLAYS[self.same_as_recorded]
+            lines.append(f"Decision {decision.position}, {decision.decided_at:%Y-%m-%d %H:%M} UTC{who}; {said}")
         lines += [f"Waiver: {waiver}" for waiver in decision.waived]
         lines += ["", *_drawn(_branch(self.tree))]
         for (asset, rule), sql in islice(_failing_sql(self.tree).items(), _QUERIES_SHOWN):
@@ -84,7 +89,7 @@ def explain(ledger: Ledger, asset: object, policy: QualityPolicy | None = None) 
     reader, name = Reader(ledger), asset_name(asset)
     if policy is None:
         history = reader.history(name)
-        has_lineage = history.carry(history.head).latest_build is not None
+        has_lineage = history.carry(history.head).inputs != ()
         policy = any_failure().model_copy(update={"upstream": any_failure() if has_lineage else False})
     hearing = hear(reader, name, policy)
     decision = hearing.decision()
@@ -102,31 +107,59 @@ def replay(ledger: Ledger, asset: object, position: int | None = None) -> Explan
     recorded = chain.at(position)
     if not isinstance(recorded, Decision):
         raise DQError(f"position {position} of the decisions of {recorded.asset!r} holds a {recorded.kind}")
+    if recorded.format_version < FORMAT_VERSION:
+        return Explanation(recorded, _as_recorded(recorded))
     reader, hearing = rehear(ledger, recorded)
     task = {"dag_id", "run_id", "task_id", "map_index", "action", "event_starts_a_run"}
     kept = recorded.model_dump(include={"uid", "position", *task})
+    hearing = hearing.without(recorded.evidence.overruled)
     again = hearing.decision(recorded.evidence.from_airflow, **kept)
     same = gist(again.reasons) == gist(recorded.reasons) and again.window == recorded.window
     return Explanation(again, _tree(reader, hearing, again), same)
 
 
+def _as_recorded(decision: Decision) -> Node:
+    """A decision that cannot be made again, with its own reasons as the causes."""
+    unknown = {"since": None, "runs": 0, "or_longer": True}
+    causes = [
+        Cause(
+            **reason.model_dump(exclude={"faults"}),
+            faults=tuple(Streak(**vars(each), **unknown) for each in reason.faults),
+        )
+        for reason in decision.reasons
+    ]
+    newest = decision.window[-1] if decision.window else None
+    return Node(
+        asset=decision.asset,
+        run_id=newest and newest.run_id,
+        position=decision.evidence.position,
+        score=newest and newest.score,
+        bad=not decision.open,
+        at_fault=any(not each.cause for each in causes),
+        causes=causes,
+        inputs=[],
+    )
+
+
 def _tree(reader: Reader, hearing: Hearing, decision: Decision) -> Node:
+    cases, reasons = hearing.upstream.cases, hearing.upstream.own_reasons
+
     @cache
     def bad(ancestor: Ancestor) -> bool:
-        return bool(ancestor.reasons) or any(map(bad, ancestor.built_from))
+        return bool(reasons[ancestor]) or any(map(bad, ancestor.built_from))
 
     def node(ancestor: Ancestor, parent: Ancestor | None) -> Node:
         pin, repeated = ancestor.pin, ancestor.parent is not parent
         return Node(
             asset=pin.asset,
             position=pin.last,
-            **_newest(ancestor.case),
+            **_newest(cases.get(ancestor)),
             inferred=pin.inferred,
             ignored=pin.asset in hearing.case.policy.ignore,
             repeated=repeated,
             bad=bad(ancestor),
-            at_fault=bool(ancestor.reasons),
-            causes=[] if repeated else [_cause(reader.history(pin.asset), each) for each in ancestor.reasons],
+            at_fault=bool(reasons[ancestor]),
+            causes=[] if repeated else [_cause(reader.history(pin.asset), each) for each in reasons[ancestor]],
             inputs=[] if repeated else nodes(ancestor.built_from, ancestor),
         )
 
@@ -142,7 +175,7 @@ def _tree(reader: Reader, hearing: Hearing, decision: Decision) -> Node:
         bad=not decision.open,
         at_fault=any(not each.cause for each in decision.reasons),
         causes=[_cause(reader.history(decision.asset), each) for each in own],
-        inputs=nodes([each for each in hearing.ancestors if each.parent is None], None),
+        inputs=nodes([each for each in hearing.upstream.ancestors if each.parent is None], None),
     )
 
 
@@ -169,7 +202,7 @@ Branch = tuple[str, list["Branch"]]
 
 def _branch(node: Node) -> Branch:
     state = "BAD" if node.at_fault else "TAINTED" if node.bad else "ignored" if node.ignored else "ok"
-    run = f"run {node.run_id}, score {score_text(node.score)}" if node.run_id else "no checks"
+    run = f"newest run {node.run_id}, score {score_text(node.score)}" if node.run_id else "no checks"
     notes = [
         run,
         *["waived"] * node.waived,

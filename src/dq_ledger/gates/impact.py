@@ -9,27 +9,30 @@ import orjson
 
 from dq_ledger import times
 from dq_ledger.errors import DQError
+from dq_ledger.gates.case import gather
 from dq_ledger.gates.conditions import reasons_to_close
-from dq_ledger.gates.inputs import inputs_of
 from dq_ledger.gates.policy import QualityPolicy, any_failure
-from dq_ledger.gates.reader import Reader
-from dq_ledger.gates.upstream import Ancestor, judge
+from dq_ledger.gates.upstream import inputs_of, judge
+from dq_ledger.ledger.ancestors import Ancestor, Edge, walk
 from dq_ledger.ledger.ledger import Ledger
-from dq_ledger.ledger.runs import Execution, Pin, TaskRun
+from dq_ledger.ledger.reader import Reader
+from dq_ledger.ledger.runs import Execution, Fault, Pin, TaskRun
 from dq_ledger.names import asset_name
 from dq_ledger.query.connection import connect
 
 # Each descendant's first build that can have read the asset's position $first or a later one. Earlier builds need not
-# be fetched. A pin that is unfinished stands for checks that came after it too.
+# be fetched. A pin that is unfinished stands for checks that came after it too, and a view for its inputs at any time.
 _REACHED = """
     WITH RECURSIVE edges AS MATERIALIZED (
-        SELECT asset, position, upstream, upstream_position, unfinished FROM lineage_edges
+        SELECT asset, position, upstream, upstream_position, unfinished,
+            view OR upstream IN (SELECT asset FROM lineage_edges WHERE view) AS through_view
+        FROM lineage_edges
     ), reached(asset, first) USING KEY (asset) AS (
         SELECT $asset, $first::BIGINT
         UNION ALL
         SELECT edges.asset, min(position) FROM edges JOIN reached ON upstream = reached.asset
         ANTI JOIN recurring.reached AS known ON known.asset = edges.asset AND known.first <= position
-        WHERE upstream_position >= reached.first OR unfinished GROUP BY ALL
+        WHERE upstream_position >= reached.first OR unfinished OR through_view GROUP BY ALL
     )
     FROM reached WHERE asset <> $asset ORDER BY asset
 """
@@ -87,16 +90,27 @@ def find_impact(
     policy, since = policy or any_failure(), now - period
     if not reader.history(name).head:
         raise DQError(f"the ledger has no runs of {name!r}; `dq status` lists the assets that it knows")
-    bad: dict[str, TaskRun] = {}
+    history = reader.history(name)
+    # A fault that is still open counts however old it is.
+    bad: dict[str, TaskRun | Fault] = {
+        fault.run_id: fault
+        for fault in reversed(reader.unwaived(name, history.faults(history.head).values(), now))
+        if fault.kind_at(now) not in ("running", "tainted") and run_id in (None, fault.run_id)
+        if fault.kind != "failed" or policy.max_failed is not None
+    }
     for event in _recorded_since(reader, name, since):
-        if isinstance(event, TaskRun) and not event.staged and run_id in (None, event.run_id):
-            case = reader.case(name, policy, at=event.position, now=event.recorded_at)
+        if isinstance(event, TaskRun) and not event.staged and run_id in (None, event.run_id) and event.score != 1:
+            case = gather(reader, name, policy, at=event.position, now=event.recorded_at)
             if any(reason.run_id == event.run_id for reason in reasons_to_close(case)):
-                bad.setdefault(event.run_id, event)
+                earlier = bad.get(event.run_id, event)
+                bad[event.run_id] = earlier if earlier.position < event.position else event
     if not bad:
         return Impact(name, [], [], [], [])
+    bad = dict(sorted(bad.items(), key=lambda item: item[1].position))
     taint = _Taint(reader, name, set(bad), policy, now)
-    first, began = min(each.run_first for each in bad.values()), min(each.recorded_at for each in bad.values())
+    first = min(each.started or each.position for each in bad.values())
+    began = min(each.since if isinstance(each, Fault) else each.recorded_at for each in bad.values())
+    since = min(since, began)
     with connect(ledger) as views:
         descendants = dict(views.execute(_REACHED, {"asset": name, "first": first}).fetchall())
         closed = views.execute(_CLOSED, {"since": began, "assets": [name, *descendants]}).fetchall()
@@ -109,9 +123,9 @@ def find_impact(
             (event for each, start in descendants.items() for event in _recorded_since(reader, each, since, start)),
             key=lambda event: event.recorded_at,
         )
-        if not (event.inputs_inherited or (isinstance(event, TaskRun) and event.staged))
-        for pin in reader.spans(event.inputs)
-        if (runs := taint.of(pin, (event.asset,)))
+        if not (event.inputs_inherited or event.view or (isinstance(event, TaskRun) and event.staged))
+        for pin in event.inputs
+        if (runs := taint.of(event.asset, pin))
     }
     held = [
         Held(*row)
@@ -137,19 +151,18 @@ class _Taint:
         self._reader, self._source, self._bad, self._policy, self._now = reader, source, bad, policy, now
         self._known: dict[Pin, set[str]] = {}
 
-    def of(self, pin: Pin, path: tuple[str, ...]) -> set[str]:
-        if pin.asset in path:
-            return set()
+    def of(self, asset: str, pin: Pin) -> set[str]:
         if pin not in self._known:
-            ancestor = Ancestor(pin, (*path, pin.asset), None)
-            judge(self._reader, ancestor, self._policy, self._now)
-            if pin.asset == self._source:
-                self._known[pin] = {reason.run_id or "" for reason in ancestor.reasons} & self._bad
-            else:
-                self._known[pin] = {run for each in ancestor.inputs for run in self.of(each, ancestor.path)}
+            ancestors = walk(self._reader, asset, [Edge(pin)], self._now)
+            self._known[pin] = {
+                run for each in ancestors if each.pin.asset == self._source for run in self._bad_in(each)
+            }
         return self._known[pin]
 
     def is_current(self, asset: str) -> bool:
-        history = self._reader.history(asset)
-        case = self._reader.case(asset, self._policy, at=history.head, now=self._now)
-        return any(self.of(pin, (asset,)) for pin in self._reader.spans(inputs_of(history, case, ())))
+        case = gather(self._reader, asset, self._policy, at=self._reader.history(asset).head, now=self._now)
+        return any(self.of(asset, edge.pin) for edge in inputs_of(self._reader, case))
+
+    def _bad_in(self, ancestor: Ancestor) -> set[str]:
+        _, reasons = judge(self._reader, ancestor, self._policy, self._now)
+        return {reason.run_id or "" for reason in reasons} & self._bad

@@ -7,12 +7,12 @@ from functools import cached_property
 
 from dq_ledger import scoring
 from dq_ledger.ledger.decisions import Code, Reason
-from dq_ledger.ledger.faults import fault_of
 from dq_ledger.ledger.history import Run
 from dq_ledger.ledger.runs import Result, TaskRun
+from dq_ledger.ledger.streaks import fault_of
 from dq_ledger.ledger.waivers import Waiver
 
-_FAULTS_LISTED = 10
+FAULTS_LISTED = 10
 
 Outcome = tuple[TaskRun, Result]
 
@@ -32,12 +32,12 @@ class Judged:
     @cached_property
     def applied(self) -> list[Waiver]:
         """The waivers that cover something in this run."""
-        return [waiver for waiver in self.waivers if any(self._covers(waiver, each) for _, each in self.run.results())]
+        return [waiver for waiver in self.waivers if any(waiver.covers_result(*each) for each in self.run.results())]
 
     @cached_property
     def outcomes(self) -> list[Outcome]:
         """The results that no waiver covers."""
-        return [outcome for outcome in self.run.results() if not (self.applied and self.waives(outcome[1]))]
+        return [outcome for outcome in self.run.results() if not (self.applied and self.waives(outcome))]
 
     @cached_property
     def score(self) -> Fraction | None:
@@ -53,8 +53,8 @@ class Judged:
     def misses(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if scoring.misses(outcome[1])]
 
-    def waives(self, result: Result) -> bool:
-        return any(self._covers(waiver, result) for waiver in self.applied)
+    def waives(self, outcome: Outcome) -> bool:
+        return any(waiver.covers_result(*outcome) for waiver in self.applied)
 
     def score_in(self, dimension: str | None) -> Fraction | None:
         """The score in one dimension, or in all. It is 1 where waivers cover all that was evaluated."""
@@ -77,9 +77,6 @@ class Judged:
             dag_id=self.run.key.dag_id,
             run_id=self.run.run_id,
             position=self.run.position,
-            faults=tuple(fault_of(*outcome) for outcome in worst[:_FAULTS_LISTED]),
-            more_faults=max(len(worst) - _FAULTS_LISTED, 0),
+            faults=tuple(fault_of(*outcome) for outcome in worst[:FAULTS_LISTED]),
+            more_faults=max(len(worst) - FAULTS_LISTED, 0),
         )
-
-    def _covers(self, waiver: Waiver, result: Result) -> bool:
-        return waiver.run == self.run.key or is_named(result, waiver.rule)

@@ -3,15 +3,12 @@
 from dq_ledger.gates.policy import QualityPolicy
 from dq_ledger.gates.ways_out import ways_out
 from dq_ledger.ledger.decisions import Decision, WindowRun
-from dq_ledger.ledger.faults import fault_text
+from dq_ledger.ledger.streaks import fault_text
 from dq_ledger.text import counted, printable, score_text
 
 _RUNS_SHOWN = 5
 # For each of the reasons that are shown.
 _FAULTS_SHOWN = (3, 3, 1, 1)
-_OPEN_THOUGH_BLOCKED = (
-    "  note    a blocked run that is no longer current counts only by its score; max_failed=0 closes on any failed rule"
-)
 
 
 def describe(decision: Decision, policy: QualityPolicy, ledger: str | None = None) -> str:
@@ -19,8 +16,6 @@ def describe(decision: Decision, policy: QualityPolicy, ledger: str | None = Non
     lines = [f"Gate {'open' if decision.open else 'CLOSED'}: {decision.asset}", f"  policy  {policy}"]
     if decision.window:
         lines.append(f"  window  {_window(decision.window)}")
-    if decision.open and any(run.blocked for run in decision.window):
-        lines.append(_OPEN_THOUGH_BLOCKED)
     lines += [f"  waiver  {waiver}" for waiver in decision.waived]
     told: set[tuple[str, int, str]] = set()
     for reason, shown in zip(decision.reasons, _FAULTS_SHOWN, strict=False):
@@ -30,7 +25,7 @@ def describe(decision: Decision, policy: QualityPolicy, ledger: str | None = Non
         lines += [f"    - {fault_text(fault)}" for fault in faults[:shown]]
         if faults and (more := len(faults[shown:]) + reason.more_faults):
             lines.append(f"    - and {more} more")
-    if more := len(decision.reasons[len(_FAULTS_SHOWN) :]):
+    if more := len(decision.reasons[len(_FAULTS_SHOWN) :]) + decision.more_reasons:
         lines.append(f"  and {counted(more, 'more reason')}")
     if not decision.open:
         lines += [f"  {label:6}  {step}" for label, step in ways_out(decision, policy, ledger)]

@@ -9,7 +9,7 @@ from dq_ledger.errors import PolicyError
 from dq_ledger.names import asset_name, listed, suggestion
 from dq_ledger.rules.rule import Dimension
 from dq_ledger.text import counted
-from dq_ledger.times import format_duration, parse_duration
+from dq_ledger.times import as_reads, format_duration, parse_duration
 
 MAX_WINDOW = 10_000
 MAX_DEPTH = 120
@@ -36,7 +36,8 @@ class QualityPolicy(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    min_score: Score
+    min_score: Score | None = None
+    reads: Annotated[str, BeforeValidator(as_reads)] = "all"
     last: Count = 1
     aggregate: Literal["min", "mean"] = "min"
     within: Duration | None = None
@@ -79,6 +80,12 @@ class QualityPolicy(BaseModel):
         """Whether only some of a run's task runs count."""
         return bool(self.partition or self.ruleset)
 
+    @property
+    def judges_window(self) -> bool:
+        """Whether it asks more of the runs than that there is a scored one."""
+        scores = self.min_score is not None or self.max_failed is not None or self.dimensions
+        return bool(scores or self.selects or self.within or self.max_age or self.runs_needed > 1)
+
     def for_ancestors(self) -> "QualityPolicy":
         """What each ancestor must meet."""
         return self.upstream if isinstance(self.upstream, QualityPolicy) else QualityPolicy(min_score=self.min_score)
@@ -94,12 +101,13 @@ class QualityPolicy(BaseModel):
             window = "the last run" if self.last == 1 else f"the last {self.last} runs"
         how = "" if window == "the last run" else "each of " if self.aggregate == "min" else "the mean of "
         clauses = [
-            (self.min_score or self.max_failed is None) and f"{how}{window} scores at least {self.min_score}",
+            "no open fault" + {"all": "", "new": " in the new data"}.get(self.reads, f" in the past {self.reads}"),
+            self.min_score and f"{how}{window} scores at least {self.min_score}",
             self.min_runs and f"at least {counted(self.min_runs, 'run')}",
             self.max_age and f"the newest at most {format_duration(self.max_age)} old",
-            self.max_failed == 0 and "no failed rule in the window or a current run",
+            self.max_failed == 0 and "no failed rule",
             self.max_failed
-            and f"at most {counted(self.max_failed, 'failed rule')} in each run of the window and each current one",
+            and f"at most {counted(self.max_failed, 'failed rule')} in each slice and each run of the window",
             self.must_pass and f"{', '.join(self.must_pass)} must pass",
             *(f"{name} at least {score}" for name, score in self.dimensions.items()),
             self.ruleset and f"ruleset {self.ruleset} only",
@@ -113,8 +121,8 @@ class QualityPolicy(BaseModel):
 
 
 def any_failure() -> QualityPolicy:
-    """What `dq why` and `dq impact` take as bad when they are given no policy: a current run with a failed rule."""
-    return QualityPolicy(min_score=0, max_failed=0)
+    """What `dq why` and `dq impact` take as bad when they are given no policy: any rule that fails."""
+    return QualityPolicy(max_failed=0)
 
 
 def as_policy(policy: QualityPolicy | dict[str, Any] | None, keys: dict[str, Any]) -> QualityPolicy:
@@ -132,8 +140,6 @@ def _explain(error: Any) -> str:
         return "upstream is True, False or a QualityPolicy; inputs are named on the check, not on the gate"
     if key in ("min_score", "dimensions") and error["type"] == "less_than_equal":
         return f"{key} is {error['input']!r}, but a score is from 0 to 1: write 95% as 0.95"
-    if error["type"] == "missing":
-        return "a gate needs min_score, such as min_score=0.95"
     if error["type"] == "extra_forbidden":
         return f"a policy has no key {key!r}{suggestion(key, QualityPolicy.model_fields)}"
     if error["type"] == "value_error":

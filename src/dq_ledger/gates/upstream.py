@@ -1,159 +1,107 @@
-"""Walk the lineage: judge each ancestor as it was when its child was built."""
+"""Judge each ancestor as it was when its child was built."""
 
-from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import groupby
 
 from dq_ledger.errors import LedgerDamageError
-from dq_ledger.gates.case import Case
-from dq_ledger.gates.conditions import no_failed_load, reasons_to_close
-from dq_ledger.gates.inputs import inputs_of
-from dq_ledger.gates.policy import MAX_DEPTH, QualityPolicy
-from dq_ledger.gates.reader import Reader
+from dq_ledger.gates.case import Case, gather
+from dq_ledger.gates.conditions import UNFINISHED, no_open_fault, reasons_to_close
+from dq_ledger.gates.policy import QualityPolicy
+from dq_ledger.ledger.ancestors import Ancestor, Edge, LineageTooLargeError, edges_now, edges_of, walk
 from dq_ledger.ledger.decisions import Reason
-from dq_ledger.ledger.runs import Pin
-from dq_ledger.ledger.store import concurrently
-
-MAX_ANCESTORS = 20_000
-# How many objects after an ancestor's bad run a later attempt of it is looked for.
-_MENDING_SEARCHED = 500
+from dq_ledger.ledger.reader import Reader
 
 
-@dataclass(eq=False)
-class Ancestor:
-    """One pinned span of one input."""
+@dataclass
+class Upstream:
+    """The ancestors that a gate walked, nearest first, each with its case and its own reasons to close."""
 
-    pin: Pin
-    # The shortest way from the gated asset to this one, and the step before this on it.
-    path: tuple[str, ...]
-    parent: "Ancestor | None"
-    case: Case | None = None
+    ancestors: list[Ancestor] = field(default_factory=list)
+    cases: dict[Ancestor, Case] = field(default_factory=dict)
+    own_reasons: dict[Ancestor, list[Reason]] = field(default_factory=dict)
+    # Those reasons as the gated asset's, root causes first.
     reasons: list[Reason] = field(default_factory=list)
-    inputs: list[Pin] = field(default_factory=list)
-    # The ancestors that `inputs` name, if the walk went on from here.
-    built_from: "list[Ancestor]" = field(default_factory=list)
 
 
-def walk(reader: Reader, case: Case, triggers: Sequence[int], now: datetime) -> tuple[list[Ancestor], list[Reason]]:
-    """The ancestors, nearest first, and the reasons that they give to close."""
-    pins = reader.spans(inputs_of(reader.history(case.asset), case, triggers))
-    if not pins:
-        message = "the policy asks for lineage, but none is recorded; give its check `upstream=[...]` or inlets"
-        return [], [Reason(code="upstream", asset=case.asset, message=message, path=(case.asset,))]
-    policy, wanted = case.policy, case.policy.for_ancestors()
-    spans = _Spans(timed=wanted.max_age is not None or wanted.within is not None)
+def inputs_of(reader: Reader, case: Case) -> list[Edge]:
+    """The inputs of the data that the case's consumer reads."""
+    if case.carry.view:
+        return edges_now(reader, case.asset, case.carry, case.moment)
+    edges = edges_of(case.carry, case.faults, case.policy.partition)
+    # The asset's latest build may be another partition's.
+    checks = case.newest.run.task_runs if case.newest and case.policy.partition else ()
+    return edges + [Edge(pin, check) for check in checks for pin in check.inputs if pin.state == "clean"]
 
-    def judge_all(same_asset: list[Ancestor]) -> None:
-        for ancestor in same_asset:
-            judge(reader, ancestor, wanted, now)
-            if ancestor.pin.asset in policy.ignore:
-                ancestor.reasons = []
-            ancestor.reasons = _with_progress(reader, ancestor, ancestor.parent.case if ancestor.parent else case, now)
 
-    ancestors: list[Ancestor] = []
-    spans.reach(pins, None, (case.asset,), frozenset({case.asset}))
-    for level in range(policy.depth or MAX_DEPTH, 0, -1):
-        if len(spans.all) > MAX_ANCESTORS:
-            return ancestors, [_too_large(case, f"has over {MAX_ANCESTORS:,} ancestors")]
-        fresh = sorted(spans.all[len(ancestors) :], key=lambda each: each.pin.asset)
-        # One thread for each asset, since an asset's spans share what is read.
-        by_asset = [list(group) for _, group in groupby(fresh, key=lambda each: each.pin.asset)]
-        concurrently(reader.ledger.store, judge_all, by_asset)
-        ancestors += fresh
-        if (level == 1 and policy.depth) or not spans.go_on():
-            break
-    else:
-        return [], [_too_large(case, f"is over {MAX_DEPTH} deep")]
+def judge_upstream(reader: Reader, case: Case, now: datetime) -> Upstream:
+    """Walk the lineage of a case whose policy asks for that."""
+
+    def refusal(message: str) -> Upstream:
+        return Upstream(reasons=[Reason(code="upstream", asset=case.asset, message=message, path=(case.asset,))])
+
+    policy, wanted, found = case.policy, case.policy.for_ancestors(), Upstream()
+    edges = inputs_of(reader, case)
+    if not (edges or case.carry.inputs):
+        return refusal("the policy asks for lineage, but none is recorded; give its check `upstream=[...]` or inlets")
+
+    def visit(ancestor: Ancestor) -> None:
+        its, reasons = judge(reader, ancestor, wanted, now)
+        found.cases |= {ancestor: its} if its else {}
+        ignored = ancestor.pin.asset in policy.ignore
+        found.own_reasons[ancestor] = [] if ignored else [_with_progress(reader, ancestor, each) for each in reasons]
+
+    timed = wanted.max_age is not None or wanted.within is not None or wanted.reads not in ("all", "new")
+    try:
+        found.ancestors = walk(reader, case.asset, edges, now, depth=policy.depth, visit=visit, timed=timed)
+    except LineageTooLargeError as error:
+        return refusal(str(error))
     reasons = {
         (reason.asset, reason.message): from_afar(reason, ancestor)
-        for ancestor in reversed(ancestors)
-        for reason in ancestor.reasons
+        for ancestor in reversed(found.ancestors)
+        for reason in found.own_reasons[ancestor]
     }
-    # Root causes first.
-    return ancestors, sorted(reasons.values(), key=lambda reason: (-len(reason.path), reason.asset, reason.code))
+    found.reasons = sorted(reasons.values(), key=lambda reason: (-len(reason.path), reason.asset, reason.code))
+    return found
 
 
-class _Spans:
-    """The pinned spans that a walk has met, each once, and which of them it has yet to go on from."""
-
-    def __init__(self, timed: bool) -> None:
-        self.all: list[Ancestor] = []
-        self._timed = timed
-        self._by_span: dict[object, Ancestor] = {}
-        # The assets that lie on every way to each.
-        self._behind: dict[Ancestor, frozenset[str]] = {}
-        self._onward: dict[Ancestor, None] = {}
-
-    def reach(
-        self, pins: Iterable[Pin], parent: Ancestor | None, path: tuple[str, ...], behind: frozenset[str]
-    ) -> list[Ancestor]:
-        reached = {}
-        for pin in pins:
-            span = (pin.asset, pin.first, pin.last, pin.last_uid, pin.partitions, self._timed and pin.pinned_at)
-            if span not in self._by_span:
-                self._by_span[span] = Ancestor(pin, (*path, pin.asset), parent)
-                self.all.append(self._by_span[span])
-            ancestor = reached[span] = self._by_span[span]
-            known = self._behind.get(ancestor)
-            # An asset that is its own ancestor is judged but not followed, or the walk would go back for ever.
-            if pin.asset not in behind and (known is None or not known <= behind):
-                self._behind[ancestor] = behind if known is None else known & behind
-                self._onward[ancestor] = None
-        return list(reached.values())
-
-    def go_on(self) -> bool:
-        """Reach the inputs of the last level. Returns whether that leaves anything to judge or to follow."""
-        level, met = [(each, self._behind[each]) for each in self._onward], len(self.all)
-        self._onward = {}
-        for each, behind in level:
-            each.built_from = self.reach(each.inputs, each, each.path, behind | {each.pin.asset})
-        return bool(self._onward) or len(self.all) > met
-
-
-def judge(reader: Reader, ancestor: Ancestor, policy: QualityPolicy, now: datetime) -> None:
-    """Fill in the ancestor's case, its own reasons and its inputs."""
-    pin, history = ancestor.pin, reader.history(ancestor.pin.asset)
-    if pin.last_uid and (found := history.event(pin.last)) and found.uid != pin.last_uid:
-        message = f"the run that was read has expired or is lost, and another has its position, {pin.last}"
-        ancestor.reasons = [Reason(code="stale", asset=pin.asset, message=message)]
-    elif pin.last:
-        span = range(max(pin.first, 1), pin.last + 1)
-        if pin.partitions and not policy.partition:
-            policy = policy.model_copy(update={"partition": pin.partitions})
-        case = ancestor.case = reader.case(pin.asset, policy, at=pin.last, now=now, moment=pin.pinned_at, triggers=span)
-        ancestor.inputs = reader.spans(inputs_of(history, case, span))
-        passed_through = case.never_checked and ancestor.inputs
-        ancestor.reasons = list(no_failed_load(case)) if passed_through else reasons_to_close(case)
-    else:
-        message = "the ledger knew nothing of it at the time of the build"
-        ancestor.reasons = [Reason(code="no_runs", asset=pin.asset, message=message)]
-
-
-def _with_progress(reader: Reader, ancestor: Ancestor, child: Case | None, now: datetime) -> list[Reason]:
-    """The ancestor's reasons, saying of each run that has since passed that it has, and which build is to be redone."""
-    case, asset = ancestor.case, ancestor.pin.asset
-    positions = sorted({reason.position for reason in ancestor.reasons if reason.faults and reason.position})
-    if not (case and positions):
-        return ancestor.reasons
-    bad = {(reason.dag_id, reason.run_id) for reason in ancestor.reasons}
-    mended: set[tuple[str | None, str | None]] = set()
-    with suppress(LedgerDamageError):  # Later damage takes nothing from the verdict.
-        head = reader.heads.setdefault(asset, reader.history(asset).head)
-        if case.position < head <= positions[0] + _MENDING_SEARCHED:
-            since = reader.case(asset, case.policy, at=head, now=now, triggers=positions)
-            again = {judged.run.key for judged in since.current if judged.run.position > case.position}
-            mended = (bad & again) - {(reason.dag_id, reason.run_id) for reason in reasons_to_close(since)}
-    build = child.carry.latest_build if child else None
-    built_by = (build.dag_id, build.run_id) if build and build.dag_id and ancestor.pin in build.inputs else None
-    passed = {"mended": True, "built_by": built_by}
-    return [
-        reason.model_copy(update={**passed, "message": f"{reason.message} as it was read, and has since passed"})
-        if (reason.dag_id, reason.run_id) in mended
-        else reason
-        for reason in ancestor.reasons
+def judge(reader: Reader, ancestor: Ancestor, policy: QualityPolicy, now: datetime) -> tuple[Case | None, list[Reason]]:
+    """An ancestor's case, if it has one, and its own reasons to close."""
+    pin, seen = ancestor.pin, ancestor.seen
+    if seen is None:
+        message = "the records of what was read have expired or are lost, so nothing vouches for it"
+        return None, [Reason(code="stale", asset=pin.asset, message=message)]
+    awaited = [
+        Reason(
+            code="incomplete",
+            kind="running",
+            asset=pin.asset,
+            message=f"run {run.run_id} {UNFINISHED}",
+            **run._asdict(),
+        )
+        for run in seen.awaited
     ]
+    if not seen.position:
+        message = "the ledger knew nothing of it at the time of the build"
+        return None, awaited or [Reason(code="no_runs", asset=pin.asset, message=message)]
+    if pin.partitions and not policy.partition:
+        policy = policy.model_copy(update={"partition": pin.partitions})
+    case = gather(reader, pin.asset, policy, at=seen.position, now=now, moment=pin.pinned_at, faults=seen.faults)
+    # The walk passes through an asset that has inputs and no checks.
+    passed_through = case.carry.reach.as_of is None and case.carry.inputs
+    return case, [*(no_open_fault(case) if passed_through else reasons_to_close(case)), *awaited]
+
+
+def _with_progress(reader: Reader, ancestor: Ancestor, reason: Reason) -> Reason:
+    """The reason with the run that built from it and, if its fault has since been closed, with word of that."""
+    build = ancestor.built_by
+    changes: dict[str, object] = {"built_by": (build.dag_id, build.run_id) if build and build.dag_id else None}
+    with suppress(LedgerDamageError):  # Later damage takes nothing from the verdict.
+        history = reader.history(reason.asset)
+        if reason.fault_ids and history.faults(history.head).keys().isdisjoint(reason.fault_ids):
+            changes |= {"mended": True, "message": f"{reason.message} as it was read, and has since passed"}
+            changes |= {"kind": "died"} if reason.kind == "running" else {}
+    return reason.model_copy(update=changes)
 
 
 def from_afar(reason: Reason, ancestor: Ancestor) -> Reason:
@@ -162,8 +110,3 @@ def from_afar(reason: Reason, ancestor: Ancestor) -> Reason:
     return reason.model_copy(
         update={"code": "upstream", "cause": reason.code, "path": ancestor.path, "message": message}
     )
-
-
-def _too_large(case: Case, what: str) -> Reason:
-    message = f"the lineage {what}, which is more than a gate walks; give the policy a `depth`"
-    return Reason(code="upstream", asset=case.asset, message=message, path=(case.asset,))

@@ -1,21 +1,20 @@
 """Grant, revoke and list waivers."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import date, timedelta
 from functools import cache
 from itertools import chain, islice
 from uuid import uuid4
 
 from dq_ledger.errors import DQError
 from dq_ledger.ledger.chain import Chain
-from dq_ledger.ledger.history import History
-from dq_ledger.ledger.recording import run_start
+from dq_ledger.ledger.history import History, run_start
 from dq_ledger.ledger.runs import Execution, RunKey, RunsEvent, TaskRun
 from dq_ledger.ledger.store import concurrently
 from dq_ledger.ledger.waivers import WAIVERS, Grant, Revocation, Waiver, WaiversEvent
 from dq_ledger.locate import LedgerLike, find_ledger
 from dq_ledger.names import asset_name, author, suggestion
-from dq_ledger.times import now, parse_duration
+from dq_ledger.times import now, parse_duration, to_utc
 
 # How far back a waived rule or run is looked for, so that a misspelt one is refused quickly.
 SEARCHED = 5_000
@@ -27,25 +26,39 @@ def waive(
     rule: str | None = None,
     run_id: str | None = None,
     dag_id: str | None = None,
-    duration: str | timedelta,
+    before: str | date | None = None,
+    duration: str | timedelta | None = None,
     reason: str,
     by: str | None = None,
     ledger: LedgerLike = None,
 ) -> Waiver:
-    """Let gates overlook one rule or one run of an asset, for a while. Scores in the views do not change.
+    """Let gates overlook one rule, the faults of one run, or all faults before a date. No score in the views changes.
 
-    `dag_id` is needed only where several DAGs have a run of that id; "" then means the one from outside Airflow.
+    Args:
+        asset: The asset, or its name.
+        rule: A rule whose failures hold no gate and fail no check. It needs a `duration`.
+        run_id: A run whose faults are accepted, as they are recorded now.
+        dag_id: That run's DAG, where several have a run of that id. "" means the run from outside Airflow.
+        before: Accept each fault that is recorded now and whose `as_of` is earlier than this.
+        duration: How long the waiver lasts, such as "3d". Without one, it is for good.
+        reason: Why, for whoever reads it later.
+        by: Who decided. By default, your login.
+        ledger: By default the one in DQ_LEDGER, or else Airflow's.
 
     >>> waive("orders", rule="email_present", duration="3d", reason="the CRM export is being fixed")
     """
-    if (rule is None) == (run_id is None) or not (rule or run_id):
-        raise DQError("a waiver is for one rule or one run: give exactly one of them")
-    if rule and dag_id is not None:
-        raise DQError("a DAG goes with a run; a rule is waived in every DAG")
-    if not reason.strip():
+    if [bool(rule), bool(run_id), bool(before)].count(True) != 1:
+        raise DQError("a waiver is for one rule, one run, or all that is before a date: give exactly one of them")
+    if dag_id is not None and not run_id:
+        raise DQError("a DAG goes with a run; a rule or a date is waived in every DAG")
+    if rule and duration is None:
+        raise DQError(
+            "a rule's waiver needs an end, such as --for 3d (duration= in Python); to drop it, edit the rules"
+        )
+    if not reason.strip(". …"):
         raise DQError("a waiver needs a reason, for whoever reads it later")
     granted_at, found = now(), find_ledger(ledger)
-    expires_at = granted_at + parse_duration(duration)
+    expires_at = None if duration is None else granted_at + parse_duration(duration)
     history = History(found, asset)
     if not history.head:
         raise DQError(f"the ledger has no runs of {history.asset!r}, so there is nothing to waive")
@@ -57,6 +70,8 @@ def waive(
         rule=rule,
         dag_id=_dag_of(history, run_id, dag_id) if run_id else None,
         run_id=run_id,
+        before=to_utc(before) if before else None,
+        position=history.head,
         reason=reason.strip(),
         by=author(by),
         granted_at=granted_at,
@@ -108,7 +123,9 @@ def _searched(history: History) -> Iterator[RunsEvent | None]:
 
 
 def _require_rule(history: History, rule: str) -> None:
-    known: set[str] = set()
+    known = {name for fault in history.faults(history.head).values() for name in (fault.rule or "", *fault.rules)}
+    if rule in known:
+        return
     for task_run in (event for event in _searched(history) if isinstance(event, TaskRun)):
         known.update(name for result in task_run.results for name in (result.rule, result.rule_uid))
         if rule in known:
@@ -124,10 +141,14 @@ def _dag_of(history: History, run_id: str, given: str | None) -> str | None:
         # A run that holds a gate may be of any age, and is found at once by its DAG.
         return run_start(history.chain, RunKey(dag_id, run_id)) is not None
 
+    faults = history.faults(history.head).values()
+    faulty = {fault.dag_id for fault in faults if fault.run_id == run_id and given in (None, fault.dag_id or "")}
+    if len(faulty) == 1:
+        return faulty.pop()
     if given is not None and has_run(given or None):
         return given or None
     carry, known = history.carry(history.head), set()
-    dags = {run.dag_id for run in carry.rulesets.values()} | {load.dag_id for load in carry.failed_loads}
+    dags = {run.dag_id for run in carry.rulesets.values()} | faulty
     for event in (event for event in _searched(history) if isinstance(event, Execution)):
         known.add(event.run_id)
         dags.add(event.dag_id)

@@ -5,14 +5,20 @@ from typing import Any
 
 from dq_ledger.gates.deciding import Hearing, hear
 from dq_ledger.gates.policy import QualityPolicy
-from dq_ledger.gates.reader import Reader
 from dq_ledger.ledger.decisions import Reason
 from dq_ledger.ledger.events import Record
+from dq_ledger.ledger.reader import Reader
+from dq_ledger.ledger.runs import RunKey
 
 
 def gist(reasons: Iterable[Reason]) -> list[str]:
     """What the reasons say, without what changes by the second, such as an age."""
-    return [f"{reason.code} {reason.asset} {reason.run_id} {reason.position}" for reason in reasons]
+    return [f"{reason.code} {reason.asset} {reason.run_id} {reason.position} {reason.kind}" for reason in reasons]
+
+
+def is_under_way(reason: Reason) -> bool:
+    """Whether the reason is a check that has not finished."""
+    return reason.kind == "running"
 
 
 class Watch(Record):
@@ -20,7 +26,7 @@ class Watch(Record):
 
     asset: str
     policy: dict[str, Any]
-    triggers: tuple[int, ...]
+    runs: tuple[RunKey, ...]
     gist: list[str]
     # Set where Airflow gave a reason too: then any new object may have settled it.
     marks: tuple[int, int] | None
@@ -28,20 +34,21 @@ class Watch(Record):
     restless: bool
 
     @classmethod
-    def of(cls, hearing: Hearing, from_airflow: Sequence[Reason]) -> "Watch":
+    def of(cls, hearing: Hearing, reasons: Sequence[Reason]) -> "Watch":
+        """`hearing` is the ledger's alone, and `reasons` are the gate's, with Airflow's."""
         return cls(
             asset=hearing.case.asset,
             policy=hearing.case.policy.to_dict(),
-            triggers=hearing.evidence.triggers,
+            runs=tuple(RunKey(*run) for run in hearing.evidence.runs),
             gist=gist(hearing.reasons),
-            marks=_marks(hearing) if from_airflow else None,
-            restless=not hearing.reasons and any("incomplete" in (each.code, each.cause) for each in from_airflow),
+            marks=_marks(hearing) if list(reasons) != hearing.reasons else None,
+            restless=any(map(is_under_way, reasons)),
         )
 
     def changed(self, reader: Reader) -> bool:
         if self.restless:
             return True
-        hearing = hear(reader, self.asset, QualityPolicy(**self.policy), triggers=self.triggers)
+        hearing = hear(reader, self.asset, QualityPolicy(**self.policy), runs=self.runs)
         return gist(hearing.reasons) != self.gist or self.marks not in (None, _marks(hearing))
 
 

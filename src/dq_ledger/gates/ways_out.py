@@ -21,7 +21,7 @@ def ways_out(decision: Decision, policy: QualityPolicy, ledger: str | None) -> I
         return shlex.join(["dq", *words, *(("--ledger", ledger) if ledger else ())])
 
     asset, reasons = decision.asset, decision.reasons
-    if reasons[0].code == "no_runs":
+    if [reason.code for reason in reasons] == ["no_runs"]:
         yield "mend", "run the asset's check, or correct the name; to see the assets that the ledger knows:"
         yield "", dq("status")
         return
@@ -32,18 +32,16 @@ def ways_out(decision: Decision, policy: QualityPolicy, ledger: str | None) -> I
         yield "left", f"{dq('impact', source, *_options(policy.for_ancestors()))}  # what is still to rebuild"
     if wait := _runs_to_wait(decision, policy):
         yield "wait", f"the bad runs leave the window after {counted(wait, 'more run')}"
-    in_window = {run.position for run in decision.window}
-    outside = (reason for reason in reasons if reason.position not in in_window)
-    for ruleset in dict.fromkeys(name for reason in outside for name in _old_rulesets(decision, policy, reason)):
+    for ruleset in dict.fromkeys(name for reason in reasons for name in _idle_rulesets(decision, reason)):
         yield "retire", f"{dq('retire', asset, '--ruleset', ruleset)}  # if it no longer runs"
     runs = list(dict.fromkeys((each.asset, each.dag_id, each.run_id or "") for each in reasons if _waivable(each)))
     for owner, dag_id, run_id in runs[:_STEPS_SHOWN]:
         dag = ("--dag", dag_id) if dag_id else ()
-        yield "accept", dq("waive", owner, "--run", run_id, *dag, "--for", "1d", "--reason", "...")
+        yield "accept", dq("waive", owner, "--run", run_id, *dag, "--reason", "...")
     if more := len(runs[_STEPS_SHOWN:]):
-        yield "accept", f"and {counted(more, 'more run')} likewise; with --rule NAME, one waiver covers every run"
+        yield "accept", f"and {counted(more, 'more run')} likewise; with --before DATE, one waiver covers them all"
     if decision.action in ("skip", "fail"):
-        if any(reason.code in ("incomplete", "unchecked_update") or reason.cause == "incomplete" for reason in reasons):
+        if any(reason.code == "unchecked_update" and not reason.kind for reason in reasons):
             yield "wait", 'no asset event is to come that would bring another run; on_block="wait" waits for the check'
         clear = f"clear the task {decision.task_id} with its downstream"
         twice = "after a waiver only, {}: the mended asset's event starts a new run by itself"
@@ -55,32 +53,39 @@ def _mending(decision: Decision, reason: Reason) -> Iterator[str]:
     code, rebuilt = reason.cause or reason.code, ", ".join(reversed(reason.path[:-1]))
     if reason.cause == "no_runs":
         yield f"check {reason.asset} and rebuild {rebuilt}; or add {reason.asset} to the policy's ignore"
-    elif reason.code == "incomplete" or (reason.cause and reason in decision.evidence.from_airflow):
-        yield f"let the check of {reason.asset} finish or, if it has ended, clear it"
+    elif reason.kind == "running":
+        yield f"let the check of {reason.asset} finish"
     elif reason.mended:
         start = ", by clearing the build in DAG {}, run {}".format(*reason.built_by) if reason.built_by else ""
         yield f"{reason.asset} has since passed, so only rebuild {rebuilt}{start}"
     elif reason.cause == "too_few_runs":
         yield f"if {reason.asset} is just young, give the policy for ancestors a lower min_runs"
-    elif reason.cause in _BAD_DATA and reason.dag_id:
-        # A check from anywhere else is another run, which leaves this one in a window.
-        again = f"clear run {reason.run_id} of DAG {reason.dag_id}"
-        yield f"repair {reason.asset} and {again}; then rebuild {rebuilt}, unless the schedule does"
     elif reason.cause:
-        yield f"repair and check {reason.asset} if it is still bad, then rebuild {rebuilt}"
-    elif code in _BAD_DATA and reason.run_id:
-        yield "repair the data, and run the check again"
+        yield f"{_repair(reason)}; then rebuild {rebuilt}"
+    elif reason.run_id and code != "stale" and (reason.kind or code != "unchecked_update"):
+        yield _repair(reason)
     elif code in ("stale", "unchecked_update"):
         yield "run the load and its check"
     elif code == "too_few_runs" and len(decision.reasons) == 1:
         yield "let the check run again; min_runs sets how many runs the window needs"
 
 
+def _repair(reason: Reason) -> str:
+    if reason.kind == "failed_load":
+        return f"load and check run {reason.run_id} again, or check the whole of {reason.asset}"
+    if reason.kind == "lost":
+        return f"check the whole of {reason.asset}"
+    if reason.kind in ("died", "unreachable", "stopped"):
+        return f"run the check of run {reason.run_id} again"
+    of_dag = f" of DAG {reason.dag_id}" if reason.cause and reason.dag_id else ""
+    return f"repair the rows of run {reason.run_id}{of_dag} and check them again"
+
+
 def _runs_to_wait(decision: Decision, policy: QualityPolicy) -> int:
     """How many runs push the bad ones out, if nothing else holds the gate."""
     window = {(run.dag_id, run.run_id): index for index, run in enumerate(decision.window, 1)}
     places = [
-        window.get((reason.dag_id, reason.run_id or "")) if reason.code in _BAD_DATA else None
+        window.get((reason.dag_id, reason.run_id or "")) if reason.code in _BAD_DATA and not reason.kind else None
         for reason in decision.reasons
     ]
     if policy.last == 1 or policy.aggregate == "mean" or policy.partition or None in places:
@@ -88,19 +93,16 @@ def _runs_to_wait(decision: Decision, policy: QualityPolicy) -> int:
     return max(filter(None, places)) + policy.last - len(window)
 
 
-def _old_rulesets(decision: Decision, policy: QualityPolicy, reason: Reason) -> list[str]:
-    """The rulesets at fault in a run that is current only because they have not run since."""
-    if reason.code not in _BAD_DATA or policy.selects or not decision.window or reason.position is None:
-        return []
-    arrived = reason.position > decision.window[-1].position or reason.position >= min(
-        decision.evidence.triggers, default=reason.position + 1
-    )
-    return [] if arrived else [fault.ruleset for fault in reason.faults]
+def _idle_rulesets(decision: Decision, reason: Reason) -> list[str]:
+    """The rulesets at fault that have no run in the window, and so may have stopped for good."""
+    checking = {name for run in decision.window for name in run.rulesets}
+    own = reason.code in _BAD_DATA and decision.window
+    return [fault.ruleset for fault in reason.faults if own and fault.ruleset not in checking]
 
 
 def _waivable(reason: Reason) -> bool:
-    code = reason.cause or reason.code
-    return reason.run_id is not None and code in (*_BAD_DATA, "incomplete")
+    is_fault = reason.kind not in (None, "running") and reason.position is not None
+    return reason.run_id is not None and (is_fault or (reason.cause or reason.code) in _BAD_DATA)
 
 
 def _options(policy: QualityPolicy) -> Iterator[str]:

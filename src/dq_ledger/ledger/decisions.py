@@ -21,7 +21,7 @@ Code = Literal[
 ]
 
 
-class Fault(Record):
+class FailedRule(Record):
     """A rule that missed."""
 
     rule: str
@@ -45,13 +45,19 @@ class Reason(Record):
     dag_id: str | None = None
     run_id: str | None = None
     position: int | None = None
-    faults: tuple[Fault, ...] = ()
+    # For open faults: their task, kind and ids, and their slice in words.
+    task_id: str | None = None
+    map_index: int | None = None
+    fault_ids: tuple[str, ...] = ()
+    kind: str | None = None
+    slice: str | None = None
+    faults: tuple[FailedRule, ...] = ()
     # How many more rules missed than `faults` lists.
     more_faults: int = 0
     # For `upstream`: the assets from the gated one to `asset`, and the code that a gate on `asset` would give.
     path: tuple[str, ...] = ()
     cause: str | None = None
-    # For `upstream`: the run at fault has since passed, and the DAG id and run id that built the next asset from it.
+    # For `upstream`: whether the fault has since been closed; the DAG id and run id that built from it.
     mended: bool = False
     built_by: tuple[str, str] | None = None
 
@@ -66,6 +72,7 @@ class WindowRun(Record):
     position: int
     score: float
     blocked: bool
+    rulesets: tuple[str, ...] = ()
 
 
 class Evidence(Record):
@@ -73,12 +80,16 @@ class Evidence(Record):
 
     position: int = 0
     triggers: tuple[int, ...] = ()
+    # The DAG id and run id of each run that triggered the consumer.
+    runs: tuple[tuple[str | None, str], ...] = ()
     # The newest position of each asset's waivers, for the assets that had any.
     waivers: dict[str, int] = Field(default_factory=dict)
-    # The newest position of each ancestor in which a late check, or a later attempt, was looked for.
+    # The newest position of each ancestor that was looked at as it is now, not only as it was read.
     heads: dict[str, int] = Field(default_factory=dict)
     # What only Airflow could tell.
     from_airflow: tuple[Reason, ...] = ()
+    # The ledger's reasons that Airflow knew better, by their place among them: a check that is not running after all.
+    overruled: tuple[int, ...] = ()
 
 
 class Decision(Event):
@@ -95,6 +106,8 @@ class Decision(Event):
     policy: dict[str, Any]
     reasons: list[Reason] = Field(default_factory=list)
     window: list[WindowRun] = Field(default_factory=list)
+    # How many more reasons there were than `reasons` lists.
+    more_reasons: int = 0
     # One line for each waiver that changed what the gate saw.
     waived: list[str] = Field(default_factory=list)
     message: str = ""

@@ -1,97 +1,428 @@
-"""A rule that missed: what to say of it, and since when."""
+"""The fold: how each event opens and closes an asset's faults. Gates, views, alerts and pages all go by this."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from itertools import islice
+from typing import Any, Literal
 
 from dq_ledger import scoring
-from dq_ledger.ledger.decisions import Fault
-from dq_ledger.ledger.history import History
-from dq_ledger.ledger.runs import Result, TaskRun
-from dq_ledger.text import counted
+from dq_ledger.ledger.layout import digest
+from dq_ledger.ledger.runs import (
+    Carry,
+    CheckEvent,
+    CheckSkip,
+    CheckStart,
+    Execution,
+    Fault,
+    FaultKind,
+    Input,
+    Lineage,
+    LoadFailure,
+    OfRun,
+    Result,
+    Retirement,
+    RuleKey,
+    RunsEvent,
+    Slice,
+    TaskRun,
+    rule_key,
+)
 
-# How many objects back the start of a rule's failures is looked for.
-_STREAK_SEARCHED = 500
+# The open faults by their id.
+Faults = Mapping[str, Fault]
+# What an event does to them: None closes one.
+Changes = dict[str, Fault | None]
+# How a check covers a slice: it read those rows or rows that replaced them, or it read a table that holds them.
+Cover = Literal["same", "replaced", "table"]
 
 
-class Streak(Fault):
-    """A fault, with how long its rule had been missing by then."""
+def changes_of(event: RunsEvent, faults: Faults, carry: Carry) -> Changes:
+    """What an event does to the faults. Those and `carry` are as they were before it."""
+    if isinstance(event, Retirement):
+        return {each.id: None for each in faults.values() if each.ruleset == event.ruleset and each.kind != "tainted"}
+    if not isinstance(event, Execution) or (isinstance(event, TaskRun) and event.staged):
+        return {}
+    changes = dict(_taint(event, faults, carry)) if is_build(event) else {}
+    if isinstance(event, CheckStart):
+        changes |= _start(event, faults)
+    elif isinstance(event, TaskRun):
+        changes |= _Results(event, carry).changes(faults)
+    elif isinstance(event, LoadFailure):
+        changes |= _failure(event, faults, carry)
+    elif isinstance(event, CheckSkip):
+        changes |= {each.id: None for each in faults.values() if _is_start(each, event.started)}
+    elif not carry.scored:
+        # No check will come for an asset that has none, so a load that succeeds has to do.
+        mended = (each for each in faults.values() if each.kind == "failed_load" and _same_label(each, event))
+        changes |= {each.id: None for each in mended if each.key == event.key or not event.incremental}
+    return changes
 
-    since: datetime
-    runs: int
-    # The search ended before it met a pass.
-    or_longer: bool
-    failing_sql: str | None = None
+
+def applied(faults: Faults, changes: Changes) -> dict[str, Fault]:
+    """The faults after those changes."""
+    after = dict(faults)
+    for name, fault in changes.items():
+        after.pop(name, None) if fault is None else after.update({name: fault})
+    return after
 
 
-def fault_of(task_run: TaskRun, result: Result) -> Fault:
+def is_build(event: RunsEvent) -> bool:
+    """Whether the event says that the asset was rebuilt. A check says so when it starts."""
+    named = isinstance(event, CheckEvent | Lineage) and bool(event.inputs) and not event.inputs_inherited
+    return named and not (isinstance(event, TaskRun) and (event.staged or event.started))
+
+
+def is_sliced(rows: Slice, whole: bool, ruleset: str | None, carry: Carry) -> bool:
+    """Whether a check of these rows, or with no `ruleset` a build without a check, is of less than the whole asset."""
+    if whole:
+        return rows.partition is not None
+    if ruleset is None:
+        return rows.partition is not None or any(run.sliced for run in carry.rulesets.values())
+    # A file is the whole asset only while its path stays the same.
+    earlier = carry.rulesets.get(ruleset)
+    another_file = rows.table is None and earlier is not None and rows.source not in (None, earlier.source)
+    return bool(rows.where or rows.partition or another_file)
+
+
+def cover(event: CheckEvent, rows: Slice, fault: Fault) -> Cover | None:
+    """How the event, which is of those `rows`, covers the slice of a fault."""
+    its = fault.slice
+    replaces = event.whole and rows.partition in (None, its.partition) and not _is_elsewhere(rows, its)
+    if replaces and not _same_rows(rows, its) and _is_later(event, fault):
+        return "replaced"
+    # Only a table is known to hold the rows of every label. A file of one name may have been written over.
+    spans = rows.where is None and (
+        rows.partition == its.partition or rows.table or (rows.source and not rows.partition)
+    )
+    if not (spans or _same_rows(rows, its)) or its.unknown or not rows.same_data(its):
+        return None
+    if not rows.has_address:
+        # The frames of one DAG run or call stand side by side, and those of the next replace them.
+        again = fault.slot == _slot(event) or fault.batch is None
+        if not (again or (fault.batch != _batch(event) and _is_later(event, fault))):
+            return None
+    return "same" if _same_rows(rows, its) else "table"
+
+
+def is_own(event: CheckEvent, fault: Fault) -> bool:
+    """Whether the event is of the task or the rule file that found the fault."""
+    if event.task_id is None or fault.task_id is None:
+        return event.ruleset == fault.ruleset
+    same_task = (event.dag_id, event.task_id, event.map_index) == (fault.dag_id, fault.task_id, fault.map_index)
+    # A task may go on to another ruleset. But with other tools' results, or in a loop, it may have several at once.
+    several = (isinstance(event, TaskRun) and event.external) or event.iteration is not None
+    return same_task and (event.ruleset == fault.ruleset or not several)
+
+
+def is_retry(event: CheckEvent, fault: Fault) -> bool:
+    """Whether the event is another try at a check that never read its rows, though it may name other rows."""
+    if not _same_label(fault, event):
+        return False
+    if fault.task_id is not None:
+        return event.instance == fault.instance and is_own(event, fault)
+    return event.task_id is None and event.ruleset == fault.ruleset and (fault.unnamed or event.key == fault.key)
+
+
+def lost(name: str, position: int, moment: datetime, carry: Carry) -> dict[str, Fault]:
+    """The faults that stand for whatever a lost object may have held: one for each ruleset that could have found it."""
+    fields: dict[str, Any] = {
+        "as_of": carry.reach.as_of or moment,
+        "since": moment,
+        "position": position,
+        "started": position,
+    }
+    fields |= {"kind": "lost", "slice": Slice(unknown=True), "run_id": f"lost-{position}"}
+    faults = (Fault(id=digest("lost", name, each), ruleset=each, **fields) for each in [*carry.rulesets] or [None])
+    return {fault.id: fault for fault in faults}
+
+
+def same_builder(event: Execution, earlier: Input | Fault) -> bool:
+    """Whether a build stands in for an earlier one, so that an input which it does not name is no longer one."""
+    ruleset = event.ruleset if isinstance(event, CheckEvent) else None
+    alike = event.dag_id is not None or None in (ruleset, earlier.ruleset) or ruleset == earlier.ruleset
+    # The tasks of one run may each name some of the inputs.
+    beside = event.key == earlier.key and event.instance != earlier.instance
+    return event.dag_id == earlier.dag_id and alike and not beside
+
+
+def slot_of(event: CheckEvent, *, external: bool = False) -> str:
+    """A check's place in its run. Of the task runs in one slot, the latest supersedes the others."""
+    rows = (event.ruleset, event.table, event.where, event.partition)
+    if event.task_id is None:
+        return digest(*event.key, *rows)
+    scope: tuple[str | int | None, ...] = ()
+    if event.iteration is not None:
+        # A pass that checks the same rows of a table again is a later attempt. A file or a frame may be a new batch.
+        scope = (*rows, None if event.table else event.iteration)
+    elif external:
+        scope = (event.ruleset, event.table, event.partition)
+    return digest(*event.key, event.task_id, event.map_index, *scope)
+
+
+def _start(event: CheckStart, faults: Faults) -> Changes:
+    # A task starts again once its function has said what to check.
+    earlier: Changes = {each.id: None for each in faults.values() if _is_start(each, event.started)}
+    more = {"rules": event.rules, "owner": event.owner, "deadline": event.deadline, "process": event.process}
+    fault = _unchecked(event, "running", event.slice, faults, **more)
+    return earlier | {fault.id: fault}
+
+
+def _failure(event: LoadFailure, faults: Faults, carry: Carry) -> Changes:
+    rows = Slice(partition=event.partition, unknown=True)
+    if not event.in_check:
+        fault = _fault(event, "failed_load", rows, faults, digest("load", *map(str, event.instance), event.partition))
+        return {fault.id: fault}
+    started = [each for each in faults.values() if _is_start(each, event.started) or _is_same_try(each, event)]
+    if started:
+        return {each.id: _as_dead(each) for each in started}
+    # It died before it could say what it would check.
+    task = (event.dag_id, event.task_id)
+    ruleset = next((name for name, run in carry.rulesets.items() if (run.dag_id, run.task_id) == task), None)
+    fault = _fault(
+        event, "died", rows, faults, digest("died", *map(str, event.instance), event.partition), ruleset=ruleset
+    )
+    return {fault.id: fault}
+
+
+class _Results:
+    """What a task run's results do to the faults."""
+
+    def __init__(self, event: TaskRun, carry: Carry) -> None:
+        self.event, self.rows = event, event.slice
+        self.in_force = [result for result in event.results if result.enforce]
+        self.whole_asset = self._reads_whole_asset(carry)
+        self._keys: dict[str, RuleKey] = {}
+
+    def _reads_whole_asset(self, carry: Carry) -> bool:
+        event, rows, earlier = self.event, self.rows, carry.rulesets.get(self.event.ruleset)
+        if rows.table is not None and rows.where is None:  # Whatever label the check has.
+            return True
+        if event.recheck or is_sliced(rows, event.whole, event.ruleset, carry):
+            return False
+        # One day's file looks like the whole asset, until a later run reads another.
+        read_again = earlier is not None and not earlier.sliced and earlier.as_of < event.as_of
+        return rows.source is None or event.whole or event.promotes is not None or read_again
+
+    def changes(self, faults: Faults) -> Changes:
+        event = self.event
+        changes: Changes = {}
+        # A check says nothing of what was found or loaded after it began.
+        began = event.started or event.position
+        has_verdict = event.read_its_rows and (event.points_possible > 0 or event.rows == 0)
+        for fault in faults.values():
+            if fault.kind == "running" and fault.position in event.dead:
+                fault = changes[fault.id] = _as_dead(fault)
+            if not event.recheck and _is_start(fault, event.started):
+                changes[fault.id] = None
+            elif has_verdict and fault.started <= began and fault.kind != "tainted":
+                left = self._left_of(fault)
+                changes |= {} if left is fault else {fault.id: left}
+        return changes | {fault.id: fault for fault in self._opened(faults)}
+
+    def _opened(self, faults: Faults) -> Iterator[Fault]:
+        event = self.event
+        if not event.read_its_rows or event.stopped:
+            rules = {result.rule_uid: self._key(result) for result in self.in_force}
+            first = next(filter(scoring.misses, self.in_force), None)
+            told = {"owner": first.owner, "message": first.message} if first else {}
+            kind: FaultKind = "stopped" if event.read_its_rows else "unreachable"
+            yield _unchecked(event, kind, self.rows, faults, rules=rules, **told)
+        for result in self.in_force if event.read_its_rows else ():
+            blocks = scoring.blocks(result, event.fail_on)
+            if blocks or result.status in ("fail", "error"):
+                key = self._key(result)
+                checker = (event.dag_id, event.task_id, event.map_index, event.ruleset)
+                name = digest(*_place(event, self.rows), *checker, result.rule_uid, key.rendering)
+                yield _fault(
+                    event,
+                    "blocked" if blocks else "failed",
+                    self.rows,
+                    faults,
+                    name,
+                    rules={result.rule_uid: key},
+                    observed=result.observed_text,
+                    # No row of an empty slice fails, so a check of the whole table cannot speak for it.
+                    every_row=result.every_row and event.rows != 0,
+                    **result.model_dump(include={"rule", "status", "expected", "message", "owner", "response"}),
+                )
+
+    def _left_of(self, fault: Fault) -> Fault | None:
+        """The fault, or what is left of it."""
+        event = self.event
+        if fault.slice.unknown:
+            return None if self._vouches_for_unknown_rows(fault) else fault
+        # Outside Airflow, a check that is running may be another call's.
+        never_read = fault.kind in ("died", "unreachable") or (fault.kind == "running" and fault.task_id is not None)
+        if never_read and not event.recheck and is_retry(event, fault):
+            return None
+        if (how := cover(event, self.rows, fault)) is None:
+            return fault
+        own = is_own(event, fault)
+        if not fault.rules:
+            return None if own and how != "table" else fault
+        left = {uid: key for uid, key in fault.rules.items() if not self._settles(fault, uid, key, how, own)}
+        return fault if len(left) == len(fault.rules) else fault.model_copy(update={"rules": left}) if left else None
+
+    def _settles(self, fault: Fault, uid: str, key: RuleKey, how: Cover, own: bool) -> bool:
+        """Whether the event has the last word on one rule of a fault. If the rule misses, it opens its own fault."""
+        event = self.event
+        if own:
+            found = [result for result in self.in_force if uid in (result.rule_uid, result.previous_name)]
+            if not found:
+                return True
+        else:
+            found = [result for result in self.in_force if self._key(result).definition == key.definition]
+        for result in found:
+            ours = self._key(result).rendering
+            # A rule whose SQL has been edited is rendered another way for the same rows.
+            edited = own and (None in (ours, key.rendering) or event.as_of == fault.as_of)
+            if not (ours == key.rendering or edited or how == "replaced"):
+                continue
+            if result.status == "skipped" and event.rows != 0 and (event.external or event.stopped or not own):
+                continue
+            if how == "table":
+                holds = result.status == "pass" and result.every_row and (fault.every_row or not fault.is_verdict)
+            else:
+                holds = own or not fault.is_verdict or result.status not in ("fail", "error", fault.status)
+            if holds:
+                return True
+        return False
+
+    def _vouches_for_unknown_rows(self, fault: Fault) -> bool:
+        event = self.event
+        if fault.kind == "died":
+            if event.instance == fault.instance:
+                return _same_label(fault, event)
+            renamed = event.dag_id == fault.dag_id and event.wiring and fault.task_id not in event.wiring.checks
+            if event.key == fault.key or (renamed and event.as_of == fault.as_of):
+                return bool(renamed) and _same_label(fault, event)
+            # Another task's lighter rules do not stand in.
+            if not (renamed or fault.ruleset in (None, event.ruleset) or is_own(event, fault)):
+                return False
+        elif fault.ruleset not in (None, event.ruleset):
+            return False
+        # A promotion says that audited data was published just now, whenever the audit was.
+        if not (event.started or event.promotes or event.checked_at >= fault.since):
+            return False
+        if event.key == fault.key and _same_label(fault, event):
+            return True
+        if fault.slice.partition is not None and fault.slice.partition == event.partition:
+            return True
+        return self.whole_asset and (self.rows.has_address or _is_later(event, fault))
+
+    def _key(self, result: Result) -> RuleKey:
+        if result.rule_uid not in self._keys:
+            definition = result.definition or {"rule": result.rule_uid}
+            self._keys[result.rule_uid] = rule_key(definition, self.event.rendered, self.event.as_of)
+        return self._keys[result.rule_uid]
+
+
+def _taint(event: Execution, faults: Faults, carry: Carry) -> Iterable[tuple[str, Fault | None]]:
+    """A build ends the taint of the slices that it replaces, and taints its own if an input was not clean."""
+    ruleset = event.ruleset if isinstance(event, CheckEvent) else None
+    rows = event.slice if isinstance(event, CheckEvent) else Slice(partition=event.partition)
+    sliced = is_sliced(rows, event.whole, ruleset, carry)
+    if sliced and ruleset is None and event.partition is None:
+        rows = Slice(as_of=event.as_of)
+    named = {pin.asset for pin in event.inputs}
+    for fault in faults.values():
+        if fault.pin is None:
+            continue
+        # A check that is cleared by itself has rebuilt nothing.
+        rebuilt = not event.incremental and (event.load is None or event.load != fault.load)
+        replaces = _rebuilds(event, rows, fault) if sliced else rows.has_address or _rebuilds_frames(event, fault)
+        ours = fault.pin.asset in named or same_builder(event, fault)
+        if fault.id in event.cleared or event.view or (rebuilt and replaces and ours):
+            yield fault.id, None
+    for pin in event.inputs:
+        if pin.state != "clean" and not event.view:
+            # Each increment keeps its own taint, and so does a check's earlier attempt.
+            build = event.position if event.incremental else event.load
+            name = digest("taint", *_place(event, rows), pin.asset, build)
+            if event.load is None or name not in faults:
+                yield name, _fault(event, "tainted", rows, faults, name, pin=pin, load=event.load)
+
+
+def _rebuilds(event: Execution, rows: Slice, fault: Fault) -> bool:
+    """Whether a build of one slice replaces a tainted slice."""
+    its = fault.slice
+    if event.whole and rows.partition == its.partition:
+        return True
+    if not (rows.has_address and its.has_address) and event.instance == fault.instance:
+        return _same_label(fault, event) and rows.where == its.where
+    return _same_rows(rows, its) and rows.same_data(its)
+
+
+def _rebuilds_frames(event: Execution, fault: Fault) -> bool:
+    """Whether a build of a frame replaces a tainted slice. Its siblings in the run hold other rows."""
+    return isinstance(event, Lineage) or event.key != fault.key or event.instance == fault.instance
+
+
+def _unchecked(event: CheckEvent, kind: FaultKind, rows: Slice, faults: Faults, **fields: Any) -> Fault:
+    name = digest(
+        "unchecked", *_place(event, rows), _slot(event), kind, event.try_number if kind == "running" else None
+    )
+    return _fault(event, kind, rows, faults, name, **fields)
+
+
+def _fault(event: Execution, kind: FaultKind, rows: Slice, faults: Faults, name: str, **fields: Any) -> Fault:
+    if isinstance(event, CheckEvent):
+        fields |= {"ruleset": event.ruleset, "slot": _slot(event), "batch": None if rows.has_address else _batch(event)}
+    earlier = faults.get(name)
+    began = event.started if isinstance(event, TaskRun) else None
     return Fault(
-        **result.model_dump(include={"rule", "rule_uid", "status", "expected", "message", "owner", "response"}),
-        ruleset=task_run.ruleset,
-        position=task_run.position,
-        observed=result.observed_text,
+        **event.model_dump(include=set(OfRun.model_fields)),
+        id=name,
+        kind=kind,
+        slice=rows,
+        since=earlier.since if earlier and earlier.kind == kind != "failed_load" else event.recorded_at,
+        position=event.position,
+        started=began or event.position,
+        staged=isinstance(event, TaskRun) and event.promotes is not None,
+        **fields,
     )
 
 
-def streak_of(history: History, fault: Fault) -> Streak:
-    names, slots, missed, ended = {fault.rule_uid}, set(), {}, False
-    sql = None
-    for event in islice(history.backwards(fault.position), _STREAK_SEARCHED):
-        ended = event.position == 1
-        if isinstance(event, TaskRun) and event.ruleset == fault.ruleset and not (event.staged or event.slot in slots):
-            slots.add(event.slot)
-            for result in (result for result in event.results if result.rule_uid in names):
-                names |= {result.previous_name} if result.previous_name else set()
-                if event.position == fault.position:
-                    sql = result.failing_sql
-                if scoring.misses(result) or event.position == fault.position:
-                    missed[event.key] = event.as_of
-            # Another task of the same run may have passed the rule on other rows.
-            if event.key not in missed and any(r.rule_uid in names and r.status == "pass" for r in event.results):
-                ended = True
-                break
-    return Streak(
-        **fault.model_dump(), since=min(missed.values()), runs=len(missed), or_longer=not ended, failing_sql=sql
-    )
+def _as_dead(fault: Fault) -> Fault:
+    return fault.model_copy(update={"kind": "died", "deadline": None, "process": None})
 
 
-def fault_text(fault: Fault) -> str:
-    """The rule, its value against its bound, whose it is and what to do."""
-    observed = "not evaluated" if fault.observed is None else f"observed {fault.observed}"
-    what = fault.message or observed + (f", expected {fault.expected}" if fault.expected else "")
-    owner = f" (owner: {fault.owner})" if fault.owner else ""
-    response = f" -> {fault.response}" if fault.response else ""
-    return f"{fault.rule} [{fault.status}] {what}{owner}{response}"
+def _is_start(fault: Fault, position: int | None) -> bool:
+    return fault.kind in ("running", "died") and fault.position == position
 
 
-def streak_text(streak: Streak) -> str:
-    """The fault, and since when."""
-    return f"{fault_text(streak).removesuffix('.')}; {since_text(streak)}"
+def _is_same_try(fault: Fault, event: LoadFailure) -> bool:
+    same = event.task_id is not None and (fault.instance, fault.try_number) == (event.instance, event.try_number)
+    return same and fault.kind in ("running", "died")
 
 
-def unchecked_misses(history: History, passed: TaskRun, rule_uid: str, first_run_id: str) -> list[str]:
-    """The ids of the task's runs, back to that one, in which the rule missed on rows that it has not seen since."""
-    seen: set[object] = set()
-    missed, start = [], 0
-    for event in islice(history.backwards(passed.position), _STREAK_SEARCHED):
-        if event.position < start:
-            break
-        if isinstance(event, TaskRun) and _task(event) == _task(passed):
-            start = event.run_first if event.run_id == first_run_id else start
-            rows, whole = (
-                (event.source, event.table, event.where, event.partition),
-                (event.source, event.table, None, None),
-            )
-            results = [each for each in event.results if rule_uid in (each.rule_uid, each.previous_name)]
-            if seen.isdisjoint((rows, whole, event.slot)) and any(map(scoring.misses, results)):
-                missed.append(event.run_id)
-            seen |= {rows, event.slot} if any(map(scoring.counts, results)) else set()
-    return missed[::-1]
+def _place(event: Execution, rows: Slice) -> tuple[str | None, ...]:
+    """What tells one slice from another. Frames that stand side by side differ only by their place in the run."""
+    return rows.key, rows.location, _slot(event) if isinstance(event, CheckEvent) and not rows.has_address else None
 
 
-def _task(task_run: TaskRun) -> tuple[object, ...]:
-    return task_run.dag_id, task_run.task_id, task_run.map_index, task_run.ruleset
+def _slot(event: CheckEvent) -> str:
+    return event.slot if isinstance(event, TaskRun) else slot_of(event)
 
 
-def since_text(streak: Streak) -> str:
-    length = f"{counted(streak.runs, 'run')}{' or more' if streak.or_longer else ''}"
-    return f"since {streak.since:%Y-%m-%d %H:%M} ({length})"
+def _batch(event: CheckEvent) -> str:
+    stream = event.stream if isinstance(event, TaskRun) else None
+    return digest(event.dag_id, stream or event.run_id) if event.task_id or stream else event.uid
+
+
+def _same_rows(one: Slice, other: Slice) -> bool:
+    same = one.where == other.where and one.partition == other.partition and one.as_of == other.as_of
+    return same and one.same_data(other)
+
+
+def _is_elsewhere(one: Slice, other: Slice) -> bool:
+    """Whether two tables are in different databases, such as staging and production."""
+    return bool(one.table and other.table) and not one.same_data(other.model_copy(update={"table": one.table}))
+
+
+def _same_label(fault: Fault, event: Execution) -> bool:
+    return None in (fault.slice.partition, event.partition) or fault.slice.partition == event.partition
+
+
+def _is_later(event: Execution, fault: Fault) -> bool:
+    """Whether the event's data is no older than the fault's. A time that has not yet come was a wrong clock's."""
+    return event.as_of >= fault.as_of or fault.as_of > event.recorded_at

@@ -5,18 +5,23 @@ from dataclasses import dataclass
 from datetime import datetime
 from fractions import Fraction
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from dq_ledger.errors import LedgerDamageError
-from dq_ledger.ledger import codec
+from dq_ledger.ledger import codec, format1, layout
+from dq_ledger.ledger.chain import Chain
+from dq_ledger.ledger.faults import Faults
 from dq_ledger.ledger.layout import digest
-from dq_ledger.ledger.ledger import Ledger
-from dq_ledger.ledger.recording import run_start
-from dq_ledger.ledger.runs import RUNS, Carry, Execution, Result, RunKey, RunsEvent, TaskRun
+from dq_ledger.ledger.overflow import Overflow
+from dq_ledger.ledger.runs import RUNS, Carry, Execution, Reach, Result, RunKey, RunsEvent, TaskRun
 from dq_ledger.names import asset_name
+
+if TYPE_CHECKING:
+    from dq_ledger.ledger.ledger import Ledger
 
 Selector = Callable[[TaskRun], bool]
 
-_LARGEST_BATCH, _FORWARD_BATCH = 256, 20
+_LARGEST_BATCH = 256
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,6 @@ class Run:
     # Superseded attempts count for `as_of`, so that a retry never moves a run back in time.
     as_of: datetime
     task_runs: tuple[TaskRun, ...]
-    superseded: tuple[TaskRun, ...] = ()
 
     @property
     def run_id(self) -> str:
@@ -39,7 +43,10 @@ class Run:
 
     @property
     def first(self) -> int:
-        return min(task_run.run_first for task_run in self.task_runs)
+        """No task run of it has a lower position."""
+        earliest = self.task_runs[0]
+        opens_the_run = earliest.started == earliest.run_first == earliest.position - 1
+        return earliest.position if opens_the_run else min(task_run.run_first for task_run in self.task_runs)
 
     @property
     def order(self) -> tuple[datetime, int]:
@@ -67,43 +74,56 @@ def everything(_: TaskRun) -> bool:
     return True
 
 
-def pool(events: Iterable[RunsEvent], select: Selector = everything) -> list[Run]:
-    """The runs that these events, in the order of their positions, make up; newest first."""
-    attempts: dict[RunKey, list[TaskRun]] = {}
-    for event in events:
-        if isinstance(event, TaskRun) and not event.staged:
-            attempts.setdefault(event.key, []).append(event)
+def pool(events: Iterable[RunsEvent], select: Selector = everything, moment: datetime | None = None) -> list[Run]:
+    """The runs that these events, in the order of their positions, make up; newest first.
+
+    A run whose `as_of` is after `moment` came from a wrong clock, and stands just before the next that was recorded.
+    """
+    checks = [event for event in events if isinstance(event, TaskRun) and not event.staged]
+    in_slot, of_subject = {each.slot: each for each in checks}, {each.subject: each for each in checks}
+    attempts: dict[RunKey, list[tuple[TaskRun, datetime]]] = {}
+    believed: datetime | None = None
+    for each in reversed(checks):
+        believed = believed if believed and moment and each.as_of > moment else each.as_of
+        if select(each):
+            attempts.setdefault(each.key, []).insert(0, (each, believed))
     runs = []
-    for key, task_runs in attempts.items():
-        latest = {task_run.slot: task_run.position for task_run in task_runs}
-        selected = [task_run for task_run in task_runs if select(task_run)]
-        live = tuple(task_run for task_run in selected if latest[task_run.slot] == task_run.position)
+    for key, dated in attempts.items():
+        live = tuple(each for each, _ in dated if in_slot[each.slot] is each and of_subject[each.subject].key == key)
         if live:
-            superseded = tuple(task_run for task_run in selected if latest[task_run.slot] != task_run.position)
-            runs.append(Run(key, max(task_run.as_of for task_run in selected), live, superseded))
+            runs.append(Run(key, max(as_of for _, as_of in dated), live))
     return sorted(runs, key=lambda run: run.order, reverse=True)
 
 
-def latest_attempts(executions: Iterable[Execution]) -> list[Execution]:
-    """Those of these events, in the order of their positions, that no later one of them supersedes."""
+def run_start(chain: Chain[RunsEvent], key: RunKey) -> int | None:
+    """A position before which the run has no object; None if the run never came to this chain."""
+    path = layout.run_start_path(chain.key, digest(*key))
+    [data] = chain.store.read([path])
+    return None if data is None else position_in(data, path)
 
-    def slot(event: Execution) -> object:
-        if isinstance(event, TaskRun):
-            return event.slot
-        return event.kind, event.key, event.task_id, event.map_index, None if event.task_id else event.partition
 
-    return list({slot(event): event for event in executions}.values())
+def position_in(data: bytes, path: str) -> int:
+    """The position that an object of `run_starts/` holds."""
+    if not data.strip().isdigit():
+        raise codec.damage(path, "does not hold a position")
+    return int(data)
 
 
 class History:
     """An asset's `runs` chain, of which each object is read at most once."""
 
-    def __init__(self, ledger: Ledger, asset: object) -> None:
-        self.asset = asset_name(asset)
+    def __init__(self, ledger: "Ledger", asset: object, head: int | None = None) -> None:
+        """With `head`, the chain is seen as it was at that position."""
+        self.ledger, self.asset = ledger, asset_name(asset)
         self.chain = ledger.chain(RUNS, self.asset)
+        self.overflow = Overflow(self.chain)
+        self._faults: dict[int, Faults] = {}
+        # Only for objects of format 1: their fold, and the histories that it needs.
+        self._fold = format1.Fold(self)
+        self._others = {self.asset: self}
         # None stands for an object that expired, or whose loss was accepted.
         self._events: dict[int, RunsEvent | None] = {}
-        self._head: int | None = None
+        self._head = head
 
     @property
     def head(self) -> int:
@@ -111,6 +131,11 @@ class History:
         # Before Python 3.12, cached_property would make the threads of all histories take turns.
         if self._head is None:
             self._head = self.chain.last_position()
+        return self._head
+
+    @property
+    def known_head(self) -> int | None:
+        """The newest position, if it has been asked for."""
         return self._head
 
     def events(self, first: int, last: int) -> list[RunsEvent]:
@@ -128,25 +153,66 @@ class History:
         return len(self.events(first, last)) == last - max(first, 1) + 1
 
     def carry(self, position: int) -> Carry:
+        """What stood after the event at a position; nothing if that is gone."""
         event = self.event(position)
-        return event.carry if event else Carry()
+        return Carry() if event is None else event.carry if event.format_version > 1 else self._fold.carry(position)
+
+    def faults(self, position: int) -> Faults:
+        """The faults that were open after the event at a position."""
+        if position not in self._faults:
+            event = self.event(position)
+            if event is not None and event.format_version == 1:
+                return self._fold.faults(position)
+            self._faults[position] = self.overflow.load(event.carry) if event else {}
+        return self._faults[position]
+
+    def reach_before(self, position: int) -> Reach:
+        """How far the task runs before a position reach."""
+        return self._recent(position).reach_before
+
+    def know(self, event: RunsEvent, faults: Faults | None = None) -> None:
+        """Take an event that was just read or written as the head."""
+        self._events[event.position] = event if event.format_version > 1 else format1.upgraded(event)
+        self._head = event.position
+        if faults is not None:
+            self._faults = {event.position: faults}
+
+    def of_asset(self, asset: str) -> "History":
+        """Another asset's history in the same ledger."""
+        if asset not in self._others:
+            self._others[asset] = History(self.ledger, asset)
+            self._others[asset]._others = self._others
+        return self._others[asset]
 
     def of_run(self, key: RunKey) -> list[Execution]:
-        """All of one run's events, wherever they lie."""
-        first = self.carry(self.head).recent_runs.get(digest(*key)) or run_start(self.chain, key)
-        events = self.events(first, self.head) if first else []
-        return [event for event in events if isinstance(event, Execution) and event.key == key]
+        """All of one run's events, wherever they lie. For an old run, that reads every object since."""
+        first = self._recent(self.head).recent_runs.get(digest(*key)) or run_start(self.chain, key)
+        return _of_run(self.events(first, self.head), key) if first else []
 
-    def first_of_run(self, key: RunKey, last: int) -> Iterator[Execution]:
-        """One run's events up to a position, until it drops out of the recent runs: a few reads, however old it is."""
-        met = False
-        for first in range(run_start(self.chain, key) or last + 1, last + 1, _FORWARD_BATCH):
-            for event in self.events(first, min(first + _FORWARD_BATCH - 1, last)):
-                if isinstance(event, Execution) and event.key == key:
-                    met = True
-                    yield event
-                elif met and digest(*key) not in event.carry.recent_runs:
-                    return
+    def latest_of_run(self, key: RunKey, at: int | None = None) -> list[Execution]:
+        """A recent run's events since it last came back, or else an old run's first: a few reads either way."""
+        at = self.head if at is None else at
+        carry, run = self._recent(at), digest(*key)
+        if run in carry.recent_runs:
+            return _of_run(self.events(carry.returned_at.get(run, carry.recent_runs[run]), at), key)
+        return [event for event in self.first_of_run(key) if event.position <= at]
+
+    def first_of_run(self, key: RunKey) -> Iterator[Execution]:
+        """One run's events until it drops out of the recent runs: a few reads, however old it is."""
+        met, run = False, digest(*key)
+        for event in self.forwards(run_start(self.chain, key) or self.head + 1, self.head):
+            if isinstance(event, Execution) and event.key == key:
+                met = True
+                yield event
+            elif met and run not in event.carry.recent_runs:
+                return
+
+    def forwards(self, first: int, last: int) -> Iterator[RunsEvent]:
+        """The events from one position to another or to the head, fetched in growing batches."""
+        batch, last = 2, min(last, self.head)
+        while first <= last:
+            yield from self.events(first, min(first + batch - 1, last))
+            first, batch = first + batch, min(batch * 2, 16)
 
     def backwards(self, last: int, batch: int = 4) -> Iterator[RunsEvent]:
         """The events from a position back to the first that is gone, fetched in growing batches."""
@@ -170,7 +236,7 @@ class History:
                     raise event
                 found[position] = None
             else:
-                found[position] = event
+                found[position] = event if event.format_version > 1 else format1.upgraded(event)
         for position in {*wanted, *(position + 1 for position in wanted)}:
             before, after = (found.get(at) or self._events.get(at) for at in (position - 1, position))
             if before and after and after.previous_hash != before.hash:
@@ -179,8 +245,13 @@ class History:
                 found[before.position] = None
         self._events |= found
 
+    def _recent(self, position: int) -> Carry:
+        """The carry as it was written, which has the reach and the recent runs in any format."""
+        event = self.event(position)
+        return event.carry if event else Carry()
+
     def _gone(self, position: int) -> bool:
-        return position < self._oldest or (position < self.head and self._newest.accepts_loss_of(position))
+        return not 0 < self._oldest <= position or (position < self.head and self._newest.accepts_loss_of(position))
 
     @cached_property
     def _oldest(self) -> int:
@@ -189,3 +260,7 @@ class History:
     @cached_property
     def _newest(self) -> RunsEvent:
         return self.chain.at(self.head)
+
+
+def _of_run(events: Iterable[RunsEvent], key: RunKey) -> list[Execution]:
+    return [event for event in events if isinstance(event, Execution) and event.key == key]

@@ -11,14 +11,15 @@ BLOCK_SIZE = 500
 
 PROBE = "create_if_absent_probe"
 RUN_STARTS = "run_starts"
+FAULTS = "faults"
 # What lies at the top of a ledger besides its streams.
-NOT_STREAMS = (PROBE, RUN_STARTS, "segments", "probes")
+NOT_STREAMS = (PROBE, RUN_STARTS, FAULTS, "segments", "probes")
 
 _BLOCK = re.compile(r"block=([0-9]{7})")
 _OBJECT = re.compile(r"([0-9]{10})\.jsonl")
 
 
-def digest(*parts: str | int | None) -> str:
+def digest(*parts: str | float | None) -> str:
     """A short name for a tuple of values."""
     return sha256(orjson.dumps(parts)).hexdigest()[:20]
 
@@ -44,6 +45,10 @@ def object_path(folder: str, position: int) -> str:
 
 def run_start_path(key: str, run_digest: str) -> str:
     return f"{chain_folder(RUN_STARTS, key)}/{run_digest}"
+
+
+def successor_path(key: str, object_hash: str) -> str:
+    return f"{chain_folder(RUN_STARTS, key)}/after-{object_hash[:20]}"
 
 
 def asset_keys(names: Iterable[str]) -> list[str]:

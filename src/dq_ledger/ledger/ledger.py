@@ -9,11 +9,12 @@ from typing import Any
 from dq_ledger.errors import LedgerDamageError, LedgerError
 from dq_ledger.ledger import layout
 from dq_ledger.ledger.chain import Chain
-from dq_ledger.ledger.events import E, Stream
+from dq_ledger.ledger.events import FORMAT_VERSION, E, Stream
+from dq_ledger.ledger.history import History
 from dq_ledger.ledger.local_store import LocalStore
 from dq_ledger.ledger.recording import Recorded, record
-from dq_ledger.ledger.runs import RUNS, Retirement
-from dq_ledger.ledger.store import Store
+from dq_ledger.ledger.runs import RUNS, Retirement, Upgrade
+from dq_ledger.ledger.store import Store, concurrently
 from dq_ledger.names import asset_name, author, suggestion
 
 
@@ -60,20 +61,37 @@ class Ledger:
 
     def record(self, event: Recorded) -> Recorded:
         """Append an event to its asset's runs. Returns it as it was written, with its position."""
-        return record(self.chain(RUNS, event.asset), event)
+        return record(History(self, event.asset), event)
 
     def retire(self, asset: object, ruleset: str, *, by: str | None = None, reason: str | None = None) -> Retirement:
-        """End a ruleset that no longer runs, so that its last run stops holding gates.
+        """End a ruleset that no longer runs, and close its faults.
 
         >>> ledger.retire("orders", "old_checks", reason="replaced by orders.yaml")
         """
-        name = asset_name(asset)
-        head = self.chain(RUNS, name).head()
-        live = sorted(head.carry.rulesets) if head else []
+        history = History(self, asset)
+        name, faulty = (
+            history.asset,
+            {fault.ruleset for fault in history.faults(history.head).values() if fault.ruleset},
+        )
+        live = sorted({*history.carry(history.head).rulesets, *faulty})
         if ruleset not in live:
             known = f"its live rulesets are {', '.join(live)}" if live else "it has none"
             raise LedgerError(f"{name!r} has no live ruleset {ruleset!r}{suggestion(ruleset, live)}; {known}")
-        return self.record(Retirement(asset=name, ruleset=ruleset, by=author(by), reason=reason))
+        return record(history, Retirement(asset=name, ruleset=ruleset, by=author(by), reason=reason))
+
+    def upgrade(self) -> list[str]:
+        """Give each asset that an earlier release wrote last an object that carries its open faults. Returns them.
+
+        >>> ledger.upgrade()
+        """
+        heads = filter(None, concurrently(self.store, Chain.head, self.chains(RUNS)))
+        assets = sorted(head.asset for head in heads if head.format_version < FORMAT_VERSION)
+        # They share what they read, since an asset's taint depends on its inputs' faults.
+        histories = History(self, assets[0]) if assets else None
+        for asset in assets:
+            assert histories
+            record(histories.of_asset(asset), Upgrade(asset=asset))
+        return assets
 
 
 def as_ledger(ledger: Ledger | str | os.PathLike[str]) -> Ledger:

@@ -5,31 +5,41 @@ from typing import Any, TypeVar
 from dq_ledger import scoring
 from dq_ledger.ledger import layout
 from dq_ledger.ledger.carry import advance
-from dq_ledger.ledger.chain import Chain
-from dq_ledger.ledger.codec import damage
+from dq_ledger.ledger.events import FORMAT_VERSION
+from dq_ledger.ledger.faults import slot_of
+from dq_ledger.ledger.history import History, position_in
 from dq_ledger.ledger.runs import Carry, Execution, RunKey, RunsEvent, TaskRun
+from dq_ledger.times import now
 
 Recorded = TypeVar("Recorded", bound=RunsEvent)
 
 
-def record(chain: Chain[RunsEvent], event: Recorded) -> Recorded:
-    """Append the event, with all that is derived from it and from the head."""
-    complete = summed(event) if isinstance(event, TaskRun) else event
-    run_first = 0
+def record(history: History, event: Recorded) -> Recorded:
+    """Append the event, with all that is derived from it and from the head. The history then ends with it."""
+    chain, complete = history.chain, summed(event) if isinstance(event, TaskRun) else event
+    run_first, faults = 0, None
 
     def build(head: RunsEvent | None) -> Any:
-        nonlocal run_first
-        carry, position = (head.carry, head.position + 1) if head else (Carry(), 1)
-        changes: dict[str, Any] = {}
+        nonlocal run_first, faults
+        last = head.position if head else 0
+        if head:
+            history.know(head)
+        carry, position = history.carry(last), last + 1
+        changes: dict[str, Any] = {"position": position, "recorded_at": now(), "format_version": FORMAT_VERSION}
         if isinstance(complete, Execution):
-            run_first = run_first or _claim_run_start(chain, carry, complete.key, position)
+            run_first = run_first or _claim_run_start(history, carry, complete.key, position)
             changes["run_first"] = min(run_first, position)
-        if isinstance(complete, TaskRun) and carry.latest_build and (complete.inputs_inherited or not complete.inputs):
-            changes |= {"inputs": carry.latest_build.inputs, "inputs_inherited": True}
+        if isinstance(complete, TaskRun) and carry.inputs and (complete.inputs_inherited or not complete.inputs):
+            changes |= {"inputs": tuple(each.pin for each in carry.inputs), "inputs_inherited": True}
         placed = complete.model_copy(update=changes)
-        return placed.model_copy(update={"carry": advance(carry, placed, position)})
+        carry, faults = advance(carry, history.faults(last), placed)
+        return placed.model_copy(update={"carry": history.overflow.store(carry, faults, position, placed.recorded_at)})
 
     recorded: Recorded = chain.append(build)
+    history.know(recorded, faults)
+    # A chain that has lost its newest objects would look whole. After a start it would not: that is an open fault.
+    if recorded.previous_hash and not (isinstance(recorded, TaskRun) and recorded.started and not recorded.recheck):
+        chain.store.claim(layout.successor_path(chain.key, recorded.previous_hash), b"%d\n" % recorded.position)
     return recorded
 
 
@@ -39,7 +49,7 @@ def summed(task_run: TaskRun) -> TaskRun:
     points, possible = scoring.points(results)
     return task_run.model_copy(
         update={
-            "slot": _slot(task_run),
+            "slot": task_run.slot if task_run.recheck else slot_of(task_run, external=task_run.external),
             "points": points,
             "points_possible": possible,
             "score": points / possible if possible else None,
@@ -49,36 +59,10 @@ def summed(task_run: TaskRun) -> TaskRun:
     )
 
 
-def _slot(task_run: TaskRun) -> str:
-    rows = (task_run.ruleset, task_run.table, task_run.where, task_run.partition)
-    if task_run.task_id is None:
-        return layout.digest(*task_run.key, *rows)
-    scope: tuple[str | int | None, ...] = ()
-    if task_run.iteration is not None:
-        # A pass that checks the same rows of a table again is a later attempt. A file or a frame may be a new batch.
-        scope = (*rows, None if task_run.table else task_run.iteration)
-    elif task_run.external:
-        scope = (task_run.ruleset, task_run.table, task_run.partition)
-    return layout.digest(*task_run.key, task_run.task_id, task_run.map_index, *scope)
-
-
-def run_start(chain: Chain[RunsEvent], key: RunKey) -> int | None:
-    """A position before which the run has no object; None if the run never came to this chain."""
-    path = layout.run_start_path(chain.key, layout.digest(*key))
-    [data] = chain.store.read([path])
-    return None if data is None else _position(data, path)
-
-
-def _claim_run_start(chain: Chain[RunsEvent], carry: Carry, key: RunKey, position: int) -> int:
+def _claim_run_start(history: History, carry: Carry, key: RunKey, position: int) -> int:
     """Tell a new run from one that comes back after years, in one request and without reading the years."""
     run = layout.digest(*key)
     if run in carry.recent_runs:
         return carry.recent_runs[run]
-    path = layout.run_start_path(chain.key, run)
-    return _position(chain.store.claim(path, b"%d\n" % position), path)
-
-
-def _position(data: bytes, path: str) -> int:
-    if not data.strip().isdigit():
-        raise damage(path, "does not hold a position")
-    return int(data)
+    path = layout.run_start_path(history.chain.key, run)
+    return position_in(history.chain.store.claim(path, b"%d\n" % position), path)

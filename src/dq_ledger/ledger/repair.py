@@ -5,9 +5,11 @@ from typing import Any, Literal
 
 from dq_ledger.errors import LedgerError
 from dq_ledger.ledger.baselines import BaselinesEvent
-from dq_ledger.ledger.carry import advance
 from dq_ledger.ledger.chain import prove_create_if_absent
 from dq_ledger.ledger.events import Event
+from dq_ledger.ledger.faults import lost
+from dq_ledger.ledger.history import History
+from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.runs import RUNS, Carry, RunsEvent
 from dq_ledger.ledger.verify import Audit
 from dq_ledger.ledger.waivers import WAIVERS, WaiversEvent
@@ -34,19 +36,21 @@ class BaselinesRepair(Repair, BaselinesEvent):
     """A repair that carries on the `baselines` stream."""
 
 
-def accept_loss(audit: Audit, asset: str, *, by: str, reason: str) -> Repair | None:
+def accept_loss(ledger: Ledger, audit: Audit, asset: str, *, by: str, reason: str) -> Repair | None:
     """Write the missing run starts again, and append a repair for the damaged objects, if there are any."""
     chain, good = audit.chain, audit.newest
     for path, position in audit.missing_starts.items():
         chain.store.claim(path, b"%d\n" % position)
     spans = _merged((problem.first, problem.last) for problem in audit.problems if problem.first)
-    if not spans:
+    if not (spans or audit.missing_pages):
         return None
     fields = {"asset": asset, "by": by, "reason": reason, "lost": spans}
     if good is not None and good.position == audit.last:
+        if chain.stream is RUNS:
+            return ledger.record(RunsRepair(**fields))
         return chain.append(lambda head: _after_head(head, fields))
     prove_create_if_absent(chain.store)
-    repair = _after_lost_head(audit, fields)
+    repair = _after_lost_head(ledger, audit, fields)
     # No writer gets past a damaged head, so only another repair can have taken the position.
     appended = chain.claim(repair, audit.last, None, _merged((*audit.lost, *spans)))
     if appended is None:
@@ -55,8 +59,6 @@ def accept_loss(audit: Audit, asset: str, *, by: str, reason: str) -> Repair | N
 
 
 def _after_head(head: Event | None, fields: dict[str, Any]) -> Repair:
-    if isinstance(head, RunsEvent):
-        return RunsRepair(**fields, carry=advance(head.carry, RunsRepair(**fields), head.position + 1))
     if isinstance(head, WaiversEvent):
         return WaiversRepair(**fields, standing=head.standing)
     if isinstance(head, BaselinesEvent):
@@ -64,17 +66,19 @@ def _after_head(head: Event | None, fields: dict[str, Any]) -> Repair:
     return Repair(**fields)
 
 
-def _after_lost_head(audit: Audit, fields: dict[str, Any]) -> Repair:
+def _after_lost_head(ledger: Ledger, audit: Audit, fields: dict[str, Any]) -> Repair:
     if audit.chain.stream is RUNS:
-        carry = audit.newest.carry if isinstance(audit.newest, RunsEvent) else Carry()
-        return RunsRepair(**fields, carry=_in_doubt(carry, audit.last))
+        history, good = History(ledger, fields["asset"]), audit.newest.position if audit.newest is not None else 0
+        carry = _in_doubt(history.carry(good), audit.last)
+        faults = {**history.faults(good), **lost(str(audit.last), audit.last, now(), history.carry(good))}
+        return RunsRepair(**fields, carry=history.overflow.store(carry, faults, audit.last + 1, now()))
     if isinstance(audit.newest, BaselinesEvent):
         return _after_head(audit.newest, fields)
     # No waiver stands, since what was lost may have revoked it.
     return WaiversRepair(**fields) if audit.chain.stream is WAIVERS else Repair(**fields)
 
 
-def _in_doubt(carry: Carry, lost: int) -> Carry:
+def _in_doubt(carry: Carry, last: int) -> Carry:
     """The last good carry, on the assumption that the lost objects held the worst: only new runs open a gate."""
     # They may have been the newest runs of all, so a window of older ones reaches into the gap.
     reach = carry.reach.model_copy(update={"as_of": max(now(), carry.reach.as_of or now())})
@@ -83,9 +87,8 @@ def _in_doubt(carry: Carry, lost: int) -> Carry:
             "reach": reach,
             "reach_before": reach,
             # They may have been any ruleset's newest run, and may have rebuilt the asset from any inputs.
-            "rulesets": {name: run.model_copy(update={"last": lost}) for name, run in carry.rulesets.items()},
-            "newest_build": None,
-            "latest_build": None,
+            "rulesets": {name: run.model_copy(update={"last": last}) for name, run in carry.rulesets.items()},
+            "inputs": (),
         }
     )
 

@@ -1,11 +1,23 @@
-"""The events of the `runs` stream: task runs with their results, and what else changes how they are judged."""
+"""The events of the `runs` stream, and what each carries forward. docs/ledger-format.md is the specification."""
 
+import re
+from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, field_serializer
 
 from dq_ledger.ledger.events import Event, Record, Stream
+from dq_ledger.ledger.layout import digest
 from dq_ledger.scoring import FailOn, Severity, Status
+
+_CLOCK = re.compile(
+    r"(?i)\b(current_(date|time|timestamp|datetime)|localtime(stamp)?|sys(date|timestamp)|utc_(date|timestamp))\b"
+    r"|\b(now|today|yesterday|curdate|get(utc)?date|sys(utc)?datetime|(clock|statement|transaction)_timestamp)\s*\("
+    r"|\bunix_timestamp\s*\(\s*\)|'(now|today|yesterday)'"
+)
+# The keys of a rule that change nothing in its verdict.
+_LABELS = {"name", "id", "previous_name", "description", "owner", "response", "weight", "dimension", "review"}
 
 
 class RunKey(NamedTuple):
@@ -13,6 +25,52 @@ class RunKey(NamedTuple):
 
     dag_id: str | None
     run_id: str
+
+
+class Slice(Record):
+    """Some rows of an asset, or all. Frames and screened batches have no `source` or `table`."""
+
+    partition: str | None = None
+    source: str | None = None
+    # The database's host and name, or the file's full path. Two sources of one location hold the same data.
+    location: str | None = None
+    table: str | None = None
+    where: str | None = None
+    # Set where the rest does not say which rows are meant, as when `where` reads the clock.
+    as_of: AwareDatetime | None = None
+    # Nobody knows the rows, as after a failed load.
+    unknown: bool = False
+
+    @property
+    def key(self) -> str:
+        return digest(
+            self.partition, self.source, self.table, self.where, self.as_of.timestamp() if self.as_of else None
+        )
+
+    @property
+    def has_address(self) -> bool:
+        return bool(self.source or self.table)
+
+    def same_data(self, other: "Slice") -> bool:
+        """Whether both are slices of one table or file."""
+        if self.table != other.table:
+            return False
+        if self.location and other.location:
+            return self.location == other.location
+        # A connection that was given as an object may have no name.
+        return self.source == other.source or (self.table is not None and None in (self.source, other.source))
+
+    def __str__(self) -> str:
+        place = (
+            self.source if self.table is None else f"{self.table} in {self.location or self.source or 'its database'}"
+        )
+        parts = [
+            self.partition and f"partition {self.partition}",
+            place,
+            self.where and f"where {self.where}",
+            f"as of {self.as_of:%Y-%m-%d %H:%M}" if self.as_of else None,
+        ]
+        return ", ".join(filter(None, parts)) or "all rows"
 
 
 class Result(Record):
@@ -36,25 +94,34 @@ class Result(Record):
     response: str | None = None
     duration_ms: float | None = None
     failing_sql: str | None = None
+    # The rule allows no failing row, so if it passes on a table, it passes on any part of that table.
+    every_row: bool = False
     # What a history check saw, for later runs to be compared with.
     state: dict[str, Any] | None = None
     definition: dict[str, Any] = Field(default_factory=dict)
 
 
 class Pin(Record):
-    """An input, and the span of its positions that may have been read. Both are 0 if it had none."""
+    """An input as a build read it: at some time between its positions `first` and `last`. Both are 0 if it had none."""
 
     asset: str
     first: int
     last: int
     inferred: bool = False
-    # The partitions whose events triggered the build; empty if it may have read any.
-    partitions: tuple[str, ...] = ()
     pinned_at: AwareDatetime
     # Of the event at `last`. A chain that expired whole, or lost its newest objects, gives positions out again.
     last_uid: str | None = None
-    # The DAG id and run id of each run whose load may have been read, and which may have had a check still to come.
+    # The partitions whose events triggered the build; empty if it may have read any.
+    partitions: tuple[str, ...] = ()
+    reads: str = "all"
+    # If only some slices were read: the keys of those among them that were not clean. None stands for all.
+    slices: tuple[str, ...] | None = None
+    # The DAG id and run id of each run whose load may have been read, and which had a check still to come.
     unfinished_runs: tuple[tuple[str, str], ...] = ()
+    # Whether what was read had a fault or was tainted, or had a check still to come.
+    state: Literal["clean", "pending", "faulty"] = "clean"
+    # If the input is a view: its own inputs at that time.
+    inputs: "tuple[Pin, ...]" = ()
 
 
 class Query(Record):
@@ -87,11 +154,113 @@ class OpenLineageRun(Record):
     id: str
 
 
+class OfRun(Record):
+    """Something that a task, or a call from outside Airflow, did as part of a run."""
+
+    dag_id: str | None = None
+    run_id: str
+    task_id: str | None = None
+    map_index: int | None = None
+    try_number: int | None = None
+    # The pass of the Airflow loop that the task is in.
+    iteration: int | None = None
+    # The caller gave no run id, so no later call can be an attempt of this run.
+    unnamed: bool = False
+    as_of: AwareDatetime
+
+    @property
+    def key(self) -> RunKey:
+        return RunKey(self.dag_id, self.run_id)
+
+    @property
+    def instance(self) -> tuple[object, ...]:
+        """What the attempts of one task instance share."""
+        return self.dag_id, self.run_id, self.task_id, self.map_index, self.iteration
+
+
+class RuleKey(NamedTuple):
+    """What tells whether two rules make the same test."""
+
+    # A digest of the rule's definition.
+    definition: str
+    # A digest of what its templates and the clock made of its SQL; None if that is the same in every run.
+    rendering: str | None = None
+
+
+FaultKind = Literal["blocked", "failed", "running", "died", "unreachable", "stopped", "failed_load", "lost", "tainted"]
+
+
+class Fault(OfRun):
+    """Something that is wrong with a slice, or not known to be right, and the run that found it."""
+
+    id: str
+    kind: FaultKind
+    slice: Slice
+    since: AwareDatetime
+    # The event that last recorded it, and the start of that event's check.
+    position: int
+    started: int
+    ruleset: str | None = None
+    # The one rule that missed, or all that went unchecked, by their `rule_uid`.
+    rules: dict[str, RuleKey] = Field(default_factory=dict)
+    owner: str | None = None
+    # Of a rule that missed.
+    rule: str | None = None
+    status: Status | None = None
+    observed: str | None = None
+    expected: str | None = None
+    message: str | None = None
+    response: str | None = None
+    every_row: bool = False
+    # Of a check: its place in its run, and the DAG run or call whose frames a later one replaces.
+    slot: str | None = None
+    batch: str | None = None
+    # A staged table holds other rows by now, so the slice cannot be checked again.
+    staged: bool = False
+    # Of a check that is running.
+    deadline: AwareDatetime | None = None
+    process: str | None = None
+    # Of a tainted slice: the input as it was read, and the load that read it.
+    pin: Pin | None = None
+    load: str | None = None
+
+    def kind_at(self, moment: datetime) -> FaultKind:
+        """Its kind. A check that is past its deadline has died, though nobody could record that."""
+        return "died" if self.deadline and self.deadline < moment else self.kind
+
+    @property
+    def is_verdict(self) -> bool:
+        """Whether a rule was evaluated and missed."""
+        return self.kind in ("blocked", "failed")
+
+
+class Input(OfRun):
+    """The latest build from one input."""
+
+    pin: Pin
+    ruleset: str | None = None
+    partition: str | None = None
+
+
+class Page(Record):
+    """An object that holds faults for which the carry has no room."""
+
+    name: str = Field(pattern=r"^[0-9]{10}-[0-9a-f]{64}$")
+    lines: int
+    written_at: AwareDatetime
+
+
 class Reach(Record):
     """The greatest `as_of` and partition label of a chain's task runs so far."""
 
     as_of: AwareDatetime | None = None
     partition: str | None = None
+    # A greater `as_of`, which lay in the future for a later writer. One of the two clocks was wrong.
+    ahead: AwareDatetime | None = None
+
+    def latest(self, moment: datetime) -> datetime | None:
+        """The greatest `as_of` that is believed at that moment."""
+        return max(self.as_of, self.ahead) if self.as_of and self.ahead and self.ahead <= moment else self.as_of
 
 
 class NewestRun(Record):
@@ -106,35 +275,11 @@ class NewestRun(Record):
     partitioned: bool = False
     # When the ruleset's latest check in that run began.
     checked_at: AwareDatetime | None = None
-
-    @property
-    def key(self) -> RunKey:
-        return RunKey(self.dag_id, self.run_id)
-
-
-class Build(Record):
-    """A run that named its inputs, which says that it rebuilt the asset."""
-
-    dag_id: str | None
-    run_id: str
-    as_of: AwareDatetime
-    position: int
-    inputs: tuple[Pin, ...]
-
-    @property
-    def key(self) -> RunKey:
-        return RunKey(self.dag_id, self.run_id)
-
-
-class FailedLoad(Record):
-    """A load that died, and may have left the data half written; or a check that died, and left it untested."""
-
-    dag_id: str | None
-    run_id: str
-    task_id: str | None
-    partition: str | None
-    failed_at: AwareDatetime
-    in_check: bool = False
+    # That check's source, and whether it covered less than the whole asset.
+    source: str | None = None
+    sliced: bool = False
+    # The ruleset's next check goes on to recheck the faults after this position.
+    rechecked_to: int = 0
 
     @property
     def key(self) -> RunKey:
@@ -146,33 +291,23 @@ class Carry(Record):
 
     reach: Reach = Field(default_factory=Reach)
     reach_before: Reach = Field(default_factory=Reach)
+    scored: bool = False
     rulesets: dict[str, NewestRun] = Field(default_factory=dict)
-    # The latest runs' `run_first`, by the digest of their key.
+    # The latest runs' `run_first`, by the digest of their key; and for one that came back after long, where it did.
     recent_runs: dict[str, int] = Field(default_factory=dict)
-    newest_build: Build | None = None
-    latest_build: Build | None = None
-    # The latest for each task and partition, until it is checked.
-    failed_loads: tuple[FailedLoad, ...] = ()
+    returned_at: dict[str, int] = Field(default_factory=dict)
+    inputs: tuple[Input, ...] = ()
+    view: bool = False
+    # The open faults are those of the `pages`, less the `closed`, and then these. See overflow.py.
+    faults: tuple[Fault, ...] = ()
+    closed: tuple[str, ...] = ()
+    pages: tuple[Page, ...] = ()
+    # The latest position at which a fault was closed.
+    mended: int = 0
 
-    def may_stand_in(self, task_run: "TaskRun", load: FailedLoad) -> bool:
-        """Whether the task run tests what a dead check would have. Another task's lighter rules do not."""
-        owed, same_task = self._owed(load), (task_run.dag_id, task_run.task_id) == (load.dag_id, load.task_id)
-        return not owed or task_run.ruleset in owed or same_task
-
-    @property
-    def failures_of_whole(self) -> list[FailedLoad]:
-        """Those that count for the whole asset. Like a blocked run, a partition's dead check does until the next."""
-        return [load for load in self.failed_loads if not self._overtaken(load)]
-
-    def _overtaken(self, load: FailedLoad) -> bool:
-        if not load.in_check or load.partition is None:
-            return False
-        runs = (self._owed(load) or self.rulesets).values()
-        return any(run.key != load.key and run.checked_at and run.checked_at >= load.failed_at for run in runs)
-
-    def _owed(self, load: FailedLoad) -> dict[str, NewestRun]:
-        task = (load.dag_id, load.task_id)
-        return {name: run for name, run in self.rulesets.items() if load.in_check and (run.dag_id, run.task_id) == task}
+    @field_serializer("faults", "inputs")
+    def _without_defaults(self, values: tuple[Record, ...]) -> list[dict[str, Any]]:
+        return [value.model_dump(mode="json", exclude_defaults=True) for value in values]
 
 
 class RunsEvent(Event):
@@ -181,49 +316,83 @@ class RunsEvent(Event):
     carry: Carry = Field(default_factory=Carry)
 
 
-class Execution(RunsEvent):
-    """An event that a task, or a call from outside Airflow, recorded as part of a run."""
+class Execution(OfRun, RunsEvent):
+    """An event that is part of a run."""
 
-    dag_id: str | None = None
-    run_id: str
-    task_id: str | None = None
-    map_index: int | None = None
-    try_number: int | None = None
-    # The pass of the Airflow loop that the task is in.
-    iteration: int | None = None
-    as_of: AwareDatetime
     partition: str | None = None
+    # It stands for every slice of its partition or, if it has none, of the asset.
+    whole: bool = False
     inputs: tuple[Pin, ...] = ()
     inputs_inherited: bool = False
+    # The asset has no data of its own; or it was built on its own earlier rows.
+    view: bool = False
+    incremental: bool = False
+    # Differs whenever the Airflow tasks before this one have run again.
+    load: str | None = None
+    # The ids of tainted slices whose inputs' checks have since passed.
+    cleared: tuple[str, ...] = ()
     # No object of this run has a lower position.
     run_first: int = 0
 
-    @property
-    def key(self) -> RunKey:
-        return RunKey(self.dag_id, self.run_id)
 
+class CheckEvent(Execution):
+    """What the start of a check and its results both say."""
 
-class TaskRun(Execution):
-    """One execution of a ruleset."""
-
-    kind: Literal["task_run"] = "task_run"
     ruleset: str
     # The file, URL or connection that was checked.
     source: str | None = None
+    location: str | None = None
     table: str | None = None
     where: str | None = None
+    # A screened batch is not known by its path.
+    screened: bool = False
+    # What each template in the rules' SQL became.
+    rendered: dict[str, str] = Field(default_factory=dict)
+    wiring: Wiring | None = None
+    # The position of this check's start.
+    started: int | None = None
+
+    @property
+    def slice(self) -> Slice:
+        address = {} if self.screened else {"source": self.source, "location": self.location, "table": self.table}
+        return slice_of(self.as_of, self.partition, self.where, **address)
+
+
+class CheckStart(CheckEvent):
+    """A check has begun. Until its results come, its slice is unchecked."""
+
+    kind: Literal["check_start"] = "check_start"
+    rules: dict[str, RuleKey] = Field(default_factory=dict)
+    owner: str | None = None
+    deadline: AwareDatetime
+    # A digest of the host's name, and the process id.
+    process: str | None = None
+
+
+class TaskRun(CheckEvent):
+    """One execution of a ruleset."""
+
+    kind: Literal["task_run"] = "task_run"
     checked_at: AwareDatetime
     rows: int | None = None
     fail_on: FailOn = "error"
     unreachable: bool = False
+    # A stream was not read to its end.
+    stopped: bool = False
+    # For a window of a stream, the run id of the whole stream.
+    stream: str | None = None
     staged: bool = False
     # Another tool worked the results out. A task may record several such sets for one asset.
     external: bool = False
     promotes: int | None = None
+    # A later check made this attempt, to see whether a fault was mended.
+    recheck: bool = False
+    rechecked_to: int = 0
+    # The starts of other checks whose process was found to be gone.
+    dead: tuple[int, ...] = ()
     quarantine: str | None = None
     dead_letter: str | None = None
     queries: tuple[Query, ...] = ()
-    wiring: Wiring | None = None
     dataset: Dataset | None = None
     openlineage_run: OpenLineageRun | None = None
     # Derived by `recording.summed`, so that no reader derives them another way.
@@ -239,6 +408,18 @@ class TaskRun(Execution):
     skipped: int = 0
     results: tuple[Result, ...] = ()
 
+    @property
+    def subject(self) -> str:
+        """What the attempts of one check share, whatever their run ids: ruleset, slice and `as_of`."""
+        # Rules that are given in a DAG take their task's name, which another DAG may use for other rules.
+        dag_id = self.dag_id if self.ruleset == self.task_id else None
+        return digest(self.ruleset, dag_id, self.slice.key, self.as_of.timestamp())
+
+    @property
+    def read_its_rows(self) -> bool:
+        no_query_ran = self.rows is None and not self.external and self.errored and not (self.passed or self.failed)
+        return not (self.unreachable or no_query_ran)
+
 
 class Lineage(Execution):
     """A task that has no checks rebuilt the asset from these inputs."""
@@ -247,14 +428,23 @@ class Lineage(Execution):
 
 
 class LoadFailure(Execution):
-    """A load or its check died, so the asset is unchecked until a later check."""
+    """A load failed, or with `in_check` a check did before it had results."""
 
     kind: Literal["load_failure"] = "load_failure"
     in_check: bool = False
+    # The position of that check's start, if it is known.
+    started: int | None = None
+
+
+class CheckSkip(Execution):
+    """A check that had started was called off, as when its function skips the task."""
+
+    kind: Literal["check_skip"] = "check_skip"
+    started: int
 
 
 class Retirement(RunsEvent):
-    """A ruleset has ended: its newest run is no longer a current run."""
+    """A ruleset has ended, and its faults with it."""
 
     kind: Literal["retirement"] = "retirement"
     ruleset: str
@@ -262,4 +452,34 @@ class Retirement(RunsEvent):
     reason: str | None = None
 
 
-RUNS: Stream[RunsEvent] = Stream("runs", RunsEvent, (TaskRun, Lineage, LoadFailure, Retirement))
+class Upgrade(RunsEvent):
+    """Nothing happened, but the chain now has a carry of this format."""
+
+    kind: Literal["upgrade"] = "upgrade"
+
+
+RUNS: Stream[RunsEvent] = Stream(
+    "runs", RunsEvent, (TaskRun, CheckStart, CheckSkip, Lineage, LoadFailure, Retirement, Upgrade)
+)
+
+
+def slice_of(as_of: datetime, partition: str | None, where: str | None, **address: Any) -> Slice:
+    """The slice that a check of that `as_of` covers. `address` is its source, location and table."""
+    where = " ".join((where or "").split()) or None
+    return Slice(partition=partition, where=where, as_of=as_of if where and _CLOCK.search(where) else None, **address)
+
+
+def rule_key(definition: Mapping[str, Any], rendered: Mapping[str, str], as_of: datetime) -> RuleKey:
+    """The key of a rule, as it was run with those templates at that time."""
+    written = (definition.get(key) for key in ("where", "sql", "to_where"))
+    varying = [rendered[text] for text in written if isinstance(text, str) and text in rendered]
+    if reads_clock(definition, rendered):
+        varying.append(as_of.isoformat())
+    test = repr(sorted(item for item in definition.items() if item[0] not in _LABELS))
+    return RuleKey(digest(test)[:12], digest(*varying)[:12] if varying else None)
+
+
+def reads_clock(definition: Mapping[str, Any], rendered: Mapping[str, str]) -> bool:
+    """Whether a rule would mean other rows at another time. An expression is held against every row at any time."""
+    keys = ("where", "to_where") if definition.get("check") == "expression" else ("where", "to_where", "sql")
+    return any(isinstance(text := definition.get(key), str) and _CLOCK.search(rendered.get(text, text)) for key in keys)

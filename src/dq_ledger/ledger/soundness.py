@@ -21,6 +21,9 @@ def flaw(event: Event) -> str | None:
         return "it names a position that is not before it"
     if not all(0 <= position < _INTEGERS.stop for position in _other_positions(event)):
         return "it names a position that cannot exist"
+    verdicts = (fault for fault in event.carry.faults if fault.is_verdict) if isinstance(event, RunsEvent) else ()
+    if not all(fault.rule and fault.ruleset is not None and fault.status and fault.rules for fault in verdicts):
+        return "it carries a fault of a rule, and does not say which"
     if isinstance(event, BaselinesEvent) and event.baseline and not _adds_up(event.baseline.statistics):
         return "the counts of its baseline do not add up"
     return _flaw_of_results(event) if isinstance(event, TaskRun) else None
@@ -55,13 +58,13 @@ def _own_positions(event: Event) -> Iterator[int]:
         carry = event.carry
         yield from carry.recent_runs.values()
         yield from (position for run in carry.rulesets.values() for position in (run.first, run.last))
-        yield from (build.position for build in (carry.newest_build, carry.latest_build) if build)
+        yield from (carry.mended, *carry.returned_at.values(), *(fault.position for fault in carry.faults))
 
 
 def _other_positions(event: Event) -> Iterator[int]:
     if isinstance(event, RunsEvent):
-        builds = (event.carry.newest_build, event.carry.latest_build, event if isinstance(event, Execution) else None)
-        yield from (end for build in builds if build for pin in build.inputs for end in (pin.first, pin.last))
+        pins = (*(each.pin for each in event.carry.inputs), *(event.inputs if isinstance(event, Execution) else ()))
+        yield from (end for pin in pins for end in (pin.first, pin.last))
     if isinstance(event, Decision):
         evidence = event.evidence
         yield from (evidence.position, *evidence.triggers, *evidence.waivers.values(), *evidence.heads.values())

@@ -14,11 +14,9 @@ Horizon = Callable[[list[Run]], tuple[datetime, int] | None]
 
 @dataclass(frozen=True)
 class Tail:
-    """Scored runs, newest first. Those at or after the horizon, or recorded after the newest, are whole."""
+    """Scored runs, newest first. Those at or after the horizon are whole."""
 
     runs: list[Run]
-    # The runs without a score that were met on the way.
-    unscored: list[Run]
     # Objects that could hold runs within the horizon are gone.
     cut_short: bool
 
@@ -31,11 +29,12 @@ def read_tail(
     select: Selector = everything,
     partitions: Iterable[str] = (),
     batch: int = 1,
+    moment: datetime,
 ) -> Tail:
     """Go back from `at` until no earlier object can change the runs within the horizon.
 
     `partitions` are the only ones that `select` lets through, if it is that narrow. `batch` is a first guess at how
-    many objects it takes.
+    many objects it takes, and `moment` is the present.
     """
     lowest_partition = min(partitions, default=None)
     first, wanted = at + 1, at + 1 - batch
@@ -43,35 +42,32 @@ def read_tail(
         wanted = max(wanted, 1)
         gone = not history.whole(wanted, at)
         first = _after_last_gap(history, wanted, at) if gone else wanted
-        runs = pool(history.events(first, at), select)
-        scored, unscored = [run for run in runs if run.scored], [run for run in runs if not run.scored]
+        runs = pool(history.events(first, at), select, moment)
+        scored = [run for run in runs if run.scored]
         if first == 1:
-            return Tail(scored, unscored, cut_short=False)
+            return Tail(scored, cut_short=False)
         if first > at:
-            return Tail([], [], cut_short=True)
-        earlier, edge = history.carry(first).reach_before, horizon(scored)
-        if _exhausted(earlier, lowest_partition):
-            return Tail(scored, unscored, cut_short=False)
-        if edge is not None and earlier.as_of is not None and earlier.as_of <= edge[0]:
-            wanted = min((run.first for run in runs if _matters(run, scored, edge, earlier.as_of)), default=first)
+            return Tail([], cut_short=True)
+        reach, edge = history.reach_before(first), horizon(scored)
+        earlier = reach.latest(moment)
+        if earlier is None or _is_past_partition(reach, lowest_partition):
+            return Tail(scored, cut_short=False)
+        doubled = first - (at + 1 - first)
+        if edge is not None and earlier <= edge[0]:
+            # A run that could be within the horizon, once its unread objects are counted, must be read whole.
+            wanted = min((run.first for run in runs if (max(run.as_of, earlier), run.position) >= edge), default=first)
             if wanted >= first:
-                return Tail(scored, unscored, cut_short=False)
+                return Tail(scored, cut_short=False)
+            wanted = max(wanted, doubled - 1)
         else:
-            wanted = first - (at + 1 - first)
+            wanted = doubled
         if gone:
-            return Tail(scored, unscored, cut_short=True)
+            return Tail(scored, cut_short=True)
 
 
 def _after_last_gap(history: History, first: int, last: int) -> int:
     return 1 + max(position for position in range(first, last + 1) if history.event(position) is None)
 
 
-def _exhausted(earlier: Reach, lowest_partition: str | None) -> bool:
-    if earlier.as_of is None:
-        return True
+def _is_past_partition(earlier: Reach, lowest_partition: str | None) -> bool:
     return lowest_partition is not None and (earlier.partition is None or earlier.partition < lowest_partition)
-
-
-def _matters(run: Run, scored: list[Run], edge: tuple[datetime, int], earlier: datetime) -> bool:
-    """Whether the run could be within the horizon, or a backfill, once its unread objects are counted."""
-    return (max(run.as_of, earlier), run.position) >= edge or not scored or run.position > scored[0].position

@@ -15,13 +15,14 @@ from dq_ledger.ledger.chain import Chain
 from dq_ledger.ledger.codec import ObjectDamageError
 from dq_ledger.ledger.decisions import DECISIONS
 from dq_ledger.ledger.events import Event, Stream
+from dq_ledger.ledger.history import run_start
 from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.overflow import Overflow
 from dq_ledger.ledger.profiles import PROFILES
-from dq_ledger.ledger.recording import run_start
-from dq_ledger.ledger.runs import RUNS, Execution, RunKey
+from dq_ledger.ledger.runs import RUNS, Execution, RunKey, RunsEvent
 from dq_ledger.ledger.store import concurrently
 from dq_ledger.ledger.waivers import WAIVERS
-from dq_ledger.ledger.witness import lost_run
+from dq_ledger.ledger.witness import lost_run, lost_successor
 from dq_ledger.names import asset_name
 
 # For each stream and asset key, the hash that was seen at each position.
@@ -61,6 +62,7 @@ class Audit:
     problems: list[Problem] = field(default_factory=list)
     # For each run start that is missing, the position that it should hold.
     missing_starts: dict[str, int] = field(default_factory=dict)
+    missing_pages: list[str] = field(default_factory=list)
 
     @property
     def asset(self) -> str:
@@ -141,10 +143,15 @@ def _audit(chain: Chain[Any], kept: Mapping[int, str]) -> Audit:
             audit.add(position, position, "was replaced: it is not the head that was kept")
         if isinstance(event, Execution) and event.run_first > (start := starts.setdefault(event.key, position)):
             audit.add(position, position, f"says that its run starts at {event.run_first}, but it starts at {start}")
+    if isinstance(audit.newest, RunsEvent):
+        audit.last = max(audit.last, _last_started(audit, starts))
     if audit.last > reached:
         audit.add(reached + 1, audit.last, _MISSING)
     audit.problems = [part for problem in audit.problems for part in _unaccepted(audit, problem)]
     _check_starts(audit, starts)
+    if isinstance(audit.newest, RunsEvent):
+        audit.missing_pages = Overflow(chain).missing(audit.newest.carry)
+        audit.problems += [Problem(path, "is missing or damaged: it holds open faults") for path in audit.missing_pages]
     return audit
 
 
@@ -164,6 +171,28 @@ def _unaccepted(audit: Audit, problem: Problem) -> Iterator[Problem]:
         if first <= (last := min(start - 1, problem.last)):
             yield Problem(audit.chain.path(first), problem.what, first, last)
         first = max(first, min(end, problem.last) + 1)
+
+
+def _last_started(audit: Audit, starts: dict[RunKey, int]) -> int:
+    """The last position that `run_starts/` shows to have been written, if the chain ends before it; else 0."""
+    chain, newest = audit.chain, audit.newest
+    assert isinstance(newest, RunsEvent)
+    folder = layout.chain_folder(layout.RUN_STARTS, chain.key)
+    known = {layout.digest(*key) for key in starts}
+    others = [f"{folder}/{name}" for name in chain.store.names(folder) if len(name) == 20 and name not in known]
+    claimed = [int(data) for data in chain.store.read(others) if data and data.strip().isdigit()]
+    # A run claims its start before it writes, so only the position before that one is sure to have been there.
+    last = max([newest.position + lost_successor(chain, newest), *(position - 1 for position in claimed)])
+    # Runs that began since the chain was listed are no loss, nor are the starts of a chain that expired whole.
+    return last if last > chain.last_position() and not _began_anew(chain, newest, claimed) else 0
+
+
+def _began_anew(chain: Chain[Any], newest: RunsEvent, unknown_starts: list[int]) -> bool:
+    return (
+        chain.first_position() == 1
+        and any(position < newest.position for position in unknown_starts)
+        and not (lost_successor(chain, newest))
+    )
 
 
 def _check_starts(audit: Audit, starts: dict[RunKey, int]) -> None:

@@ -6,11 +6,11 @@ from typing import Literal
 from pydantic import AwareDatetime
 
 from dq_ledger.ledger.events import Event, Record, Stream
-from dq_ledger.ledger.runs import RunKey
+from dq_ledger.ledger.runs import Fault, OfRun, Result, RunKey, TaskRun
 
 
 class Waiver(Record):
-    """Leave, until it expires, for gates to overlook one rule or one run.
+    """A person's decision that gates may overlook a rule, the faults of one run, or all faults before a date.
 
     >>> waive("orders", rule="volume", duration="3d", reason="A holiday.").expires_at
     """
@@ -20,19 +20,47 @@ class Waiver(Record):
     rule: str | None = None
     dag_id: str | None = None
     run_id: str | None = None
+    before: AwareDatetime | None = None
+    # The asset's newest position when it was granted. Format 1 did not record it.
+    position: int | None = None
     reason: str
     by: str
     granted_at: AwareDatetime
-    expires_at: AwareDatetime
+    expires_at: AwareDatetime | None = None
 
     @property
     def run(self) -> RunKey | None:
         return None if self.run_id is None else RunKey(self.dag_id, self.run_id)
 
+    def covers(self, fault: Fault) -> bool:
+        """Whether gates overlook the fault. A rule's waiver is for its verdicts, not for rows that it never saw."""
+        if self.rule is not None:
+            return fault.is_verdict and self.rule in (fault.rule, *fault.rules)
+        # To accept what a run's own check found is not to accept the data that it was built from.
+        if fault.kind == "tainted" and self.before is None:
+            return False
+        return self._covers_run(fault, fault.position, fault.since)
+
+    def covers_result(self, task_run: TaskRun, result: Result) -> bool:
+        """Whether a gate's window leaves the result out."""
+        if self.rule is not None:
+            return task_run.read_its_rows and self.rule in (result.rule, result.rule_uid, result.previous_name)
+        return self.covers_run(task_run)
+
+    def covers_run(self, task_run: TaskRun) -> bool:
+        """Whether it is the waiver of that run, or of a later date, and was granted once the task run was recorded."""
+        return self._covers_run(task_run, task_run.position, task_run.recorded_at)
+
+    def _covers_run(self, of: OfRun, position: int, recorded_at: datetime) -> bool:
+        meant = self.run == of.key if self.before is None else of.as_of < self.before
+        return meant and (recorded_at <= self.granted_at if self.position is None else position <= self.position)
+
     def __str__(self) -> str:
         subject = f"rule {self.rule}" if self.rule else f"run {self.run_id}"
+        subject = f"each fault before {self.before:%Y-%m-%d %H:%M} UTC" if self.before else subject
         subject += f" of {self.dag_id}" if self.dag_id else ""
-        return f"{subject} is waived by {self.by} until {self.expires_at:%Y-%m-%d %H:%M} UTC: {self.reason}"
+        until = f"until {self.expires_at:%Y-%m-%d %H:%M} UTC" if self.expires_at else "for good"
+        return f"{subject} is waived by {self.by} {until}: {self.reason}"
 
 
 class WaiversEvent(Event):
@@ -41,7 +69,7 @@ class WaiversEvent(Event):
     standing: tuple[Waiver, ...] = ()
 
     def in_force(self, moment: datetime) -> tuple[Waiver, ...]:
-        return tuple(waiver for waiver in self.standing if moment < waiver.expires_at)
+        return tuple(waiver for waiver in self.standing if waiver.expires_at is None or moment < waiver.expires_at)
 
 
 class Grant(WaiversEvent):

@@ -1,18 +1,29 @@
-"""Pin a task's inputs to the spans of their positions that it may have read."""
+"""Record which version of each input a build read, and whether that was clean."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
 
-from dq_ledger.errors import LedgerDamageError
-from dq_ledger.ledger.history import History, latest_attempts
+from dq_ledger.errors import DQError, LedgerDamageError
+from dq_ledger.ledger.ancestors import Edge, LineageTooLargeError, taint_of
+from dq_ledger.ledger.faults import is_sliced
+from dq_ledger.ledger.history import History
 from dq_ledger.ledger.ledger import Ledger
-from dq_ledger.ledger.runs import Execution, Lineage, Pin, RunKey, RunsEvent, TaskRun
+from dq_ledger.ledger.reader import Reader
+from dq_ledger.ledger.reads import EarlierPins, as_read, earlier_pins
+from dq_ledger.ledger.runs import Lineage, Pin, RunKey, RunsEvent, Slice, TaskRun
 from dq_ledger.ledger.store import concurrently
-from dq_ledger.times import now
+from dq_ledger.names import asset_name, suggestion
+from dq_ledger.times import as_reads, now
 
-RunsAt = Callable[[str, str], Iterable[str]]
-"""The ids of the runs of a DAG in which one of its tasks is running, or is about to."""
+# Given an input's history and some runs that may have loaded it: the runs that have a check of it still to start.
+Unfinished = Callable[[History, set[RunKey]], Iterable[RunKey]]
+
+# Only a waiver that never ends keeps a fault from being recorded as taint.
+_FOR_GOOD = datetime.max.replace(tzinfo=UTC)
+# How many slices that were built beside a running check each build looks at again.
+_PENDING_REVIEWED = 5
 
 
 @dataclass(frozen=True)
@@ -29,111 +40,109 @@ class Trigger:
     uid: str | None = None
 
 
-def pin_inputs(
-    ledger: Ledger,
-    inputs: Iterable[str],
-    run: RunKey,
-    *,
-    triggers: Iterable[Trigger] = (),
-    began: datetime | None = None,
-    runs_at: RunsAt | None = None,
-) -> tuple[Pin, ...]:
-    """A pin for each input. `began` is when the run began; without it, the run is taken to begin now."""
-    pinned_at, events = now(), tuple(triggers)
+@dataclass(frozen=True)
+class Build:
+    """What is known of the build of some rows of an asset."""
 
-    def pin(asset: str) -> Pin:
-        history = History(ledger, asset)
-        own = [trigger for trigger in events if trigger.asset == history.asset]
-        try:
-            first, inferred = _span_start(history, run, own, began or pinned_at)
-            newest, unfinished = history.event(history.head), _unfinished_runs(history, run, own, runs_at)
-        except LedgerDamageError:
-            # The input's damage must not stop this asset's check. A gate that walks the pin will meet it.
-            first, inferred, newest, unfinished = 1, True, None, ()
-        partitions = {trigger.partition for trigger in own}
-        return Pin(
-            asset=history.asset,
-            first=min(first, history.head),
-            last=history.head,
-            inferred=inferred,
-            partitions=() if None in partitions else tuple(sorted(filter(None, partitions))),
-            pinned_at=pinned_at,
-            last_uid=newest.uid if newest else None,
-            unfinished_runs=unfinished,
-        )
-
-    return tuple(concurrently(ledger.store, pin, sorted(set(inputs))))
+    asset: str
+    run: RunKey
+    as_of: datetime
+    inputs: Iterable[str]
+    rows: Slice = field(default_factory=Slice)
+    ruleset: str | None = None
+    whole: bool = False
+    # "all", "new" or a period; one for all inputs, or by input.
+    reads: object = None
+    triggers: tuple[Trigger, ...] = ()
+    # When it may have begun to read. By default, now.
+    began: datetime | None = None
+    unfinished: Unfinished | None = None
 
 
-def late_checks(history: History, pin: Pin, head: int) -> list[Pin]:
-    """Pins for the checks that came after a pin, of data that was loaded before it."""
-    pins = []
-    for run in pin.unfinished_runs:
-        # First attempts, since a later one may be of a repaired load.
-        firsts = {check.slot: check.position for check in reversed(_checks(history.first_of_run(RunKey(*run), head)))}
-        if late := [position for position in firsts.values() if position > pin.last]:
-            span = {"first": min(late), "last": max(late), "last_uid": None, "unfinished_runs": ()}
-            pins.append(pin.model_copy(update=span))
-    return pins
+def pin_inputs(ledger: Ledger, build: Build) -> tuple[tuple[Pin, ...], tuple[str, ...]]:
+    """A pin for each input, and the ids of the asset's tainted slices that have turned out to be clean."""
+    inputs = sorted(set(build.inputs) - {build.asset})
+    reads = reads_by_input(build.reads, inputs)
+    if not inputs:
+        return (), ()
+    reader, moment = Reader(ledger), now()
+    own = reader.history(build.asset)
+    carry, faults = own.carry(own.head), own.faults(own.head)
+    default = "sliced" if is_sliced(build.rows, build.whole, build.ruleset, carry) else "all"
+    earlier = earlier_pins(carry, faults, build.rows)
+
+    def pinned(asset: str) -> Pin:
+        return _pin(reader, build, (build.asset, asset), reads.get(asset, default), earlier, moment)
+
+    pins = [
+        pin if pin.state == "clean" else pin.model_copy(update={"state": _state(reader, build.asset, pin)})
+        for pin in concurrently(ledger.store, pinned, inputs)
+    ]
+    pending = [(each.id, each.pin) for each in faults.values() if each.pin and each.pin.state == "pending"]
+    cleared = (name for name, pin in pending[-_PENDING_REVIEWED:] if _state(reader, build.asset, pin) == "clean")
+    return tuple(pins), tuple(cleared)
 
 
-def _unfinished_runs(
-    history: History, own: RunKey, triggers: list[Trigger], runs_at: RunsAt | None
-) -> tuple[tuple[str, str], ...]:
-    """The runs that may have loaded the input, and may check it yet.
-
-    They are among the triggering runs, the build's own, the one that recorded last, and those that are at a check now.
-    """
-
-    def may_check_more(run: RunKey) -> bool:
-        checks = _checks(history.of_run(run))
-        wired = {task_id for check in checks if check.wiring for task_id in check.wiring.checks}
-        mapped = any(check.map_index not in (None, -1) for check in checks)
-        return not checks or mapped or not wired <= {check.task_id for check in checks}
-
-    tasks = {(run.dag_id, run.task_id) for run in history.carry(history.head).rulesets.values()}
-    checking = {dag_id for dag_id, _ in tasks}
-    runs = {own, *(trigger.source for trigger in triggers if trigger.source)}
-    runs |= {RunKey(dag, run) for dag, task in tasks if runs_at and dag and task for run in runs_at(dag, task)}
-    if isinstance(last := history.event(history.head), Execution):
-        runs.add(last.key)
-    loading = (run for run in runs if run.dag_id in checking)
-    return tuple(sorted((run.dag_id, run.run_id) for run in loading if run.dag_id and may_check_more(run)))
+def reads_by_input(reads: object, inputs: Iterable[str]) -> dict[str, str]:
+    """What a `reads` argument says of each input."""
+    if not isinstance(reads, Mapping):
+        return {} if reads is None else dict.fromkeys(inputs, as_reads(reads))
+    by_input = {asset_name(asset): as_reads(value) for asset, value in reads.items()}
+    for name in by_input.keys() - set(inputs):
+        raise DQError(f"reads names {name!r}, which is no input{suggestion(name, inputs)}; add it to upstream")
+    return by_input
 
 
-def _checks(events: Iterable[RunsEvent]) -> list[TaskRun]:
-    return [event for event in events if isinstance(event, TaskRun) and not event.staged]
+def _pin(
+    reader: Reader, build: Build, path: tuple[str, ...], reads: str, earlier: EarlierPins, moment: datetime
+) -> Pin:
+    history = reader.history(path[-1])
+    triggers = [trigger for trigger in build.triggers if trigger.asset == history.asset]
+    labels = {trigger.partition for trigger in triggers}
+    partitions = () if None in labels else tuple(sorted(filter(None, labels)))
+    pin = Pin(asset=history.asset, first=history.head, last=history.head, pinned_at=moment, partitions=partitions)
+    try:
+        newest, carry = history.event(history.head), history.carry(history.head)
+        runs = {trigger.source for trigger in triggers if trigger.source}
+        own = [event.position for event in history.latest_of_run(build.run) if _vouches(event)] if newest else []
+        runs |= {build.run} if own else set()
+        # The build came after the checks that triggered it, and after those of its own run.
+        known = [*own, *(trigger.position or 0 for trigger in triggers)]
+        first = max([*known, _newest_at(history, build.began) if build.began else history.head])
+        inner = [each.pin for each in carry.inputs if carry.view and each.pin.asset not in path]
+        below = earlier.inside(history.asset)
+        unfinished = build.unfinished(history, {*runs, build.run}) if build.unfinished else ()
+        fields = {
+            "first": min(first, history.head),
+            "inferred": not (own or triggers),
+            "last_uid": newest and newest.uid,
+            "reads": reads,
+            "unfinished_runs": tuple(sorted((run.dag_id, run.run_id) for run in unfinished)),
+            "inputs": tuple(
+                _pin(reader, build, (*path, each.asset), reads if each.reads == "all" else each.reads, below, moment)
+                for each in inner
+            ),
+        }
+        pin = pin.model_copy(update=fields)
+        return as_read(history, pin, rows=build.rows, as_of=build.as_of, earlier=earlier, runs=runs)
+    except LedgerDamageError:
+        # The input's damage must not stop this asset's check. A gate that walks the pin will meet it.
+        return pin.model_copy(update={"state": "faulty", "inferred": True})
 
 
-def _span_start(history: History, run: RunKey, triggers: list[Trigger], began: datetime) -> tuple[int, bool]:
-    if same_run := _start_of(history, run):
-        return same_run, False
-    if triggers:
-        return min(_position_of(history, trigger) for trigger in triggers), False
-    return _newest_at(history, began), True
-
-
-def _start_of(history: History, run: RunKey) -> int:
-    """Where the run's present attempts start, or 0. A run that was cleared did not read all since its first."""
-    attempts = latest_attempts(filter(_vouches, history.of_run(run)))
-    return min((event.position for event in attempts), default=0)
-
-
-def _position_of(history: History, trigger: Trigger) -> int:
-    # A load's event names no position and comes before its check, when the newest is still the run that it replaced.
-    return (
-        trigger.position or (trigger.source and _start_of(history, trigger.source)) or _newest_at(history, trigger.at)
-    )
+def _state(reader: Reader, asset: str, pin: Pin) -> Literal["clean", "pending", "faulty"]:
+    """A pin's state, once lasting waivers and the results that have come since are counted."""
+    try:
+        causes = list(taint_of(reader, asset, [Edge(pin)], _FOR_GOOD))
+    except (LedgerDamageError, LineageTooLargeError):
+        return "faulty"
+    waiting = (fault.kind == "running" if fault else ancestor.seen is not None for ancestor, fault in causes)
+    return "clean" if not causes else "pending" if all(waiting) else "faulty"
 
 
 def _newest_at(history: History, moment: datetime) -> int:
-    position = 0
-    for event in history.backwards(history.head, batch=1):
-        position = event.position
-        if event.recorded_at <= moment and _vouches(event):
-            break
-    return position
+    return next((each.position for each in history.backwards(history.head, batch=1) if each.recorded_at <= moment), 0)
 
 
 def _vouches(event: RunsEvent) -> bool:
-    return isinstance(event, Lineage) or (isinstance(event, TaskRun) and not event.staged)
+    return isinstance(event, Lineage) or (isinstance(event, TaskRun) and not (event.staged or event.recheck))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from functools import partial
@@ -14,18 +15,24 @@ from dq_ledger.engine.quarantine import Quarantine
 from dq_ledger.engine.split import split
 from dq_ledger.engine.templates import refuse_template
 from dq_ledger.errors import DQError
-from dq_ledger.ledger.runs import Query, Result, TaskRun
+from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.reader import Reader
+from dq_ledger.ledger.runs import Query, Result, TaskRun, rule_key
 from dq_ledger.lineage.sending import checked_dataset, send_check
 from dq_ledger.locate import LedgerLike, find_ledger
+from dq_ledger.producers.address import address_of
 from dq_ledger.producers.contents import refuse_contents
 from dq_ledger.producers.occasion import Occasion, begin
 from dq_ledger.producers.own_past import OwnPast
 from dq_ledger.producers.past import with_history
+from dq_ledger.producers.rechecks import Rechecks
 from dq_ledger.producers.report import Report, RuleResult
 from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
 from dq_ledger.producers.series import Scope
+from dq_ledger.redact import source_address, without_secrets
+from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.ruleset import RuleSet
-from dq_ledger.scoring import FailOn, as_fail_on
+from dq_ledger.scoring import FailOn, as_fail_on, blocks
 from dq_ledger.times import now, parse_duration, to_utc
 
 
@@ -40,7 +47,11 @@ def run_checks(
     run_id: str | None = None,
     as_of: str | date | None = None,
     partition: str | None = None,
+    whole: bool = False,
+    recheck: bool = True,
     upstream: object = None,
+    reads: object = None,
+    view: bool = False,
     fail_on: FailOn = "error",
     query_timeout: str | timedelta | None = None,
     reader: Mapping[str, Any] | None = None,
@@ -52,8 +63,28 @@ def run_checks(
     """Check a file, table, frame or list of dicts. With `asset`, the results are also recorded in the ledger.
 
     Bad data and an unreachable source are in the report, and raise nothing; see `Report.raise_on_block`.
-    `reader` says how files are read (docs/files.md), `quarantine` is a folder for failing rows, and `dead_letter`
-    one for the whole of a blocked batch.
+
+    Args:
+        ruleset: A rule file's path, a RuleSet or a dict.
+        source: A path, glob or URL; a frame or dicts; or with `table`, a hook, a SQLAlchemy URL or `conn:ID`.
+        table: The table, in a database.
+        where: SQL that picks the rows to check.
+        asset: The asset, or its name, under which the results are recorded.
+        ledger: By default the one in DQ_LEDGER, or else Airflow's.
+        run_id: The run that this check is part of. By default a new one.
+        as_of: The time that the data stands for. By default now.
+        partition: A label for the rows that are checked.
+        whole: These rows replace all earlier ones of the partition or, if there is none, of the asset.
+        recheck: Also check again a few slices that these rules once found at fault.
+        upstream: The assets that this one was just built from. Name the asset itself if it is incremental.
+        reads: How much of its inputs the build read: "all", "new" or a period, for all inputs or in a dict by input.
+        view: The asset has no data of its own, so gates judge its inputs as they are now.
+        fail_on: What blocks: "error", "warn" or "never".
+        query_timeout: The time limit of each query.
+        reader: How files are read. See docs/files.md.
+        quarantine: A folder for the failing rows.
+        quarantine_limit: The most failing rows to write there.
+        dead_letter: A folder for the whole of a blocked batch.
 
     >>> report = run_checks("orders.yaml", "orders.parquet", asset="orders", ledger="s3://bucket/dq")
     >>> print(report)
@@ -73,19 +104,25 @@ def run_checks(
         if dead_letter is not None:
             engine_options["dead_letter"] = DeadLetter(dead_letter, **place)
     if asset is None:
-        if upstream or run_id:
-            raise DQError("a run id or an upstream is only recorded with an asset; name the asset that is checked")
+        if upstream or run_id or reads or view or whole:
+            raise DQError(
+                "a run id, `whole` and lineage are only recorded with an asset; name the asset that is checked"
+            )
         return check.run(source, moment=check.moment(as_of, partition), **engine_options)
-    occasion = begin(find_ledger(ledger), asset, run_id=run_id, as_of=as_of, partition=partition, upstream=upstream)
-    report = check.run(source, moment=check.moment(occasion.as_of, partition), occasion=occasion, **engine_options)
-    dataset = checked_dataset(source, table, reachable=not report.unreachable)
-    report = check.record(report, occasion, source=_source_name(source), dataset=dataset)
+    check.address = address_of(source, table)
+    run = {"run_id": run_id, "as_of": as_of, "partition": partition, "whole": whole, "checked": check.checked}
+    occasion = begin(find_ledger(ledger), asset, upstream=upstream, reads=reads, view=view, **run)  # type: ignore[arg-type]
+
+    def dataset(report: Report) -> dict[str, Any]:
+        return {"dataset": checked_dataset(source, table, reachable=not report.unreachable)}
+
+    report = check.execute(source, occasion, recheck=recheck, describe=dataset, **engine_options)
     send_check(occasion.ledger, report.task_run)
     return report
 
 
 class Check:
-    """One execution of a ruleset, in two steps, so that a caller can show results that then fail to be recorded."""
+    """One execution of a ruleset. `execute` does all of it; `run` and `record` are its two main steps."""
 
     def __init__(
         self,
@@ -100,7 +137,67 @@ class Check:
         if render is None:
             refuse_template(where, "where")
         self.rendered = ruleset.rendered(render) if render else ruleset
+        pairs = zip(ruleset.rules, self.rendered.rules, strict=True) if render else ()
+        # What each template in the rules became.
+        self.templates = {
+            text: done.sql_texts[key]
+            for written, done in pairs
+            for key, text in written.sql_texts.items()
+            if done.sql_texts.get(key, text) != text
+        }
+        # The slice's source, location and table.
+        self.address: Mapping[str, str | None] = {"table": table}
         self._queries: tuple[Query, ...] = ()
+
+    @property
+    def checked(self) -> dict[str, Any]:
+        """What is checked, as the check's start and its results record it."""
+        return {"ruleset": self.ruleset.name, "where": self.where, **self.address, "rendered": self.templates}
+
+    def of_other_rows(
+        self, address: Mapping[str, str | None], where: str | None, render: Callable[[str], str]
+    ) -> "Check":
+        """The same check of another slice."""
+        other = Check(self.ruleset, table=address["table"], where=where, fail_on=self.fail_on, render=render)
+        other.address = address
+        return other
+
+    def under_way(self, occasion: Occasion, **options: Any) -> AbstractContextManager[Occasion]:
+        """Record the check's start. See `Occasion.under_way`."""
+        checked = _scrubbed(self.checked, occasion)
+        rules = {
+            rule.uid: rule_key(_stored_definition(rule, occasion), checked["rendered"], occasion.as_of)
+            for rule in self.ruleset.rules
+            if rule.enforce and not rule.skipped
+        }
+        return occasion.under_way(**checked, rules=rules, owner=self.ruleset.owner, **options)
+
+    def execute(
+        self,
+        source: Any,
+        occasion: Occasion,
+        *,
+        recheck: bool = True,
+        describe: Callable[[Report], Mapping[str, Any]] = lambda report: {},
+        quarantine: Quarantine | None = None,
+        dead_letter: DeadLetter | None = None,
+        **options: Any,
+    ) -> Report:
+        """Record the start, evaluate, record the results, and check some faulted slices again.
+
+        `describe` sees the report before it is recorded, and gives further fields for the task run.
+        """
+        with self.under_way(occasion) as started:
+            moment, kept = self.moment(started.as_of, started.partition), (quarantine, dead_letter)
+            report = self.run(
+                source, moment=moment, occasion=started, quarantine=kept[0], dead_letter=kept[1], **options
+            )
+            fields = describe(report)
+            rechecks = Rechecks(self, started, source, options, recheck and not (self.table and report.unreachable))
+            again = rechecks.before_results()
+            report = self.record(report, started, **rechecks.fields, **fields)
+        again += rechecks.after_results()
+        return replace(report, rechecked=tuple(again))
 
     def moment(self, as_of: str | date | None, partition: str | None) -> datetime:
         """What freshness counts from. A partition is as fresh as it was in its own time, so that backfills work."""
@@ -117,6 +214,8 @@ class Check:
         **options: Any,
     ) -> Report:
         """Evaluate the rules. History checks need the `occasion`. `options` are the engine's."""
+        if isinstance(source, DQError):  # It could not even be opened.
+            return self.unreachable(str(source))
         if dead_letter:
             try:
                 source = dead_letter.hold(source, self.table)
@@ -141,34 +240,33 @@ class Check:
         outcomes = tuple(Outcome(rule, "error", message=why) for rule in self.ruleset.rules)
         return self._report(Evaluation(None, outcomes, unreachable=why))
 
-    def record(self, report: Report, occasion: Occasion, *, source: str | None, **fields: Any) -> Report:
-        """Append the report to the ledger. Returns it with its position."""
+    def record(self, report: Report, occasion: Occasion, **fields: Any) -> Report:
+        """Append the report to the ledger. Returns it with its position, and with the rules' waivers applied."""
+        task_run = occasion.record(self.task_run(report, occasion, **fields))
+        waived, blocked = waived_rules(occasion.ledger, task_run)
+        place = {"asset": task_run.asset, "run_id": task_run.run_id, "position": task_run.position}
+        return replace(report, task_run=task_run, waived_rules=waived, blocked=blocked, **place)  # type: ignore[arg-type]
 
-        def scrubbed(text: str | None) -> str | None:
-            return None if text is None else occasion.scrub(text)
-
-        task_run = occasion.ledger.record(
-            TaskRun(
-                **occasion.event_fields(),
-                ruleset=report.ruleset,
-                source=scrubbed(source),
-                table=scrubbed(self.table),
-                where=scrubbed(self.where),
-                checked_at=occasion.started_at,
-                rows=report.rows,
-                fail_on=self.fail_on,
-                unreachable=report.unreachable is not None,
-                staged=occasion.staged,
-                wiring=occasion.wiring,
-                quarantine=scrubbed(report.quarantine),
-                dead_letter=scrubbed(report.dead_letter),
-                queries=self._queries,
-                results=tuple(self._stored(result, scrubbed) for result in report.results),
-                **fields,
-            )
-        )
-        return replace(
-            report, asset=task_run.asset, run_id=task_run.run_id, position=task_run.position, task_run=task_run
+    def task_run(self, report: Report, occasion: Occasion, **fields: Any) -> TaskRun:
+        """The event that holds the report."""
+        kept = {
+            name: path and source_address(path)
+            for name, path in [("quarantine", report.quarantine), ("dead_letter", report.dead_letter)]
+        }
+        return TaskRun(
+            **occasion.event_fields(),
+            **_scrubbed(self.checked | kept, occasion) | fields,
+            checked_at=occasion.started_at,
+            started=occasion.started,
+            rows=report.rows,
+            fail_on=self.fail_on,
+            unreachable=report.unreachable is not None,
+            stopped=report.stopped,
+            stream=occasion.stream,
+            staged=occasion.staged,
+            wiring=occasion.wiring,
+            queries=self._queries,
+            results=tuple(self._stored(result, occasion) for result in report.results),
         )
 
     def _report(self, evaluation: Evaluation, **fields: Any) -> Report:
@@ -184,7 +282,7 @@ class Check:
             **fields,
         )
 
-    def _stored(self, result: RuleResult, scrubbed: Callable[[str | None], str | None]) -> Result:
+    def _stored(self, result: RuleResult, occasion: Occasion) -> Result:
         rule = result.definition
         same = (
             "previous_name",
@@ -205,11 +303,12 @@ class Check:
             status=result.status,
             observed=result.observed if isinstance(result.observed, int | float) else None,
             observed_text=result.observed_text,
-            message=scrubbed(result.message),
+            message=result.message and occasion.scrub(without_secrets(result.message)),
             owner=rule.owner or self.ruleset.owner,
             duration_ms=result.duration_ms,
-            failing_sql=scrubbed(result.failing_sql),
-            definition=_scrubbed_values(rule.definition(), scrubbed),
+            failing_sql=result.failing_sql and occasion.scrub(result.failing_sql),
+            every_row=rule.holds_for_every_row,
+            definition=_stored_definition(rule, occasion),
         )
 
 
@@ -220,10 +319,30 @@ def _with_dead_letter(report: Report, dead_letter: DeadLetter | None, data: Any,
     return replace(report, dead_letter=dead_letter.path, dead_letter_note=dead_letter.note)
 
 
-def _scrubbed_values(definition: Mapping[str, Any], scrubbed: Callable[[str], str | None]) -> dict[str, Any]:
+def waived_rules(ledger: Ledger, task_run: TaskRun) -> tuple[list[str], bool]:
+    """The blocking rules that are waived, and whether the task run blocks all the same."""
+    blocking = [result for result in task_run.results if task_run.blocked and blocks(result, task_run.fail_on)]
+    waivers = [each for each in Reader(ledger).waivers(task_run.asset, now()) if each.rule] if blocking else []
+    waived = [result.rule for result in blocking if any(each.covers_result(task_run, result) for each in waivers)]
+    return waived, len(waived) < len(blocking) or (task_run.blocked and task_run.stopped)
+
+
+def _scrubbed(values: Mapping[str, Any], occasion: Occasion) -> dict[str, Any]:
+    def scrub(value: Any) -> Any:
+        return (
+            occasion.scrub(value)
+            if isinstance(value, str)
+            else _scrubbed(value, occasion)
+            if isinstance(value, dict)
+            else value
+        )
+
+    return {key: scrub(value) for key, value in values.items()}
+
+
+def _stored_definition(rule: DQRule, occasion: Occasion) -> dict[str, Any]:
+    definition = rule.definition()
     # A rule may name another table by a URL that holds a password.
-    return {key: scrubbed(value) if isinstance(value, str) else value for key, value in definition.items()}
-
-
-def _source_name(source: object) -> str | None:
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    urls = {key: value for key in ("to", "table") if isinstance(value := definition.get(key), str) and "://" in value}
+    texts = {key: value for key, value in definition.items() if isinstance(value, str)}
+    return definition | _scrubbed(texts | {key: source_address(url) for key, url in urls.items()}, occasion)

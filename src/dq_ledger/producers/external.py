@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Any, cast, get_args
 
@@ -11,7 +11,8 @@ from pydantic import Field
 from dq_ledger.engine.outcome import Outcome
 from dq_ledger.errors import DQError
 from dq_ledger.host import host
-from dq_ledger.lineage.pins import pin_inputs
+from dq_ledger.ledger.runs import Slice
+from dq_ledger.lineage.pins import Build, pin_inputs
 from dq_ledger.lineage.sending import send_check
 from dq_ledger.locate import LedgerLike, find_ledger
 from dq_ledger.producers.checks import Check
@@ -47,6 +48,8 @@ class Recorder:
     as_of: str | date | None = None
     partition: str | None = None
     fail_on: FailOn = "error"
+    # Further arguments of `begin`.
+    build: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def context(self) -> Any:
@@ -55,19 +58,23 @@ class Recorder:
 
     def begin(self, asset: object, upstream: object = None, *, pin: bool = True, **defaults: Any) -> Occasion:
         """The occasion of one asset's results. `defaults` are the `run_id` and `as_of` to use outside Airflow."""
+        given = {"partition": self.partition, "upstream": upstream, **self.build}
         if (context := self.context) is None:
             keys = defaults | (_exported_task() if self.run_id is None else {"run_id": self.run_id})
             keys |= {"as_of": self.as_of} if self.as_of else {}
-            return begin(find_ledger(self.ledger), asset, partition=self.partition, upstream=upstream, **keys)
+            return begin(find_ledger(self.ledger), asset, **given, **keys)
         ledger = None if self.ledger is None else find_ledger(self.ledger)
-        occasion: Occasion = host().begin(
-            context, asset, ledger=ledger, partition=self.partition, upstream=upstream, pin=pin
-        )
+        occasion: Occasion = host().begin(context, asset, ledger=ledger, pin=pin, builds=True, **given)
         return replace(occasion, as_of=min(to_utc(self.as_of or occasion.as_of), now()))
 
-    def built_from(self, occasion: Occasion, inputs: Iterable[str], began: datetime) -> Occasion:
+    def built_from(
+        self, occasion: Occasion, inputs: Iterable[str], began: datetime, view: bool = False, incremental: bool = False
+    ) -> Occasion:
         """The occasion with exactly these inputs, which were read from `began` on."""
-        return replace(occasion, inputs=pin_inputs(occasion.ledger, inputs, occasion.run, began=began))
+        rows = Slice(partition=occasion.partition)
+        build = Build(occasion.asset, occasion.run, occasion.as_of, inputs, rows=rows, whole=True, began=began)
+        pins, cleared = pin_inputs(occasion.ledger, build)
+        return replace(occasion, inputs=pins, cleared=cleared, view=view, incremental=incremental, load=None)
 
     def record(
         self,
@@ -99,7 +106,10 @@ def record(
     run_id: str | None = None,
     as_of: str | date | None = None,
     partition: str | None = None,
+    whole: bool = False,
     upstream: object = None,
+    reads: object = None,
+    view: bool = False,
     table: str | None = None,
     rows: int | None = None,
     fail_on: FailOn = "error",
@@ -118,7 +128,8 @@ def record(
         raise DQError("there are no results to record; give at least one, like {'rule': 'totals', 'status': 'pass'}")
     if rows is not None and not (isinstance(rows, int) and rows >= 0):
         raise DQError(f"rows is the number of rows that were checked, not {rows!r:.80}")
-    recorder = Recorder(ledger, run_id, as_of, partition, fail_on)
+    build = {"whole": whole, "reads": reads, "view": view, "checked": {"ruleset": ruleset, "table": table}}
+    recorder = Recorder(ledger, run_id, as_of, partition, fail_on, build)
     return recorder.record(recorder.begin(asset, upstream), ruleset, read, table=table, rows=rows)
 
 

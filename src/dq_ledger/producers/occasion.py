@@ -1,26 +1,51 @@
-"""The circumstances of a check: which run it belongs to, and what its asset was built from."""
+"""The circumstances of a check: which run it belongs to, what its asset was built from, and that it has started."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from datetime import date, datetime
-from typing import Any
+import os
+import socket
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timedelta
+from typing import Any, TypeVar
 from uuid import uuid4
 
-from dq_ledger.errors import DQError
+from dq_ledger.errors import DQError, LedgerError
+from dq_ledger.ledger.history import History
+from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.ledger import Ledger
-from dq_ledger.ledger.runs import Pin, RunKey, Wiring
-from dq_ledger.lineage.pins import RunsAt, Trigger, pin_inputs
+from dq_ledger.ledger.recording import record
+from dq_ledger.ledger.runs import CheckSkip, CheckStart, Fault, LoadFailure, Pin, RunKey, RunsEvent, Wiring, slice_of
+from dq_ledger.lineage.pins import Build, Trigger, Unfinished, pin_inputs
 from dq_ledger.names import asset_name, listed
-from dq_ledger.redact import without_secrets
 from dq_ledger.times import now, to_utc
+
+# A check that has no time limit of its own is taken for dead after this long.
+TIME_LIMIT = timedelta(hours=6)
+
+E = TypeVar("E", bound=RunsEvent)
+
+
+def _this_process() -> str:
+    return f"{digest(socket.gethostname())[:8]}/{os.getpid()}"
+
+
+def process_has_ended(fault: Fault) -> bool:
+    """Whether a check's process ran on this machine, and is gone."""
+    host, _, pid = (fault.process or "").partition("/")
+    if not _this_process().startswith(f"{host}/") or not pid.isdecimal():
+        return False
+    try:
+        os.kill(int(pid), 0)  # Signal 0 only asks whether it is there.
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
 
 
 @dataclass(frozen=True)
 class Occasion:
     """All that is recorded of a check besides its results."""
 
-    ledger: Ledger
-    asset: str
+    history: History
     run: RunKey
     as_of: datetime
     started_at: datetime = field(default_factory=now)
@@ -28,26 +53,71 @@ class Occasion:
     map_index: int | None = None
     try_number: int | None = None
     iteration: int | None = None
+    unnamed: bool = False
     partition: str | None = None
+    whole: bool = False
     inputs: tuple[Pin, ...] = ()
+    cleared: tuple[str, ...] = ()
+    view: bool = False
+    incremental: bool = False
+    load: str | None = None
     staged: bool = False
     wiring: Wiring | None = None
-    # Applied to all text that is recorded and could have met a secret.
-    scrub: Callable[[str], str] = without_secrets
+    # For a window of a stream, the run id of the whole stream.
+    stream: str | None = None
+    # The position of the check's start, once that is recorded.
+    started: int | None = None
+    time_limit: timedelta | None = None
+    # Whether another check, which has recorded its start and no results, is known to be over.
+    has_ended: Callable[[Fault], bool] = process_has_ended
+    # Hides the secrets that Airflow knows of, in all text that is recorded.
+    scrub: Callable[[str], str] = str
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.history.ledger
+
+    @property
+    def asset(self) -> str:
+        return self.history.asset
 
     def event_fields(self) -> dict[str, Any]:
         """The fields that every execution's event has."""
-        return {
-            "asset": self.asset,
-            **self.run._asdict(),
-            "task_id": self.task_id,
-            "map_index": self.map_index,
-            "try_number": self.try_number,
-            "iteration": self.iteration,
-            "as_of": self.as_of,
-            "partition": self.partition,
-            "inputs": self.inputs,
-        }
+        same = ("task_id", "map_index", "try_number", "iteration", "unnamed", "as_of", "partition", "whole")
+        same += ("inputs", "cleared", "view", "incremental", "load")  # type: ignore[assignment]
+        return {"asset": self.asset, **self.run._asdict(), **{name: getattr(self, name) for name in same}}
+
+    def record(self, event: E) -> E:
+        """Append an event of the asset."""
+        return record(self.history, event)
+
+    def open_faults(self) -> list[Fault]:
+        """The asset's open faults, as they were when this last appended."""
+        return list(self.history.faults(self.history.head).values())
+
+    @contextmanager
+    def under_way(self, skips: type[BaseException] | tuple[()] = (), **fields: Any) -> "Iterator[Occasion]":
+        """Record that the check has started and, if the block raises before it has results, that it died.
+
+        A check that is killed records nothing more, so its slice stays unchecked. `skips` is raised to call it off.
+        """
+        if self.staged:
+            yield self
+            return
+        deadline = now() + (self.time_limit or TIME_LIMIT)
+        more = {"wiring": self.wiring, "started": self.started, "deadline": deadline, "process": _this_process()}
+        start = self.record(CheckStart(**self.event_fields(), **more, **fields))
+        try:
+            yield replace(self, started=start.position)
+        except BaseException as error:
+            ending = self.event_fields() | {"inputs": (), "started": start.position}
+            with suppress(LedgerError):  # The start is a fault already.
+                self.history.know(self.history.chain.head() or start)
+                if any(fault.kind == "running" and fault.position == start.position for fault in self.open_faults()):
+                    self.record(
+                        CheckSkip(**ending) if isinstance(error, skips) else LoadFailure(**ending, in_check=True)
+                    )
+            raise
 
 
 def begin(
@@ -58,25 +128,55 @@ def begin(
     dag_id: str | None = None,
     as_of: str | date | None = None,
     partition: object = None,
+    whole: bool = False,
+    checked: Mapping[str, Any] | None = None,
     upstream: object = None,
+    reads: object = None,
+    view: bool = False,
     triggers: Iterable[Trigger] = (),
-    run_began: datetime | None = None,
-    runs_at: RunsAt | None = None,
+    began: datetime | None = None,
+    unfinished: Unfinished | None = None,
     **fields: Any,
 ) -> Occasion:
-    """The occasion of a check that starts now. Its inputs are pinned here, before the data is read."""
+    """The occasion of a check that starts now. Its inputs are pinned here, before the data is read.
+
+    `checked` has the check's `ruleset`, `where` and address. An asset that is its own `upstream` is incremental.
+    """
     name, started_at, triggers = asset_name(asset), now(), tuple(triggers)
     if run_id is not None and not str(run_id).strip():
         raise DQError("the run id is empty; give one, or leave it out to get a new one")
     run = RunKey(dag_id, f"{started_at:%Y%m%dT%H%M%S}-{uuid4().hex[:6]}" if run_id is None else str(run_id))
-    inputs = {*map(asset_name, listed(upstream)), *(trigger.asset for trigger in triggers)} - {name}
+    named = {*map(asset_name, listed(upstream))}
+    if view and not named - {name} and not triggers:
+        raise DQError(f"the view {name!r} is judged by its inputs, and has none; name them with upstream")
+    moment = started_at if as_of is None else min(to_utc(as_of), started_at)
+    label, what = None if partition is None else str(partition), dict(checked or {})
+    address = {key: what.get(key) for key in ("source", "location", "table")}
+    build = Build(
+        name,
+        run,
+        moment,
+        {*named, *(trigger.asset for trigger in triggers)},
+        rows=slice_of(moment, label, what.get("where"), **address),
+        ruleset=what.get("ruleset"),
+        whole=whole or view,
+        reads=reads,
+        triggers=triggers,
+        began=began,
+        unfinished=unfinished,
+    )
+    inputs, cleared = pin_inputs(ledger, build)
+    fields.setdefault("incremental", name in named)
     return Occasion(
-        ledger=ledger,
-        asset=name,
-        run=run,
-        as_of=started_at if as_of is None else min(to_utc(as_of), started_at),
-        started_at=started_at,
-        partition=None if partition is None else str(partition),
-        inputs=pin_inputs(ledger, inputs, run, triggers=triggers, began=run_began, runs_at=runs_at),
+        History(ledger, name),
+        run,
+        moment,
+        started_at,
+        unnamed=run_id is None,
+        partition=label,
+        whole=whole,
+        inputs=inputs,
+        cleared=cleared,
+        view=view,
         **fields,
     )

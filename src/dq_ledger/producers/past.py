@@ -131,7 +131,7 @@ class _Search:
         ]
 
     def _covers(self, waiver: Waiver, task_run: TaskRun) -> bool:
-        named = waiver.rule in (self.rule.name, *self.names) if waiver.rule else waiver.run == task_run.key
+        named = waiver.rule in (self.rule.name, *self.names) if waiver.rule else waiver.covers_run(task_run)
         return named and task_run.checked_at <= (waiver.expires_at or waiver.granted_at)
 
 

@@ -107,6 +107,8 @@ class Report:
     errored: int
     skipped: int
     fail_on: scoring.FailOn
+    # A stream was not read to its end.
+    stopped: bool = False
     # Why the source could not be reached, if it could not.
     unreachable: str | None = None
     # How many rows of files were left out as no data, by where they lie: {"above the header": 2}.
@@ -123,6 +125,10 @@ class Report:
     run_id: str | None = None
     position: int | None = None
     task_run: TaskRun | None = field(default=None, repr=False)
+    # The rules that would block, if no waiver stood for them.
+    waived_rules: list[str] = field(default_factory=list)
+    # The earlier slices that were checked again, and had another verdict.
+    rechecked: tuple[TaskRun, ...] = field(default=(), repr=False)
 
     @classmethod
     def of(cls, ruleset: str, results: list[RuleResult], fail_on: scoring.FailOn, **fields: Any) -> "Report":
@@ -159,7 +165,7 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """The report as JSON values."""
         keys: tuple[str, ...] = (*SUMMARY_KEYS, "failed_rules", "warned_rules", "awaiting_review", "unreachable")
-        keys += ("left_out", "quarantine", "quarantine_note", "dead_letter", "dead_letter_note")
+        keys += ("left_out", "quarantine", "quarantine_note", "dead_letter", "dead_letter_note", "waived_rules")
         return {key: getattr(self, key) for key in keys} | {"results": [each.to_dict() for each in self.results]}
 
     def split(self, rules: Sequence[str] | None = None) -> "Split":
@@ -177,6 +183,7 @@ class Report:
             raise SourceError(self.unreachable)
         if self.blocked:
             blocking = [result for result in self.results if scoring.blocks(result, self.fail_on)]
+            blocking = [result for result in blocking if result.rule not in self.waived_rules] or blocking
             faults = [f"{result.rule}: {result.message}" for result in blocking[:_FAULTS_IN_HEADLINE]]
             more = [f"and {len(blocking) - len(faults)} more"] if len(blocking) > len(faults) else []
             raise DataQualityError(f"{self.asset or self.ruleset} is blocked: {'; '.join(faults + more)}", self)
@@ -207,6 +214,11 @@ class Report:
         left_out = ", ".join(f"{count:,} {where}" for where, count in self.left_out.items())
         ending: list[str | None] = [left_out and f"Rows left out: {left_out}"]
         ending += [self.quarantine and f"Failing rows: {self.quarantine}", self.quarantine_note]
+        ending += [
+            f"Checked run {each.run_id} again: {'still blocked' if each.blocked else 'it passes'}"
+            for each in self.rechecked
+        ]
+        ending.append(f"Waived: {', '.join(self.waived_rules)}" if self.waived_rules else None)
         ending += [self.dead_letter and f"Dead letter: {self.dead_letter}", self.dead_letter_note, self.headline()]
         headers = ("status", "rule", "observed", "expected", "message")
         return "\n".join([table(headers, rows), "", *filter(None, ending)])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dq_ledger.ledger.layout import digest
 from dq_ledger.producers.occasion import Occasion
+from dq_ledger.redact import source_address
 
 _MONTH, _DAY = "(0[1-9]|1[0-2])", "(0[1-9]|[12][0-9]|3[01])"
 _TIME = r"[T _/-]?[0-2][0-9](:?[0-5][0-9]){0,2}([.][0-9]+)?(Z|[+-][0-9]{2}:?[0-9]{2})?"
@@ -41,7 +42,7 @@ def rows_key(scope: Scope, occasion: Occasion, across: Sequence[str]) -> str:
     # One task's file may have any name from load to load, but mapped instances are told apart by theirs.
     mapped = occasion.map_index not in (None, -1)
     is_path = isinstance(scope.source, str | os.PathLike)
-    source = str(scope.source) if mapped and is_path and "source" not in across else None
+    source = source_address(str(scope.source)) if mapped and is_path and "source" not in across else None
     table = None if "source" in across else scope.table
     partition = None if "partition" in across else occasion.partition
     parts = [" ".join(occasion.scrub(part or "").split()) for part in (source, table, scope.where, partition)]

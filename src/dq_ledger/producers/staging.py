@@ -15,7 +15,9 @@ def promote_run(ledger: Ledger, asset: str, run: RunKey) -> list[TaskRun]:
     worst_first = sorted(latest.values(), key=lambda task_run: (not task_run.blocked, task_run.score or 0))
     return [
         ledger.record(
-            each.model_copy(update={"uid": uuid4().hex, "staged": False, "promotes": each.position, "lost": ()})
+            each.model_copy(
+                update={"uid": uuid4().hex, "staged": False, "promotes": each.position, "lost": (), "started": None}
+            )
         )
         for each in worst_first
     ]

@@ -113,7 +113,7 @@ class StreamCheck:
             else replace(result, status="skipped", message=stopped, **unknown)
             for result in report.results
         ]
-        return Report.of(report.ruleset, results, report.fail_on, rows=report.rows)
+        return Report.of(report.ruleset, results, report.fail_on, rows=report.rows, stopped=True)
 
     def _occasion_now(self) -> Occasion | None:
         if not (self._window and (start := self._occasion)):
@@ -124,6 +124,7 @@ class StreamCheck:
         return replace(
             start,
             run=RunKey(start.run.dag_id, f"{start.run.run_id}/{number}"),
+            stream=start.run.run_id,
             as_of=start.as_of + (moment - start.started_at),
             started_at=moment,
             wiring=None,  # Airflow knows no such run, so a gate must not ask it for that run's tasks.

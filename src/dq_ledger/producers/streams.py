@@ -1,6 +1,7 @@
 """Check an iterator of batches in bounded memory, and record the results."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from datetime import date, timedelta
 from typing import Any
 
@@ -8,7 +9,7 @@ from dq_ledger.errors import DQError
 from dq_ledger.lineage.sending import send_check
 from dq_ledger.locate import LedgerLike, find_ledger
 from dq_ledger.producers.checks import Check
-from dq_ledger.producers.occasion import begin
+from dq_ledger.producers.occasion import Occasion, begin
 from dq_ledger.producers.report import Report
 from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
 from dq_ledger.producers.stream_check import StreamCheck, require_batches, worse
@@ -26,7 +27,9 @@ def check_stream(
     run_id: str | None = None,
     as_of: str | date | None = None,
     partition: str | None = None,
+    whole: bool = False,
     upstream: object = None,
+    reads: object = None,
     fail_on: FailOn = "error",
     stop_on_block: bool = False,
     window: int | str | timedelta | None = None,
@@ -41,27 +44,28 @@ def check_stream(
     >>> report = check_stream("orders.yaml", pandas.read_csv("orders.csv", chunksize=100_000), asset="orders")
     """
     require_batches(batches)
-    check, occasion = Check(as_ruleset(ruleset), where=where, fail_on=fail_on), None
+    check, size = Check(as_ruleset(ruleset), where=where, fail_on=fail_on), Window.of(window)
+    under_way: AbstractContextManager[Occasion | None] = nullcontext()
     if asset is not None:
-        occasion = begin(find_ledger(ledger), asset, run_id=run_id, as_of=as_of, partition=partition, upstream=upstream)
+        run: dict[str, Any] = {"run_id": run_id, "as_of": as_of, "partition": partition, "whole": whole}
+        under_way = check.under_way(
+            begin(find_ledger(ledger), asset, upstream=upstream, reads=reads, checked=check.checked, **run)
+        )
     elif upstream or run_id:
         raise DQError("a run id or an upstream is only recorded with an asset; name the asset that is checked")
-    stream = StreamCheck(
-        check,
-        occasion,
-        window=Window.of(window),
-        stop_on_block=stop_on_block,
-        memory_limit=memory_limit,
-        moment=None if occasion or as_of is None else check.moment(as_of, partition),
-    )
     kept = None
-    for judged, its_occasion in stream.reports(batches):
-        report = judged
-        if its_occasion:
-            report = check.record(judged, its_occasion, source=None)
-            send_check(its_occasion.ledger, report.task_run)
-        if on_window:
-            on_window(report)
-        kept = worse(kept, report)
+    with under_way as occasion:
+        moment = None if occasion or as_of is None else check.moment(as_of, partition)
+        stream = StreamCheck(
+            check, occasion, window=size, stop_on_block=stop_on_block, memory_limit=memory_limit, moment=moment
+        )
+        for judged, its_occasion in stream.reports(batches):
+            report = judged
+            if its_occasion:
+                report = check.record(judged, its_occasion)
+                send_check(its_occasion.ledger, report.task_run)
+            if on_window:
+                on_window(report)
+            kept = worse(kept, report)
     assert kept
     return kept

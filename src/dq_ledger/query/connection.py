@@ -14,6 +14,7 @@ from dq_ledger.errors import LedgerError
 from dq_ledger.ledger.ledger import Ledger, as_ledger
 from dq_ledger.query import cache, status
 from dq_ledger.query.database import empty_tables, emptying, literal, script
+from dq_ledger.query.faults import FaultTables
 from dq_ledger.query.parts import is_small, scan
 from dq_ledger.query.rows import TABLES
 from dq_ledger.query.snapshot import Snapshot
@@ -48,6 +49,7 @@ class Views:
         self._snapshot = Snapshot()
         self._database: duckdb.DuckDBPyConnection | None = None
         self._folder: Path | None = None
+        self._faults = FaultTables(self.ledger)
         self._lock = Lock()
 
     @property
@@ -75,6 +77,7 @@ class Views:
         if self._database is None or folder != self._folder:
             self._database, self._snapshot = self._open(folder, quick)
             self._folder = folder
+            self._faults.fill(self._database, self._snapshot, again=True)
         else:
             with cache.caught_up(self.ledger, folder, quick=quick, host=self._database) as snapshot:
                 if snapshot != self._snapshot:
@@ -83,6 +86,7 @@ class Views:
                         status.advance(loader, folder, self._snapshot, snapshot)
                         loader.execute("COMMIT")
                 self._snapshot = snapshot
+            self._faults.fill(self._database, snapshot)
         if not quick:
             self._recheck_at = time.monotonic() + self._recheck_seconds
         return self._database.cursor()

@@ -130,9 +130,7 @@ class _Reading:
             carry = self.head.carry if isinstance(self.head, RunsEvent) else Carry()
             live = [LiveRuleset(ruleset=name, **run.key._asdict()) for name, run in carry.rulesets.items()]
             changes |= {"asset": self.head.asset, "lost": self.head.lost, "rulesets": tuple(live)}
-            # As for gates, a ruleset whose newest run may be lost vouches for nothing.
-            in_doubt = any(self.head.accepts_loss_of(run.last) for run in carry.rulesets.values())
-            changes["failed_load"] = bool(carry.failures_of_whole) or in_doubt
+            changes["unclean"] = bool(carry.faults or carry.pages or carry.view) or self.head.format_version == 1
         lost = changes.get("lost", self.start.lost)
         damage = tuple(
             fault

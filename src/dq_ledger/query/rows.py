@@ -7,6 +7,7 @@ from typing import Any
 from dq_ledger import scoring
 from dq_ledger.ledger.decisions import Decision
 from dq_ledger.ledger.events import Event
+from dq_ledger.ledger.format1 import upgraded
 from dq_ledger.ledger.runs import Lineage, Result, TaskRun
 from dq_ledger.ledger.waivers import Revocation, WaiversEvent
 
@@ -23,10 +24,15 @@ def event_number(chain_id: int, position: int) -> int:
 def rows(event: Event) -> Rows:
     """Each row with its table's name. An event of a kind that no view shows has none."""
     if isinstance(event, TaskRun | Lineage):
-        yield "executions", event.model_dump(mode="json", exclude={"results", "carry", "inputs", "queries", "wiring"})
+        row = event.model_dump(mode="json", exclude={"results", "carry", "inputs", "queries", "wiring"})
+        known = upgraded(event.model_copy(update={"results": ()})) if event.format_version == 1 else event
+        yield "executions", row | {"subject": known.subject if isinstance(known, TaskRun) else None}
         for pin in event.inputs:
             flags = {"inherited": event.inputs_inherited, "unfinished": bool(pin.unfinished_runs)}
-            yield "inputs", {**vars(pin), "upstream": pin.asset, **flags}
+            yield (
+                "inputs",
+                {"upstream": pin.asset, "first": pin.first, "last": pin.last, "inferred": pin.inferred, **flags},
+            )
     if isinstance(event, TaskRun):
         yield from _results(event)
     elif isinstance(event, Decision):
@@ -35,7 +41,7 @@ def rows(event: Event) -> Rows:
     elif isinstance(event, WaiversEvent):
         header = event.model_dump(mode="json", exclude={"standing"})
         for waiver in event.standing:
-            yield "waivers", {**header, **waiver.model_dump(mode="json"), "kind": "waiver"}
+            yield "waivers", {**header, **waiver.model_dump(mode="json", exclude={"position"}), "kind": "waiver"}
         if isinstance(event, Revocation):
             yield "waivers", {**header, "id": event.waiver_id}
 

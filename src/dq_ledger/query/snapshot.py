@@ -53,7 +53,8 @@ class Cursor(Record):
     # The position and checksum of the first object read, which tell a chain that was cut short from another chain.
     origin: tuple[int, str] = (0, "")
     rulesets: tuple[LiveRuleset, ...] = ()
-    failed_load: bool = False
+    # Whether the newest object may have faults, so that it is worth reading.
+    unclean: bool = False
 
 
 class Part(Record):

@@ -1,4 +1,4 @@
-"""Keep each asset's status. It follows from the asset's own chain, so it is worked out only when that has changed."""
+"""Keep each asset's scores. They follow from the asset's own chain, so they are worked out only if that changed."""
 
 from glob import escape
 from hashlib import sha256
@@ -29,7 +29,7 @@ def restore(database: duckdb.DuckDBPyConnection, folder: Path, snapshot: Snapsho
     else:
         database.execute("CREATE TABLE stored.status AS FROM stored.status_of(NULL)")
         _keep(database, folder, _versions(snapshot))
-    database.execute("CREATE VIEW asset_status AS FROM stored.status")
+    database.execute(script("asset_status"))
 
 
 def advance(database: duckdb.DuckDBPyConnection, folder: Path, before: Snapshot, after: Snapshot) -> None:

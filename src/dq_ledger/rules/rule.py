@@ -149,6 +149,11 @@ class DQRule(Model):
         return "= 0" if self.group_by else str(self.bound or self.warn_condition)
 
     @property
+    def holds_for_every_row(self) -> bool:
+        """Whether the rule allows no failing row, so that passing on a table means passing on any part of it."""
+        return False
+
+    @property
     def related(self) -> tuple[str, ...]:
         """The other tables or files that the rule reads beside the source."""
         return ()

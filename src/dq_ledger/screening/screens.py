@@ -20,6 +20,7 @@ from dq_ledger.lineage.sending import send_check
 from dq_ledger.locate import LedgerLike, find_ledger
 from dq_ledger.producers.contents import refuse_contents
 from dq_ledger.producers.occasion import Occasion, begin
+from dq_ledger.redact import source_address, without_secrets
 from dq_ledger.screening import baseline
 from dq_ledger.screening.judging import Issue, judge, results
 from dq_ledger.screening.naming import source_asset
@@ -28,6 +29,7 @@ from dq_ledger.screening.statistics import Measured, measure
 from dq_ledger.screening.thresholds import Thresholds, checked
 
 RULESET = "screen"
+CHECKED = {"ruleset": RULESET}
 
 
 def screen(
@@ -57,7 +59,7 @@ def screen(
     dead = (
         None if dead_letter is None else DeadLetter(dead_letter, ledger=found.location, storage_options=storage_options)
     )
-    occasion = begin(found, asset, run_id=run_id, as_of=as_of, partition=partition, upstream=upstream)
+    occasion = begin(found, asset, run_id=run_id, as_of=as_of, partition=partition, upstream=upstream, checked=CHECKED)
     report = Screen(occasion, given, rebaseline=rebaseline, caller=None if run_id else _running_task()).run(
         rows, lambda: {"reader": reader, "storage_options": storage_options}, dead, dataset=dataset_of(rows, None)
     )
@@ -79,6 +81,12 @@ class Screen:
         self, data: Any, get_options: Callable[[], Mapping[str, Any]], dead_letter: DeadLetter | None, **fields: Any
     ) -> ScreenReport:
         """Judge the batch, put it in the dead letter if it is blocked, and record it. The options are the engine's."""
+        with self.occasion.under_way(ruleset=RULESET, screened=True) as self.occasion:
+            return self._run(data, get_options, dead_letter, **fields)
+
+    def _run(
+        self, data: Any, get_options: Callable[[], Mapping[str, Any]], dead_letter: DeadLetter | None, **fields: Any
+    ) -> ScreenReport:
         occasion, started, broken = self.occasion, perf_counter(), None
         told: dict[str, Any]
         options: Mapping[str, Any] = {}
@@ -92,7 +100,7 @@ class Screen:
             if isinstance(error, BrokenOffError):
                 data, broken = error.given, error.__cause__
             batch, told = None, {"baseline": "none"}
-            issues = [Issue("unreadable", None, "BLOCK", occasion.scrub(str(error)))]
+            issues = [Issue("unreadable", None, "BLOCK", occasion.scrub(without_secrets(str(error), data)))]
         else:
             batch = measured.statistics
             issues, told = self._judged(measured)
@@ -102,17 +110,19 @@ class Screen:
             dead_letter.take(data, options)
             told |= {"dead_letter": dead_letter.path, "dead_letter_note": dead_letter.note}
         with self._on_ledger():
-            task_run = occasion.ledger.record(
+            task_run = occasion.record(
                 TaskRun(
                     **occasion.event_fields(),
                     ruleset=RULESET,
-                    source=occasion.scrub(os.fspath(data)) if is_location(data) else None,
+                    screened=True,
+                    started=occasion.started,
+                    source=occasion.scrub(source_address(data)) if is_location(data) else None,
                     checked_at=occasion.started_at,
                     rows=batch and batch.rows,
                     fail_on="warn" if self._thresholds.warnings_block else "error",
                     unreachable=batch is None,
                     wiring=occasion.wiring,
-                    dead_letter=dead_letter and dead_letter.path and occasion.scrub(dead_letter.path),
+                    dead_letter=dead_letter and dead_letter.path and occasion.scrub(source_address(dead_letter.path)),
                     results=results(batch, self._against, issues),
                     **fields,
                 )

@@ -19,7 +19,16 @@ PageNumber = Annotated[int, Query(ge=1, le=10**6)]
 Span = Literal["30", "90", "365"]
 
 # Worst first. Each has a sign of its own, so that colour is never alone.
-SIGNS = {"damaged": "?", "blocked": "■", "unchecked": "○", "error": "!", "fail": "✕", "warn": "▲", "pass": "✓"}
+SIGNS = {
+    "damaged": "?",
+    "blocked": "■",
+    "unchecked": "○",
+    "tainted": "◆",
+    "error": "!",
+    "fail": "✕",
+    "warn": "▲",
+    "pass": "✓",
+}
 SIGNS["skipped"] = "–"
 RANK = {status: rank for rank, status in enumerate(SIGNS)}
 # The statuses of a result that missed.

@@ -27,6 +27,7 @@ from dq_ledger.cli.source_options import (
     reader_options,
     reading,
 )
+from dq_ledger.errors import DQError
 
 
 def check(
@@ -39,7 +40,14 @@ def check(
     run_id: RunIdOption = None,
     as_of: AsOfOption = None,
     partition: PartitionOption = None,
+    whole: Annotated[bool, typer.Option("--whole", help="These rows replace all earlier ones.")] = False,
+    recheck: Annotated[bool, typer.Option(help="Also check again a few slices that were at fault.")] = True,
     upstream: UpstreamOption = None,
+    reads: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[ASSET=]all|new|7d", help="How much of its inputs, or of one, was read. Repeatable."),
+    ] = None,
+    view: Annotated[bool, typer.Option("--view", help="It has no data of its own: gates judge its inputs.")] = False,
     fail_on: FailOnOption = "error",
     query_timeout: TimeoutOption = None,
     quarantine: Annotated[str | None, typer.Option(metavar="DIR", help="Write the failing rows there.")] = None,
@@ -68,7 +76,11 @@ def check(
             run_id=run_id,
             as_of=as_of,
             partition=partition,
+            whole=whole,
+            recheck=recheck,
             upstream=upstream,
+            reads=_reads(reads),
+            view=view,
             fail_on=fail_on,
             quarantine=quarantine,
             quarantine_limit=quarantine_limit,
@@ -86,3 +98,11 @@ def check(
     if all(rule.skipped for rule in ruleset.rules):
         output.note(f"No rule is in force, so nothing was checked. Run: dq review {shlex.quote(str(rules))}")
     raise typer.Exit(output.BLOCKED if report.blocked else output.PASSED)
+
+
+def _reads(given: list[str] | None) -> str | dict[str, str] | None:
+    if given and len(given) == 1 and "=" not in given[0]:
+        return given[0]
+    if not all("=" in each for each in given or ()):
+        raise DQError("--reads takes one value for all inputs, or ASSET=VALUE for each, like --reads orders=new")
+    return dict(each.rsplit("=", 1) for each in given or ()) or None

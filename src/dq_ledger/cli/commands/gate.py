@@ -27,11 +27,11 @@ def gate(
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Decide whether an asset meets a policy."""
+    """Decide whether an asset has a scored run and no open fault, and meets any further policy."""
     from dq_ledger.gates.deciding import evaluate_gate
+    from dq_ledger.gates.policy import QualityPolicy
 
-    if policy is None:
-        raise PolicyError("a gate needs --min-score, such as --min-score 0.95")
+    policy = policy or QualityPolicy()
     if not backtest:
         decision = evaluate_gate(assets, policy, ledger=open_ledger(ledger), record=record)
         output.answer(decision, json)

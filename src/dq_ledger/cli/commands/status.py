@@ -11,7 +11,7 @@ from dq_ledger.times import format_duration, now
 
 _WORST_FIRST = """
 FROM asset_status
-ORDER BY list_position(['damaged', 'blocked', 'unchecked', 'fail', 'warn', 'pass'], status), score, asset
+ORDER BY list_position(['damaged', 'blocked', 'unchecked', 'tainted', 'fail', 'warn', 'pass'], status), score, asset
 """
 
 
@@ -70,6 +70,10 @@ def _line(asset: dict[str, Any]) -> list[object]:
 
 
 def _at_fault(asset: dict[str, Any]) -> str:
-    """The rulesets that give the asset its status, each with its run if that is not the newest."""
+    """The ancestors or the rulesets that give the asset its status, each ruleset with its run if not the newest."""
+    if asset["status"] == "tainted":
+        return first_few(asset["tainted_by"])
     faults = [fault for fault in asset["at_fault"] if fault["status"] == asset["status"]]
-    return first_few([f["ruleset"] + f" (run {f['run_id']})" * (f["run_id"] != asset["run_id"]) for f in faults])
+    return first_few(
+        [(f["ruleset"] or "load") + f" (run {f['run_id']})" * (f["run_id"] != asset["run_id"]) for f in faults]
+    )

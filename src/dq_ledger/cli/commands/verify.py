@@ -47,7 +47,7 @@ def verify(
             output.note("No loss was found, so none is recorded.")
         elif accept_loss:
             for audit in audits:
-                if event := repair.accept_loss(audit, asset_name(asset), by=author(by), reason=reason):
+                if event := repair.accept_loss(opened, audit, asset_name(asset), by=author(by), reason=reason):
                     output.note(f"The loss is recorded in {audit.chain.path(event.position)}.")
             audits = audit_ledger(opened, asset, kept)
     if not audits:

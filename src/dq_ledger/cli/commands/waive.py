@@ -12,9 +12,12 @@ from dq_ledger.errors import DQError
 def waive(
     asset: Annotated[str | None, typer.Argument(metavar="ASSET", help="With --list, by default all.")] = None,
     rule: Annotated[str | None, typer.Option(metavar="NAME", help="The rule to overlook, in every run.")] = None,
-    run: Annotated[str | None, typer.Option(metavar="RUN_ID", help="The run to overlook.")] = None,
+    run: Annotated[str | None, typer.Option(metavar="RUN_ID", help="The run whose faults are accepted.")] = None,
     dag: Annotated[str | None, typer.Option(metavar="DAG_ID", help="The run's DAG, if several have that id.")] = None,
-    duration: Annotated[str | None, typer.Option("--for", metavar="3d", help="When the waiver expires.")] = None,
+    before: Annotated[str | None, typer.Option(metavar="DATE", help="Accept all faults older than this.")] = None,
+    duration: Annotated[
+        str | None, typer.Option("--for", metavar="3d", help="How long. A rule needs it; else, for good.")
+    ] = None,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for whoever reads it later.")] = None,
     by: ByOption = None,
     listing: Annotated[bool, typer.Option("--list", help="List the waivers in force.")] = False,
@@ -22,11 +25,11 @@ def waive(
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Let gates overlook one rule or one run, for a while."""
+    """Let gates overlook one rule, one run, or all faults before a date."""
     from dq_ledger.gates import waiving
 
-    if sum(map(bool, (listing, revoke, rule or run or duration))) != 1:
-        raise DQError("give one of: --rule or --run, with --for and --reason; --list; --revoke ID")
+    if sum(map(bool, (listing, revoke, rule or run or before or duration))) != 1:
+        raise DQError("give one of: --run, --before or --rule, with --reason; --list; --revoke ID")
     found = open_ledger(ledger)
     if listing:
         waivers = waiving.list_waivers(asset, ledger=found)
@@ -41,11 +44,19 @@ def waive(
     elif revoke:
         waiving.revoke_waiver(asset, revoke, by=by, reason=reason, ledger=found)
         output.say_json({"asset": asset, "revoked": revoke}) if json else output.say(f"Revoked waiver {revoke}.")
-    elif duration is None or reason is None:
-        raise DQError("a waiver needs --reason, and --for, such as --for 3d: none lasts for ever")
+    elif reason is None:
+        raise DQError("a waiver needs --reason, for whoever reads it later")
     else:
         waiver = waiving.waive(
-            asset, rule=rule, run_id=run, dag_id=dag, duration=duration, reason=reason, by=by, ledger=found
+            asset,
+            rule=rule,
+            run_id=run,
+            dag_id=dag,
+            before=before,
+            duration=duration,
+            reason=reason,
+            by=by,
+            ledger=found,
         )
         if json:
             output.say_json(waiver.model_dump(mode="json"))

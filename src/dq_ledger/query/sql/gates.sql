@@ -11,7 +11,7 @@ WITH events AS (
     SELECT waivers.*, position = chains.last AS newest
     FROM stored.waivers JOIN stored.chains ON stored.in_chain(event, chains)
 ), granted AS (
-    SELECT asset, id, rule, dag_id, run_id, reason, "by" AS granted_by, granted_at, expires_at,
+    SELECT asset, id, rule, dag_id, run_id, reason, "by" AS granted_by, granted_at, expires_at, before,
         bool_or(newest) AS standing
     FROM events WHERE kind = 'waiver'
     GROUP BY ALL
@@ -20,4 +20,5 @@ WITH events AS (
     FROM events WHERE kind = 'revocation'
     GROUP BY ALL
 )
-SELECT * EXCLUDE (standing), standing AND now() < expires_at AS active FROM granted LEFT JOIN revoked USING (asset, id);
+SELECT * EXCLUDE (standing), standing AND coalesce(now() < expires_at, true) AS active
+FROM granted LEFT JOIN revoked USING (asset, id);

@@ -5,8 +5,15 @@ CREATE MACRO stored.among(asset, wanted) AS wanted::VARCHAR[] IS NULL OR asset I
 
 -- A later attempt supersedes an earlier one, but a staged attempt never supersedes one that is not.
 CREATE MACRO stored.attempts_of(wanted) AS TABLE
-SELECT executions.*, coalesce(position < CASE WHEN staged THEN latest ELSE latest_unstaged END, false) AS superseded
+SELECT executions.*,
+    coalesce(position < CASE WHEN staged THEN latest ELSE latest_unstaged END, false)
+    OR coalesce(NOT staged AND (dag_id, run_id) IS DISTINCT FROM latest_run AND latest_run IS NOT NULL, false) AS superseded
 FROM stored.executions
+LEFT JOIN (
+    -- A check of the same ruleset, slice and `as_of` is a later attempt under any run id.
+    SELECT asset, event >> 32 AS of_chain, subject, arg_max((dag_id, run_id), position) AS latest_run
+    FROM stored.executions WHERE stored.among(asset, wanted) AND NOT staged GROUP BY ALL HAVING count(*) > 1
+) AS repeated ON (repeated.asset = executions.asset AND of_chain = event >> 32 AND repeated.subject = executions.subject)
 LEFT JOIN (
     -- Few slots have several attempts, so this is five times as fast as a window over all of them.
     SELECT asset, event >> 32 AS chain_id, slot,
@@ -22,7 +29,7 @@ CREATE VIEW task_runs AS
 SELECT
     asset, ruleset, dag_id, run_id, task_id, map_index, try_number, position, as_of, checked_at, score, blocked,
     superseded, staged, passed, warned, failed, errored, skipped, rows, partition, source, "table", "where",
-    fail_on, unreachable, promotes, quarantine, points, points_possible, recorded_at, uid
+    fail_on, unreachable, recheck, promotes, quarantine, points, points_possible, recorded_at, uid
 FROM stored.attempts;
 
 -- Superseded attempts count for `as_of` alone, so that a retry never moves a run back in time.
@@ -30,7 +37,7 @@ CREATE MACRO stored.runs_of(wanted) AS TABLE
 SELECT
     asset, dag_id, run_id,
     max(as_of) AS as_of,
-    max(position) AS position,
+    max(position * live) AS position,
     max(CASE WHEN live = 1 THEN checked_at END) AS checked_at,
     sum(points * live) / nullif(sum(points_possible * live), 0) AS score,
     bool_or(blocked AND live = 1) AS blocked,
@@ -43,7 +50,7 @@ SELECT
     sum(points * live) AS points,
     sum(points_possible * live) AS points_possible
 FROM (SELECT *, (NOT superseded)::BIGINT AS live FROM stored.attempts_of(wanted) WHERE NOT staged)
-GROUP BY asset, dag_id, run_id;
+GROUP BY asset, dag_id, run_id HAVING sum(live) > 0;
 
 CREATE VIEW runs AS FROM stored.runs_of(NULL);
 
@@ -82,5 +89,5 @@ JOIN (FROM stored.attempts LEFT JOIN stored.new_names USING (asset, ruleset)) US
 CREATE VIEW lineage_edges AS
 SELECT
     asset, position, upstream, inputs.first AS upstream_from, inputs.last AS upstream_position, inferred, inherited,
-    unfinished, kind, dag_id, run_id, task_id, as_of, coalesce(staged, false) AS staged
+    unfinished, kind, dag_id, run_id, task_id, as_of, coalesce(staged, false) AS staged, view
 FROM stored.inputs JOIN stored.executions USING (event) SEMI JOIN stored.chains ON stored.in_chain(event, chains);

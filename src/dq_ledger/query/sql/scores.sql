@@ -9,7 +9,7 @@ SELECT
     sum(points) AS points, sum(points_possible) AS points_possible
 FROM stored.dimensions JOIN (
     -- Runs as in `runs`, each with the attempts that count. A join to that view would read the attempts twice.
-    SELECT asset, dag_id, run_id, max(as_of) AS as_of, max(position) AS position,
+    SELECT asset, dag_id, run_id, max(as_of) AS as_of, max(position) FILTER (NOT superseded) AS position,
         unnest(list(event) FILTER (NOT superseded)) AS event
     FROM stored.attempts WHERE NOT staged GROUP BY asset, dag_id, run_id
 ) USING (event)

@@ -8,12 +8,21 @@ FROM (SELECT asset, stream, unnest(damage) AS fault FROM stored.chains);
 CREATE VIEW live_rulesets AS
 SELECT asset, unnest(rulesets, recursive := true) FROM stored.chains;
 
--- The rows of `asset_status` for a list of assets, or for all if it is NULL. status.py keeps them.
+-- The faults that are open and not waived.
+CREATE VIEW open_faults AS FROM stored.faults;
+
+-- For each asset that was built from bad data, the faults behind it.
+CREATE VIEW taints AS FROM stored.taints;
+
+-- The scores of `asset_status` for a list of assets, or for all if it is NULL. status.py keeps them.
 CREATE MACRO stored.status_of(wanted) AS TABLE
 WITH sound_runs AS MATERIALIZED (
     SELECT *, row_number() OVER newest_first AS place,
         epoch_us(first(as_of) OVER newest_first) - epoch_us(as_of) AS age
-    FROM stored.runs_of(wanted)
+    FROM (
+        -- A run from the future came from a wrong clock, and is the newest only until the next is recorded.
+        FROM stored.runs_of(wanted) QUALIFY as_of <= now() OR position = max(position) OVER (PARTITION BY asset)
+    )
     WHERE asset NOT IN (SELECT asset FROM ledger_damage WHERE stream = 'runs')
     WINDOW newest_first AS (PARTITION BY asset, score IS NULL ORDER BY as_of DESC, position DESC)
 ), newest AS (
@@ -52,49 +61,20 @@ WITH sound_runs AS MATERIALIZED (
 ), trends AS (
     SELECT asset, list_transform(list_reverse_sort(list((place, score))), lambda run: run[2]) AS trend
     FROM sound_runs WHERE score IS NOT NULL AND place <= 20 GROUP BY asset
-), current_runs AS MATERIALIZED (
-    -- As for gates: each live ruleset's newest run, so that a passing hourly check cannot hide a failed daily one,
-    -- and the backfills recorded since the newest run was.
-    SELECT sound_runs.*
-    FROM live_rulesets AS live
-    JOIN sound_runs USING (asset, run_id)
-    WHERE live.dag_id IS NOT DISTINCT FROM sound_runs.dag_id
-    UNION
-    SELECT sound_runs.*
-    FROM sound_runs JOIN (FROM sound_runs WHERE place = 1 AND score IS NOT NULL) AS top USING (asset)
-    WHERE sound_runs.position > top.position AND sound_runs.score IS NOT NULL
-), current AS (
-    SELECT asset, bool_or(blocked) AS blocked, bool_or(failed + errored > 0) AS failed, bool_or(warned > 0) AS warned
-    FROM current_runs GROUP BY asset
-), faults AS (
-    SELECT asset, list_sort(list_distinct(list({
-        'status': CASE WHEN its.blocked THEN 'blocked' WHEN its.failed + its.errored > 0 THEN 'fail' ELSE 'warn' END,
-        'ruleset': ruleset, 'run_id': run_id
-    }))) AS at_fault
-    FROM stored.attempts_of(wanted) AS its JOIN current_runs USING (asset, run_id)
-    WHERE its.dag_id IS NOT DISTINCT FROM current_runs.dag_id AND NOT superseded AND NOT staged
-        AND (its.blocked OR its.failed + its.errored + its.warned > 0)
+), warnings AS (
+    SELECT asset, list_sort(list({'status': 'warn', 'ruleset': live.ruleset, 'run_id': run_id})) AS warnings
+    FROM live_rulesets AS live JOIN stored.attempts_of(wanted) AS its USING (asset, ruleset, run_id)
+    WHERE live.dag_id IS NOT DISTINCT FROM its.dag_id AND NOT superseded AND NOT staged AND warned > 0
     GROUP BY asset
 )
 SELECT
-    asset,
-    CASE
-        WHEN len(damage) > 0 THEN 'damaged'
-        WHEN current.blocked THEN 'blocked'
-        WHEN failed_load OR current.blocked IS NULL THEN 'unchecked'
-        WHEN current.failed THEN 'fail'
-        WHEN current.warned THEN 'warn'
-        ELSE 'pass'
-    END AS status,
-    dag_id, run_id, as_of, position, checked_at, score, newest.blocked,
-    passed, newest.warned, newest.failed, errored, skipped,
-    scores.min_last_3, scores.mean_last_3, scores.mean_7d, scores.mean_30d, dimensions, trend,
-    coalesce(at_fault, []) AS at_fault
+    asset, len(damage) > 0 AS damaged, scores IS NOT NULL AS scored, coalesce(warnings, []) AS warnings,
+    dag_id, run_id, as_of, position, checked_at, score, blocked, passed, warned, failed, errored, skipped,
+    scores.min_last_3, scores.mean_last_3, scores.mean_7d, scores.mean_30d, dimensions, trend
 FROM stored.chains
 LEFT JOIN newest USING (asset)
 LEFT JOIN (FROM rolling WHERE dimension IS NULL) USING (asset)
 LEFT JOIN by_dimension USING (asset)
 LEFT JOIN trends USING (asset)
-LEFT JOIN current USING (asset)
-LEFT JOIN faults USING (asset)
-WHERE stream = 'runs' AND stored.among(asset, wanted) AND (run_id IS NOT NULL OR failed_load OR len(damage) > 0);
+LEFT JOIN warnings USING (asset)
+WHERE stream = 'runs' AND stored.among(asset, wanted);

@@ -6,7 +6,7 @@ CREATE SCHEMA stored;
 
 CREATE TABLE stored.chains (
     id BIGINT, stream VARCHAR, key VARCHAR, asset VARCHAR, first BIGINT, last BIGINT,
-    rulesets STRUCT(ruleset VARCHAR, dag_id VARCHAR, run_id VARCHAR)[], failed_load BOOLEAN,
+    rulesets STRUCT(ruleset VARCHAR, dag_id VARCHAR, run_id VARCHAR)[],
     damage STRUCT(first BIGINT, last BIGINT, path VARCHAR, problem VARCHAR)[]
 );
 
@@ -15,7 +15,8 @@ CREATE TABLE held.executions (
     dag_id VARCHAR, run_id VARCHAR, task_id VARCHAR, map_index BIGINT, try_number BIGINT,
     as_of TIMESTAMPTZ, partition VARCHAR, ruleset VARCHAR, "table" VARCHAR, "where" VARCHAR, checked_at TIMESTAMPTZ,
     rows BIGINT, fail_on VARCHAR, unreachable BOOLEAN, staged BOOLEAN, promotes BIGINT, quarantine VARCHAR,
-    source VARCHAR, slot VARCHAR, points BIGINT, points_possible BIGINT, score DOUBLE, blocked BOOLEAN,
+    source VARCHAR, slot VARCHAR, subject VARCHAR, recheck BOOLEAN, view BOOLEAN,
+    points BIGINT, points_possible BIGINT, score DOUBLE, blocked BOOLEAN,
     passed BIGINT, warned BIGINT, failed BIGINT, errored BIGINT, skipped BIGINT
 );
 
@@ -44,7 +45,21 @@ CREATE TABLE held.decisions (
 
 CREATE TABLE held.waivers (
     event BIGINT, kind VARCHAR, asset VARCHAR, position BIGINT, recorded_at TIMESTAMPTZ, id VARCHAR, rule VARCHAR,
-    dag_id VARCHAR, run_id VARCHAR, reason VARCHAR, "by" VARCHAR, granted_at TIMESTAMPTZ, expires_at TIMESTAMPTZ
+    dag_id VARCHAR, run_id VARCHAR, reason VARCHAR, "by" VARCHAR, granted_at TIMESTAMPTZ, expires_at TIMESTAMPTZ,
+    before TIMESTAMPTZ
+);
+
+-- These two are not read from lines: faults.py fills them from each asset's newest object.
+CREATE TABLE stored.faults (
+    asset VARCHAR, slice VARCHAR, kind VARCHAR, rule VARCHAR, owner VARCHAR, since TIMESTAMPTZ, dag_id VARCHAR,
+    run_id VARCHAR, task_id VARCHAR, map_index BIGINT, ruleset VARCHAR, rule_uid VARCHAR, partition VARCHAR,
+    as_of TIMESTAMPTZ, position BIGINT, blocks BOOLEAN, observed VARCHAR, expected VARCHAR, message VARCHAR,
+    response VARCHAR, id VARCHAR
+);
+
+CREATE TABLE stored.taints (
+    asset VARCHAR, upstream VARCHAR, path VARCHAR[], kind VARCHAR, rule VARCHAR, owner VARCHAR, dag_id VARCHAR,
+    run_id VARCHAR, id VARCHAR
 );
 
 -- Whether an event is still in the ledger: it has not expired, and its chain was not replaced.

@@ -1,5 +1,6 @@
 """What the checks of each kind share."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from fractions import Fraction
@@ -13,6 +14,8 @@ from dq_ledger.rules.condition import Condition
 from dq_ledger.rules.rule import DQRule, Observation
 from dq_ledger.rules.sql import Ask, Sql, Term
 from dq_ledger.rules.values import Name, Names
+
+_AGGREGATE = re.compile(r"(?i)\b(count|sum|avg|min|max|median|std\w*|var\w*|\w+_agg|over)\s*\(")
 
 
 @cache
@@ -74,6 +77,13 @@ class RowCheck(Counting):
         super().require_sound()
         if self.measure == "ratio":
             require_ratio_bounds(self)
+
+    @property
+    def holds_for_every_row(self) -> bool:
+        # Outliers are so only beside other rows, and an aggregate in the user's SQL is of other rows too.
+        relative = self.check == "outliers" or (self.check == "expression" and _AGGREGATE.search(self.sql_texts["sql"]))
+        least = Fraction(1, 10**18) if self.measure == "ratio" else 1
+        return not relative and self.bound.holds(0) and not self.bound.holds(least)
 
     def failing(self, sql: Sql) -> Term | None:
         """True for each failing row; None if the check does not judge the table's rows one by one."""

@@ -14,9 +14,9 @@ from dq_ledger.authoring.profiling import profile
 from dq_ledger.errors import DQError
 from dq_ledger.gates.deciding import hear, record_decision
 from dq_ledger.gates.policy import QualityPolicy
-from dq_ledger.gates.reader import Reader
 from dq_ledger.gates.waiving import waive
 from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.reader import Reader
 from dq_ledger.producers.checks import Check
 from dq_ledger.producers.occasion import begin
 from dq_ledger.rules.ruleset import RuleSet
@@ -70,7 +70,7 @@ def _check(ledger: Ledger, table: str, rules: RuleSet, rows: pa.Table, day: date
     task = {"dag_id": f"load_{table}", "run_id": str(day), "task_id": "check", "try_number": 1}
     occasion = begin(ledger, asset, as_of=day, upstream=[_TABLES[each][0] for each in inputs], **task)  # type: ignore[arg-type]
     check = Check(rules)
-    check.record(check.run(rows, moment=occasion.as_of, occasion=occasion), occasion, source=table)
+    check.record(check.run(rows, moment=occasion.as_of, occasion=occasion), occasion)
 
 
 def _tightened(flights: RuleSet) -> RuleSet:

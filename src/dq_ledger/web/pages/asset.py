@@ -19,6 +19,8 @@ from dq_ledger.web.sight import Row, Seen, Sight
 router = APIRouter()
 _GRID_RUNS, _GRID_RULES, _MISSES, _WAIVERS = 30, 60, 20, 20
 
+_VERDICTS = ("blocked", "failed")
+
 
 @router.get("/assets/{asset:path}")
 def asset(request: Request, sight: Seen, asset: str, runs: Span = "90") -> Response:
@@ -29,7 +31,11 @@ def asset(request: Request, sight: Seen, asset: str, runs: Span = "90") -> Respo
     columns, current = shown[-_GRID_RUNS:], [run for run in history if run["current"]]
     results = _results(sight, mine, [*columns, *current])
     current_keys = set(map(_key, current))
-    misses = [row for row in results if _key(row) in current_keys and row["enforce"] and _misses(row)]
+    faults = sight.rows(f"FROM open_faults WHERE {mine} ORDER BY blocks DESC, as_of DESC, position")
+    warnings = [row for row in results if _key(row) in current_keys and row["enforce"] and row["status"] == "warn"]
+    failing = [row | {"status": "fail", "observed_text": row["observed"]} for row in faults if row["kind"] in _VERDICTS]
+    misses = [*failing, *warnings]
+    unchecked = {(row["kind"], row["slice"], _key(row)): row for row in faults if row["kind"] not in _VERDICTS}
     rules, consumers = _grid(results, columns), gates(sight, mine)
     thresholds = sorted({float(gate["min_score"]) for gate in consumers if gate["min_score"]})
     waivers = sight.rows(f"FROM waivers WHERE {mine} ORDER BY active DESC, granted_at DESC")
@@ -40,7 +46,9 @@ def asset(request: Request, sight: Seen, asset: str, runs: Span = "90") -> Respo
         status=status,
         damage=sight.rows(f"FROM ledger_damage WHERE {mine} LIMIT 5"),
         misses=sorted(misses, key=lambda row: RANK[row["status"]])[:_MISSES],
-        more_misses=len(misses[_MISSES:]),
+        unchecked=list(unchecked.values())[:_MISSES],
+        more_misses=len(misses[_MISSES:]) + max(len(unchecked) - _MISSES, 0),
+        tainted_by=list(filter(sight.sees, status["tainted_by"])) if status else [],
         chart=_chart(root(request), asset, shown, thresholds),
         thresholds=thresholds,
         span=runs,
@@ -64,7 +72,7 @@ def _misses(result: Row) -> bool:
 
 
 def _runs(sight: Sight, mine: str, last: int) -> list[Row]:
-    """The last runs and the current ones, oldest first."""
+    """The last runs and each ruleset's newest, oldest first."""
     return sight.rows(f"""
         WITH live AS (
             SELECT list_transform(rulesets, lambda newest: (newest.dag_id, newest.run_id))
@@ -72,8 +80,7 @@ def _runs(sight: Sight, mine: str, last: int) -> list[Row]:
         )
         SELECT dag_id, run_id, as_of, score, blocked, failed, errored, warned,
             row_number() OVER (ORDER BY as_of DESC, position DESC) AS place,
-            list_contains((FROM live), (dag_id, run_id))
-            OR position > arg_max(position, (score IS NOT NULL, as_of, position)) OVER () AS current
+            list_contains((FROM live), (dag_id, run_id)) AS current
         FROM runs WHERE {mine} QUALIFY place <= {last} OR current ORDER BY place DESC
     """)
 

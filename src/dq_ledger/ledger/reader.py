@@ -1,0 +1,59 @@
+"""One question's view of the ledger: its runs and waivers, of which each object is read at most once."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from threading import Lock
+
+from dq_ledger.ledger.history import History
+from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.runs import Fault
+from dq_ledger.ledger.waivers import WAIVERS, Waiver, WaiversEvent
+
+
+class Reader:
+    """However many paths through the lineage lead to an asset, they share what was read of it."""
+
+    def __init__(
+        self, ledger: Ledger, waiver_positions: Mapping[str, int] | None = None, heads: Mapping[str, int] | None = None
+    ) -> None:
+        """`waiver_positions` and `heads` show the waivers and the runs as they were at those positions."""
+        self.ledger = ledger
+        self._heads, self._waiver_positions = heads or {}, waiver_positions
+        self._histories: dict[str, History] = {}
+        self._waivers: dict[str, WaiversEvent | None] = {}
+        self._lock = Lock()
+
+    def history(self, asset: str) -> History:
+        with self._lock:
+            if asset not in self._histories:
+                self._histories[asset] = History(self.ledger, asset, self._heads.get(asset))
+            return self._histories[asset]
+
+    def take_histories(self, earlier: "Reader", assets: Iterable[str]) -> None:
+        """Keep what another reader has read of these assets, which have not changed since."""
+        self._histories |= {asset: earlier._histories[asset] for asset in assets if asset in earlier._histories}
+
+    def waivers(self, asset: str, moment: datetime) -> tuple[Waiver, ...]:
+        """The asset's waivers that are in force at that moment."""
+        if asset not in self._waivers:
+            chain, known = self.ledger.chain(WAIVERS, asset), self._waiver_positions
+            position = chain.last_position() if known is None else known.get(asset, 0)
+            self._waivers[asset] = chain.at(position) if position else None
+        event = self._waivers[asset]
+        return event.in_force(moment) if event else ()
+
+    def unwaived(self, asset: str, faults: Iterable[Fault], moment: datetime) -> list[Fault]:
+        """Those of the asset's faults that no waiver covers, oldest first."""
+        found = sorted(faults, key=lambda fault: (fault.as_of, fault.position))
+        waivers = self.waivers(asset, moment) if found else ()
+        return [fault for fault in found if not any(waiver.covers(fault) for waiver in waivers)]
+
+    def waiver_positions(self) -> dict[str, int]:
+        """The newest position of the waivers of each asset that has any, among those that were read."""
+        return {asset: event.position for asset, event in sorted(self._waivers.items()) if event}
+
+    def heads(self) -> dict[str, int]:
+        """The newest position of each asset for which it was looked up."""
+        return {
+            asset: each.known_head for asset, each in sorted(self._histories.items()) if each.known_head is not None
+        }

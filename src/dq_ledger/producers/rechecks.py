@@ -1,0 +1,153 @@
+"""Faults heal by themselves: each check also checks again a few of the slices that it once found at fault."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from dq_ledger.engine.cancel import CancelledError
+from dq_ledger.errors import DQError
+from dq_ledger.ledger.faults import changes_of, cover, is_own, is_retry
+from dq_ledger.ledger.reader import Reader
+from dq_ledger.ledger.recording import summed
+from dq_ledger.ledger.runs import CheckEvent, CheckStart, Fault, TaskRun, reads_clock
+from dq_ledger.producers.address import can_be_reopened
+from dq_ledger.producers.occasion import Occasion
+from dq_ledger.times import now
+
+if TYPE_CHECKING:
+    from dq_ledger.producers.checks import Check
+
+log = logging.getLogger(__name__)
+
+SLICES_AT_ONCE = 3
+
+
+class Rechecks:
+    """The rechecks of one check, whose start is recorded. `options` are the engine's."""
+
+    def __init__(self, check: "Check", occasion: Occasion, source: Any, options: Mapping[str, Any], on: bool) -> None:
+        self._check, self._occasion, self._source, self._options = check, occasion, source, options
+        start = occasion.history.event(occasion.started) if occasion.started else None
+        faults = [each for each in occasion.open_faults() if each.position != occasion.started] if start else []
+        self._dead: list[int] = []
+        # One fault stands for all those of its slice and check.
+        self._forgotten: dict[int, Fault] = {}
+        self._others: dict[int, Fault] = {}
+        if not isinstance(start, CheckStart):
+            return
+        mine = [fault for fault in faults if self._is_mine(start, fault)]
+        self._dead = [fault.position for fault in mine if fault.kind == "running" and self._is_over(start, fault)]
+        due = [each for each in mine if (each.kind != "running" or each.position in self._dead) and on]
+        due = [fault for fault in due if self._can_read(start, fault)]
+        for fault in Reader(occasion.ledger).unwaived(occasion.asset, due, now()):
+            # The results to come count as that check's later attempt, so its own rows must be seen first.
+            overtaken = not fault.is_verdict and is_retry(start, fault)
+            (self._forgotten if overtaken else self._others).setdefault(fault.position, fault)
+
+    @cached_property
+    def _turn(self) -> list[Fault]:
+        history = self._occasion.history
+        newest = history.carry(history.head).rulesets.get(self._check.ruleset.name)
+        done = newest.rechecked_to if newest else 0
+        return sorted(self._others.values(), key=lambda each: (each.position <= done, each.position))[:SLICES_AT_ONCE]
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """What the check's own results record of these."""
+        return {"dead": tuple(self._dead), "rechecked_to": self._turn[-1].position if self._turn else 0}
+
+    def before_results(self) -> list[TaskRun]:
+        return self._run(self._forgotten.values())
+
+    def after_results(self) -> list[TaskRun]:
+        # The check's results may have closed some.
+        left = {fault.position for fault in self._occasion.open_faults()}
+        return self._run(fault for fault in self._turn if fault.position in left)
+
+    def _is_mine(self, start: CheckStart, fault: Fault) -> bool:
+        if fault.slice.unknown or fault.pin:
+            return False
+        if is_own(start, fault):
+            return True
+        # The same rules from elsewhere will do: a renamed task, or the first instance of a mapped one.
+        ours = {key.definition for key in start.rules.values()}
+        alike = bool(fault.rules) and all(key.definition in ours for key in fault.rules.values())
+        return alike and fault.dag_id == start.dag_id and (start.map_index or 0) <= 0 and self._has_left(start, fault)
+
+    @staticmethod
+    def _has_left(start: CheckStart, fault: Fault) -> bool:
+        return fault.task_id == start.task_id or bool(start.wiring and fault.task_id not in start.wiring.checks)
+
+    def _is_over(self, start: CheckStart, fault: Fault) -> bool:
+        same_task = fault.task_id is not None and fault.instance == start.instance
+        return same_task or fault.kind_at(now()) == "died" or self._occasion.has_ended(fault)
+
+    def _can_read(self, start: CheckStart, fault: Fault) -> bool:
+        """Whether this check can reach the slice's rows as they were meant, and does not read them anyway."""
+        ours, its = start.slice, fault.slice
+        if (
+            fault.staged
+            or its.as_of
+            or not (ours.has_address and its.has_address)
+            or bool(ours.table) != bool(its.table)
+        ):
+            return False
+        # Under another label, the same table or file holds other rows by now.
+        if (ours.where == its.where and ours.same_data(its)) or cover(start, ours, fault) == "replaced":
+            return False
+        if ours.table:
+            return ours.same_data(its.model_copy(update={"table": ours.table}))
+        return can_be_reopened(its.source, its.location) and can_be_reopened(ours.source, ours.location)
+
+    def _run(self, faults: Iterable[Fault]) -> list[TaskRun]:
+        recorded = []
+        for fault in faults:
+            try:
+                recorded += self._recheck(fault)
+            except CancelledError:
+                raise
+            except DQError as error:
+                log.warning("Run %s could not be checked again: %s", fault.run_id, error)
+        return recorded
+
+    def _recheck(self, fault: Fault) -> list[TaskRun]:
+        """Record a later attempt of the fault's run, if that would close any of its faults."""
+        rows, history = fault.slice, self._occasion.history
+        address = rows.model_dump(include={"source", "location", "table"})
+        try:
+            check = self._check.of_other_rows(address, rows.where, self._renderer(fault))
+        except DQError:
+            return []  # A template has changed since, and only its own run can render it.
+        if any(reads_clock(rule.definition(), check.templates) for rule in check.ruleset.rules):
+            return []
+        run = fault.model_dump(include={"task_id", "map_index", "iteration", "unnamed", "as_of"})
+        unbuilt: dict[str, Any] = {"inputs": (), "cleared": (), "view": False, "incremental": False, "whole": False}
+        occasion = replace(
+            self._occasion, run=fault.key, partition=rows.partition, try_number=None, started_at=now(), **run, **unbuilt
+        )
+        moment = fault.as_of if rows.where or rows.partition else fault.since
+        source = self._source if rows.table else rows.location or rows.source
+        report = check.run(source, moment=moment, occasion=occasion, **self._options)
+        attempt = check.task_run(report, occasion, recheck=True, slot=fault.slot, dead=tuple(self._dead))
+        before = history.faults(history.head)
+        placed = summed(attempt).model_copy(update={"position": history.head + 1})
+        changes = changes_of(placed, before, history.carry(history.head))
+        if not attempt.read_its_rows or all(changes.values()):
+            return []
+        log.info("Checked run %s again (%s): %s", fault.run_id, rows, report.headline())
+        return [occasion.record(attempt)]
+
+    def _renderer(self, fault: Fault) -> Callable[[str], str]:
+        """Renders the rules' templates as the fault's run did."""
+
+        def render(text: str) -> str:
+            if text not in self._check.templates:
+                return text
+            event = self._occasion.history.event(fault.position)
+            if not (isinstance(event, CheckEvent) and event.format_version > 1 and text in event.rendered):
+                raise DQError("its template was another")
+            return event.rendered[text]
+
+        return render

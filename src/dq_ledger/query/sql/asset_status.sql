@@ -1,0 +1,32 @@
+-- Each asset's scores, with the status that its open faults give it.
+
+CREATE VIEW asset_status AS
+WITH faults AS (
+    SELECT DISTINCT asset, ruleset, run_id, CASE
+        WHEN kind IN ('blocked', 'unreachable') THEN 'blocked' WHEN kind = 'failed' THEN 'fail' ELSE 'unchecked'
+    END AS status
+    FROM open_faults
+), found AS (
+    SELECT asset, list(DISTINCT status) AS statuses,
+        list_sort(list({'status': status, 'ruleset': ruleset, 'run_id': run_id})) AS faults
+    FROM faults GROUP BY asset
+), tainted AS (
+    SELECT asset, list_sort(list(DISTINCT upstream)) AS tainted_by FROM taints GROUP BY asset
+)
+SELECT
+    asset,
+    CASE
+        WHEN damaged THEN 'damaged'
+        WHEN 'blocked' IN statuses THEN 'blocked'
+        WHEN 'unchecked' IN statuses THEN 'unchecked'
+        WHEN tainted_by IS NOT NULL THEN 'tainted'
+        WHEN NOT scored THEN 'unchecked'
+        WHEN 'fail' IN statuses THEN 'fail'
+        WHEN len(warnings) > 0 THEN 'warn'
+        ELSE 'pass'
+    END AS status,
+    status.* EXCLUDE (asset, damaged, scored, warnings),
+    coalesce(faults, []) || list_distinct(warnings) AS at_fault,
+    coalesce(tainted_by, []) AS tainted_by
+FROM stored.status AS status LEFT JOIN found USING (asset) LEFT JOIN tainted USING (asset)
+WHERE run_id IS NOT NULL OR damaged OR faults IS NOT NULL OR tainted_by IS NOT NULL;
