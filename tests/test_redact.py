@@ -1,7 +1,9 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.file_checks import refusal
 
+from dq_ledger.lineage.naming import dataset_of
 from dq_ledger.names import asset_name
 from dq_ledger.redact import source_address, without_secrets
 
@@ -106,3 +108,9 @@ def test_urls_in_an_error_are_cut_down_to_their_addresses(text, left):
 )
 def test_an_asset_keeps_the_name_that_its_history_is_under(name, recorded):
     assert asset_name(name) == (recorded or name)
+
+
+@pytest.mark.parametrize("source", ["host=h password=hunter2", "postgresql:/u:hunter2@h", "Server=h;PWD=hunter2"])
+def test_a_connection_string_that_is_taken_for_a_file_is_in_no_message_or_dataset(source):
+    assert "hunter2" not in refusal(source)
+    assert "hunter2" not in repr(dataset_of(source, None))

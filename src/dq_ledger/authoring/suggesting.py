@@ -24,7 +24,7 @@ from dq_ledger.engine.sql.expressions import Expressions
 from dq_ledger.errors import DQError, RuleError
 from dq_ledger.ledger.profiles import Profile
 from dq_ledger.names import first_few
-from dq_ledger.redact import without_secrets
+from dq_ledger.redact import source_address
 from dq_ledger.rules.checks.kinds import Measure
 from dq_ledger.rules.checks.rows import Unique
 from dq_ledger.rules.checks.tables import Freshness
@@ -173,9 +173,9 @@ def _name(path: Path | None, table: str | None, source: Any) -> str:
 
 
 def _comment(profile: Profile, source: Any, where: str | None) -> str:
-    origin = f" of {os.fspath(source)}" if isinstance(source, str | os.PathLike) else ""
+    origin = f" of {source_address(source)}" if isinstance(source, str | os.PathLike) else ""
     scope = f"{counted(profile.rows, 'row')}{origin}{f' where {where}' if where else ''}"
-    return without_secrets(
+    return (
         f"Drafted on {now():%Y-%m-%d} from {scope}.\n"
         "An observed rule is not enforced until it has a verdict: see `dq backtest` and `dq review`."
     )

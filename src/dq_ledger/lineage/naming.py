@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dq_ledger.ledger.runs import Dataset
-from dq_ledger.redact import without_secrets
+from dq_ledger.redact import source_address
 
 # By SQLAlchemy's name: OpenLineage's scheme, the default port and the default schema.
 _DATABASES = {
@@ -91,7 +91,8 @@ def _account(host: str) -> str:
 
 
 def _file(location: str) -> Dataset:
-    scheme, is_url, rest = without_secrets(location).partition("://")
+    location = source_address(location)
+    scheme, is_url, rest = location.partition("://")
     if not is_url or scheme in ("file", "local"):
         # pathlib would keep "..", or follow links, and it raises for a name like ~draft.csv.
         return Dataset(namespace="file", name=os.path.abspath(os.path.expanduser(rest or location)))  # noqa: PTH100, PTH111

@@ -91,7 +91,7 @@ def find(location: str, storage_options: Mapping[str, Any], given_format: str | 
         refuse_other_data((file.name for file in files if not file.format), shown)
         files = [file for file in files if file.format or file.compression or "." not in file.name.rpartition("/")[2]]
     if not files:
-        where = "" if not is_local(fs) or path == location else f" (looked for {path})"
+        where = f" (looked for {path})" if is_local(fs) and path != location == shown else ""
         raise SourceError(f"{shown} holds no data file" if paths else f"no file matches {shown}{where}")
     return Listing(fs, files, shown)
 
