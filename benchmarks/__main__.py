@@ -22,6 +22,7 @@ NAMES = (
     "web",
     "backtest",
     "monitor",
+    "column_statistics",
     "screening",
     "stream",
     "lakes",

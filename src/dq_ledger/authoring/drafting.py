@@ -102,6 +102,7 @@ def _of_relations(profile: Profile) -> Iterator[Draft]:
         if meant or (rows >= 100 and rows in (first.formats | first.patterns).values()):
             keys: dict[str, object] = {"columns": list(key)} if key[1:] else {"column": key[0]}
             keys |= {"check": "unique", "severity": firm if meant else "warn"}
+            keys |= {"scope": "table"} if profile.loads and profile.loads.by not in key else {}
             yield Draft("key", 10 if meant else 5, f"{'_'.join(key)}_unique", f"no repeat in {rows:,} rows", keys)
     for each in profile.references:
         link = {"column": each.column, "check": "references", "to": each.to, "to_column": each.to_column}

@@ -51,7 +51,8 @@ class PastLoads:
 
     def _read(self, source: Any, work: Callable[[Opened], list[Load]], beside: Sequence[str] = ()) -> list[Load]:
         related = [name for rule in self.ruleset.rules for name in rule.related]
-        return read(work, source, [*related, *beside], **self.options)
+        prune = not any(rule.reads_whole_table for rule in self.ruleset.rules)
+        return read(work, source, [*related, *beside], prune=prune, **self.options)
 
     def _batches(self, listing: Listing) -> Iterator[list[File]]:
         """Small files share a database, since opening one takes as long as reading them. Each is its own table."""

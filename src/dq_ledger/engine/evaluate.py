@@ -70,6 +70,7 @@ def evaluate(
     limits = Limits(tag or {}, timeout, cancel or Cancellation())
     files: dict[str, Any] = {"storage_options": storage_options, "reader": reader}
     files["only_for"] = None if afterwards else ruleset
+    files["prune"] = not any(rule.reads_whole_table for rule in ruleset.rules)
 
     def work() -> Evaluation:
         with open_source(

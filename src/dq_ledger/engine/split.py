@@ -37,6 +37,7 @@ def split(
     with open_source(
         source if of_files else frames.Numbered(frame),
         where=where,
+        prune=not any(rule.reads_whole_table for rule in rules),
         related=list(dict.fromkeys(name for rule in rules for name in rule.related)),
         storage_options=options.get("storage_options"),
         reader=options.get("reader"),

@@ -158,6 +158,11 @@ class DQRule(Model):
         """The other tables or files that the rule reads beside the source."""
         return ()
 
+    @property
+    def reads_whole_table(self) -> bool:
+        """Whether it looks at rows that the check's `where` leaves out, so that no file may be skipped."""
+        return False
+
     def definition(self) -> dict[str, Any]:
         """The rule as the ledger keeps it: JSON's types, nothing rounded, and no evidence."""
         return {key: value for key, value in self.to_dict().items() if key != "evidence"}

@@ -178,6 +178,9 @@ class Sql(Protocol):
     def quantiles(self, term: Term, *qs: Decimal) -> Sequence[Term]:
         """Quantiles of all rows in scope, beside each row."""
 
+    def is_elsewhere(self, key: Sequence[Term]) -> Term | None:
+        """Whether a row of the table that is not among these has this key. None if these are all of its rows."""
+
     def is_missing_from(self, other: "Sql", pairs: Sequence[tuple[Term, Term]]) -> Term:
         """Whether no row of the other table has this key. Each pair is our term and theirs."""
 

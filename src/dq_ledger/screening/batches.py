@@ -1,8 +1,9 @@
-"""Dicts, frames and files as fields, one at a time, so that only one column of a large file is in memory."""
+"""Dicts, frames and files as fields, a few at a time, so that only a part of a large file is in memory."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
+from itertools import chain
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT, Limits
 from dq_ledger.errors import SourceError
 
 _LONGEST_NAME = 120
+_CELLS_AT_ONCE = 1_000_000
 
 
 class Field(NamedTuple):
@@ -62,15 +64,22 @@ def opened(data: Any, options: Mapping[str, Any], known: Callable[[], Container[
             ]
         )
 
-        def fetch(sql: str) -> Any:
+        def fetch(values: Sequence[str]) -> Any:
             with source.session.guarded(""):
-                return source.connection.sql(rows.select([sql])).to_arrow_table().column(0)
+                return source.connection.sql(rows.select(values)).to_arrow_table().columns
 
-        fields = (
-            Field(name, fetch(quoted(column.name)), column.mixed, "reader option" in (column.doubt or ""))
-            for name, column in zip(names, columns, strict=True)
+        count = fetch(["COUNT(*)"])[0][0].as_py()
+        # A query takes longer the wider the table is, so one for each column would take the square.
+        step = max(_CELLS_AT_ONCE // max(count, 1), 1)
+        arrays = chain.from_iterable(
+            fetch([quoted(column.name) for column in columns[start : start + step]])
+            for start in range(0, len(columns), step)
         )
-        yield Batch(fetch("COUNT(*)")[0].as_py(), fields)
+        fields = (
+            Field(name, array, column.mixed, "reader option" in (column.doubt or ""))
+            for name, column, array in zip(names, columns, arrays, strict=True)
+        )
+        yield Batch(count, fields)
 
 
 def _in_memory(data: Any) -> Batch:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from dq_ledger.engine.files.spellings import family_of
 from dq_ledger.engine.python_values import array_of, plain, texts_of
+from dq_ledger.screening.arrays import BLANK
 from dq_ledger.screening.batches import Field
 
 NUMBER, TEXT, NUMERIC_TEXT, TIMESTAMP, BOOLEAN = "number", "text", "numeric text", "timestamp", "boolean"
@@ -36,7 +37,6 @@ _ARROW_TYPES = {
     "list": ("nested",),
 }
 _COMMONEST = {str: pa.large_string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
-_BLANK = "^[\\s\u00a0\u200b\u3000]*$"
 _WORDS = "n/?a|null|none|nil|nan|undefined|unknown|missing|tbd|xxx+"
 _PLACEHOLDER = rf"(?i)^\s*({_WORDS}|#n/a|\\n|-+|\?+|0000-00-00.*)\s*$"
 _LOOKS = {
@@ -157,7 +157,7 @@ def _sort_text(cells: Cells, untyped: bool, doubtful: bool) -> None:
     counted = pc.value_counts(cells.typed)
     groups = {}
     rest, ordinary = parted(counted, pc.match_substring_regex(counted.field(0), _MAY_LOOK))
-    for name, pattern in (*_LOOKS.items(), ("empty_string", _BLANK), ("placeholder", _PLACEHOLDER)):
+    for name, pattern in (*_LOOKS.items(), ("empty_string", BLANK), ("placeholder", _PLACEHOLDER)):
         if len(rest):
             groups[name], rest = parted(rest, pc.match_substring_regex(rest.field(0), pattern))
     groups[TEXT] = pa.concat_arrays([ordinary, rest]) if len(rest) else ordinary

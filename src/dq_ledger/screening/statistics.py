@@ -13,6 +13,7 @@ from dq_ledger.errors import DQError, SourceError
 from dq_ledger.ledger.baselines import FieldStatistics, Statistics
 from dq_ledger.ledger.layout import digest
 from dq_ledger.rounding import rounded
+from dq_ledger.screening.arrays import is_usable, percentiles, statistic
 from dq_ledger.screening.batches import opened
 from dq_ledger.screening.cells import (
     BOOLEAN,
@@ -30,10 +31,8 @@ from dq_ledger.screening.duplicates import Duplicates
 from dq_ledger.times import TimeError, now, to_utc
 
 _MOST_CATEGORIES = 200
-_TWENTIETHS = [step / 20 for step in range(21)]
+_TWENTIETHS = range(0, 101, 5)
 _SENTINELS = pa.array([-999.0, -9999.0, -99999.0, 9999.0, 99999.0, 999999.0, 9999999.0, 99999999.0])
-_LARGEST = pa.scalar(1e300)
-_ZERO = pa.scalar(0.0)
 _DAY = 86_400
 # A time without a zone may be local, and no zone is further ahead of UTC.
 _EASTMOST = 14 * 3_600
@@ -90,7 +89,8 @@ def _of_field(cells: Cells, salt: tuple[str, str], as_of: float, clock: float) -
         cells.samples |= zip(hashes, texts, strict=True)
     if cells.type == TEXT:
         lengths = pc.utf8_length(values)
-        found |= {"mean_length": round(pc.mean(lengths).as_py(), 2), "longest": pc.max(lengths).as_py()}
+        found |= {"longest": statistic("longest", length=lengths)}
+        found["mean_length"] = round(statistic("characters", length=lengths) / len(values), 2)
     elif cells.type in (NUMBER, NUMERIC_TEXT):
         found |= _of_numbers(as_type(values, pa.float64()), cells)
     elif cells.type == TIMESTAMP:
@@ -99,16 +99,16 @@ def _of_field(cells: Cells, salt: tuple[str, str], as_of: float, clock: float) -
 
 
 def _of_numbers(numbers: Any, cells: Cells) -> dict[str, Any]:
-    finite = parted(numbers, pc.less(pc.abs(numbers), _LARGEST))[0]
+    finite = parted(numbers, is_usable(numbers))[0]
     found: dict[str, Any] = {"infinite": len(numbers) - len(finite)}
     if not len(finite):
         return found
-    quantiles = pc.quantile(finite, _TWENTIETHS).to_pylist()
+    quantiles = percentiles(finite, _TWENTIETHS)
     least, lower, upper, greatest = (quantiles[index] for index in (0, 5, 15, 20))
     cells.samples |= {"least": least, "greatest": greatest}
-    found["whole"] = not pc.not_equal(pc.floor(finite), finite).true_count
+    found["whole"] = not statistic("fractions", number=finite)
     found["ascending"] = not pc.less(finite[1:], finite[:-1]).true_count
-    found["negative"] = least < 0 and pc.less(finite, _ZERO).true_count
+    found["negative"] = least < 0 and statistic("negative", number=finite)
     if least <= -999 or greatest >= 9999:
         sentinels = finite.filter(pc.is_in(finite, _SENTINELS))
         if len(sentinels) > 1:  # One is as likely a row's number.

@@ -177,7 +177,7 @@ def negative_values(field: Pair) -> Finding | None:
 @signal("validity", warn=0)
 def infinite_values(field: Pair) -> Finding | None:
     before = (field.then.infinite, field.then.count) if field.then else None
-    return share(field.now.infinite, field.now.count, before, "of values are infinite, or over 1e300")
+    return share(field.now.infinite, field.now.count, before, "of values are infinite, or over 1e150")
 
 
 @signal("consistency", warn=2, unit="factor", drift=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from dq_ledger.engine.profiling.survey import Survey
+from dq_ledger.engine.profiling.survey import Asking, Survey
 from dq_ledger.engine.sql.builder import Builder
 from dq_ledger.engine.sql.rows import Rows
 from dq_ledger.engine.sql.table import Table
@@ -147,17 +147,23 @@ def series_of(key: Any) -> str:
     return _DATE.sub("", str(key)) if day_in(key) else ""
 
 
-def loads(survey: Survey, columns: Sequence[ColumnProfile], rows: int, by: str | None) -> Loads | None:
+def loads(survey: Survey, columns: Sequence[ColumnProfile], rows: int, by: str | None) -> Asking[Loads | None]:
     """The loads by `by`, or else by the days of the first time that each row has, if most days have rows."""
     week, years = timedelta(days=6), timedelta(days=MOST_LOADS - 2)
     spans = {each.name: each.latest - each.earliest for each in columns if each.latest and each.earliest}
     whole = [each.name for each in columns if each.name in spans and not (each.nulls or each.odd)]
     guess = min((name for name in whole if week <= spans[name] <= years), key=lambda n: spans[n].days // 30, default="")
     if not (by or guess):
+        yield []
         return None
-    key, sql = load_key(survey, by or guess), survey.sql
+    sql, known = survey.sql, {each.name: each for each in columns}.get(by or guess)
+    if known and known.holds != "times":
+        require_few_loads(known.name, known.distinct or 0)
+    key = load_key(survey, by or guess, counted=not (known or sql.dialect.billed))
     nulls = {each.name: sql.aggregate("nulls", sql.column(each.name)) for each in columns if 0 < each.nulls < rows}
-    groups = list(survey.ask_by(key.term, {"rows": {"rows": sql.count()}, "nulls": nulls}).values())
+    [answers] = yield [(key.term, {"rows": {"rows": sql.count()}, "nulls": nulls})]
+    groups = list(answers.values())
+    require_few_loads(key.by, len(groups))
     sizes, rare = sorted(group["rows"]["rows"] for group in groups), len(groups) // 20
     if not groups or not (by or 2 * len(groups) > spans[guess].days):
         return None

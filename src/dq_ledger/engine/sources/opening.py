@@ -105,15 +105,18 @@ def open_source(
     storage_options: Mapping[str, Any] | None = None,
     reader: Mapping[str, Any] | None = None,
     only_for: "RuleSet | None" = None,
+    prune: bool = True,
 ) -> Iterator[Opened]:
     """The rows of a hook, URL, path, frame or Spark for which `where` is true. Raises `SourceError`.
 
     `related` names the other files that will be asked for, since a source of files can reach no others. If nothing
     but one ruleset will be asked of the rows, `only_for` lets a large CSV file's other columns stay unread.
+    Files that `where` rules out are skipped, unless `prune` is off.
     """
     if reader and table:
         raise SourceError("reader options are for files, not for tables; leave them out")
-    files = {"storage_options": storage_options or {}, "reader": reader, "where": where, "only_for": only_for}
+    files: dict[str, Any] = {"storage_options": storage_options or {}, "reader": reader, "only_for": only_for}
+    files["where"] = where if prune else None
     source, others = _source(data, bool(table), related, limits or Limits(), **files), dict[str, Source]()
     try:
         rows = Rows(source.table(table or None))

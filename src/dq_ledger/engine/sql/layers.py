@@ -5,7 +5,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from dq_ledger.engine.sql.expressions import Expressions
-from dq_ledger.engine.sql.rows import Layer, Rows, derived
+from dq_ledger.engine.sql.rows import Layer, Rows, derived, select
 from dq_ledger.engine.sql.terms import TRUE, Term, identifier
 
 
@@ -112,6 +112,26 @@ class Layers(Expressions):
 
     def _joinable(self, term: Term) -> Term:
         return self.spelt(self.dialect.join_key, "text", x=term) if term.kind == "text" else term
+
+    def is_elsewhere(self, key: Sequence[Term]) -> Term | None:
+        if self.scope.where is TRUE and not (self.by or self.groups):
+            return None
+        keys, rows = [self._joinable(self.key(term)) for term in key], self._count(Term("*"))
+        whole = Rows(self.table, self.where)
+        if len(keys) == 1 and self.scope.where is not TRUE and self.dialect.splits:  # An index can find these.
+            whole = whole.filtered(
+                self.spelt("{x} IN ({own})", "boolean", x=keys[0], own=Term(self.own.select([keys[0].sql])))
+            )
+        alias = self._name("elsewhere", whole.select(term.sql for term in keys))
+        on = self.all([self("{a} = {b}", a=Term(f"{alias}_{n}"), b=term) for n, term in enumerate(keys)])
+
+        def join(selected: list[str]) -> str:
+            counts = whole.select(selected, group=[term.sql for term in keys])
+            repeated = select(self.dialect, ["*"], derived(counts), Term(f"{alias}_{len(keys)} > 1"))
+            return f"LEFT JOIN {derived(repeated, alias)} ON {on.sql}"
+
+        in_table = self._add(*keys, rows, join=join, alias=alias)[-1]
+        return self("COALESCE({all}, 0) > {own}", all=in_table, own=self.named(self._over(rows, [*map(self.key, key)])))
 
     def is_missing_from(self, other: "Layers", pairs: Sequence[tuple[Term, Term]]) -> Term:
         pairs = [(self._joinable(our), self._joinable(their)) for our, their in pairs]

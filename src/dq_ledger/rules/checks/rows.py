@@ -22,17 +22,32 @@ class Unique(OfKey, NullableCheck):
     example = "{columns: [id, status], check: unique}"
 
     check: Literal["unique"]
+    scope: Literal["slice", "table"] = Field(
+        "slice", description="With `table`, a row also fails if a row that is not being checked has its whole key."
+    )
+
+    @property
+    def reads_whole_table(self) -> bool:
+        return self.scope == "table"
 
     def _is_null(self, sql: Sql) -> Term:
         return sql.all([is_null(sql, sql.column(name)) for name in self.key])
 
     def failing(self, sql: Sql) -> Term:
-        occurrence = sql.occurrence([sql.column(name) for name in self.key])
-        return self.unless_null(sql, self._is_null(sql), sql("{n} > 1", n=occurrence))
+        key = [sql.column(name) for name in self.key]
+        elsewhere = sql.is_elsewhere(key) if self.scope == "table" else None
+        return self._failing(sql, elsewhere)
+
+    def _failing(self, sql: Sql, elsewhere: Term | None) -> Term:
+        repeats = sql("{n} > 1", n=sql.occurrence([sql.column(name) for name in self.key]))
+        return self.unless_null(sql, self._is_null(sql), sql.any([repeats, elsewhere]) if elsewhere else repeats)
 
     def ask(self, sql: Sql) -> Mapping[str, Ask]:
+        key = [sql.column(name) for name in self.key]
+        if self.scope == "table" and (elsewhere := sql.is_elsewhere(key)):
+            return {"failing": sql.count(self._failing(sql, elsewhere))}
         nulls = {"nulls": sql.count(self._is_null(sql))} if self.nulls == "fail" else {}
-        return {"failing": sql.repeats([sql.column(name) for name in self.key]), **nulls}
+        return {"failing": sql.repeats(key), **nulls}
 
 
 class Compare(OfColumn, NullableCheck):
