@@ -131,7 +131,8 @@ def lost(name: str, position: int, moment: datetime, carry: Carry) -> dict[str, 
         "started": position,
     }
     fields |= {"kind": "lost", "slice": Slice(unknown=True), "run_id": f"lost-{position}"}
-    faults = (Fault(id=digest("lost", name, each), ruleset=each, **fields) for each in [*carry.rulesets] or [None])
+    rulesets: Iterable[str | None] = carry.rulesets if carry.rulesets else (None,)
+    faults = (Fault(id=digest("lost", name, each), ruleset=each, **fields) for each in rulesets)
     return {fault.id: fault for fault in faults}
 
 
