@@ -12,7 +12,6 @@ from dq_ledger.errors import DQError
 from dq_ledger.ledger.profiles import Profile, record_profile
 from dq_ledger.locate import LedgerLike, find_ledger
 from dq_ledger.names import asset_name, listed
-from dq_ledger.redact import without_secrets
 
 
 @dataclass(frozen=True)
@@ -67,5 +66,5 @@ def profile(
     place = None if asset is None else (find_ledger(ledger), asset_name(asset))
     found = read(profiler, source, profiler.tables, table=table, where=where, **options)
     if place:
-        record_profile(*place, found, table=table, where=where and without_secrets(where))
+        record_profile(*place, found, table=table, where=where)
     return found
