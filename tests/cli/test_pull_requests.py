@@ -50,3 +50,13 @@ def test_markdown_puts_what_blocks_first_and_keeps_names_as_text():
 def test_markdown_fits_in_a_comment():
     text = markdown([report("n" * 400)] * 1000)
     assert len(text) < 65_536 and text.count(" more.") == 2
+
+
+def test_dq_check_writes_both_whatever_its_verdict(dq, tmp_path):
+    (tmp_path / "orders.yaml").write_text("rules: [{column: id, check: unique}]")
+    (tmp_path / "orders.csv").write_text("id\n1\n1\n")
+    files = ("--junit", tmp_path / "out/dq.xml", "--markdown", tmp_path / "out/dq.md")
+    for source, status, count in (("orders.csv", 1, "failures"), ("absent.csv", 2, "errors")):
+        assert dq("check", tmp_path / "orders.yaml", tmp_path / source, *files).status == status
+        assert ElementTree.parse(tmp_path / "out/dq.xml").getroot().get(count) == "1"
+        assert "1 of 1 check blocked" in (tmp_path / "out/dq.md").read_text()

@@ -9,8 +9,9 @@ import pytest
 from support.dag_runs import airflow  # noqa: F401
 from support.peers import QUIET, run_dbt, setting, write_dbt_project
 
-from dq_ledger import DataQualityError, DQError, connect, evaluate_gate, record_dbt
+from dq_ledger import DataQualityError, DQError, connect, evaluate_gate, record, record_dbt
 from dq_ledger.producers.dbt_artifacts import read_invocation
+from dq_ledger.times import now
 
 pytestmark = pytest.mark.service
 
@@ -242,6 +243,42 @@ def test_views_incremental_models_and_full_refreshes_are_told_apart(loads):
 
     assert kinds("more") == {"seen": (True, False), "grown": (False, True), "kept": (False, True)}
     assert kinds("afresh") == kinds("afresh", "last") == kinds("more") | {"grown": (False, False)}
+
+
+def load_source(ledger, *verdicts):
+    for good in verdicts:
+        record("shop.loads", {"complete": good}, ledger=ledger)
+
+
+def test_a_view_is_judged_by_its_source_as_that_is_now(loads, ledger):
+    load_source(ledger, True)
+    record_dbt(loads["first"], ledger=ledger)
+    record("seen", {"signed_off": True}, ledger=ledger)
+    load_source(ledger, True, False)
+    assert (lineage_faults(ledger, "seen"), lineage_faults(ledger, "grown")) == ({"shop.loads"}, set())
+    load_source(ledger, True)
+    assert lineage_faults(ledger, "seen") == set()
+
+
+def test_an_incremental_model_keeps_its_taint_until_a_full_refresh(loads, ledger):
+    load_source(ledger, False)
+    record_dbt(later(loads["first"]), loads["first"], ledger=ledger)
+    load_source(ledger, True)
+    record_dbt(later(loads["more"]), loads["more"], ledger=ledger)
+    assert lineage_faults(ledger, "grown")
+    record_dbt(later(loads["afresh"]), loads["afresh"], ledger=ledger)
+    assert lineage_faults(ledger, "grown") == set()
+
+
+def lineage_faults(ledger, asset):
+    """The assets that close a lineage gate."""
+    return {each.asset for each in evaluate_gate(asset, ledger=ledger, upstream=True).reasons}
+
+
+def later(target):
+    """The results, as if dbt had run just now."""
+    results = json.loads((target / "run_results.json").read_text())
+    return results | {"metadata": results["metadata"] | {"generated_at": now().isoformat()}, "elapsed_time": 0}
 
 
 def test_source_freshness_is_recorded_beside_the_tests(loads, ledger, faults):

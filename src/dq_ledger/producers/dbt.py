@@ -138,7 +138,10 @@ def record_dbt(
     for key, relation, results in touched:
         occasion = begin(relation, dbt.ended)
         if key in dbt.results:
-            occasion = recorder.built_from(occasion, [dbt.relations[p].asset for p in relation.parents], dbt.began)
+            inputs, adds = [dbt.relations[p].asset for p in relation.parents], relation.incremental
+            occasion = recorder.built_from(
+                occasion, inputs, dbt.began, view=relation.view, incremental=adds and not relation.refreshed
+            )
         fault = _build_fault(key, dbt)
         if not results or not (fault or any(result.status != "skipped" for result in results)):
             report.without_results[relation.asset] = _record_build(occasion, relation, failed=bool(fault))

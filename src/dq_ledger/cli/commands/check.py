@@ -17,6 +17,7 @@ from dq_ledger.cli.options import (
     UpstreamOption,
     open_ledger,
 )
+from dq_ledger.cli.pull_requests import JunitOption, MarkdownOption, write_reports
 from dq_ledger.cli.source_options import (
     ReaderOption,
     SourceArgument,
@@ -54,6 +55,8 @@ def check(
     quarantine_limit: Annotated[int | None, typer.Option(metavar="100000", help="The most rows to write.")] = None,
     dead_letter: Annotated[str | None, typer.Option(metavar="DIR", help="Copy blocked files there.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Print the SQL, and run nothing.")] = False,
+    junit: JunitOption = None,
+    markdown: MarkdownOption = None,
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
@@ -93,6 +96,7 @@ def check(
         output.note(f"Recorded as {report.asset}, run {report.run_id}, position {report.position}.")
     elif not report.unreachable:
         output.note("Not recorded: give --asset NAME to record the results.")
+    write_reports([report], junit, markdown)
     if report.unreachable:
         report.raise_on_block()
     if all(rule.skipped for rule in ruleset.rules):
