@@ -18,13 +18,14 @@ from dq_ledger.engine.sql.rows import Rows, first_rows
 from dq_ledger.engine.sql.table import Table, column_of, name_parts
 from dq_ledger.engine.sql.terms import literal
 from dq_ledger.rules.catalog import CHECKS
+from dq_ledger.rules.checks.history import HistoryCheck
 from dq_ledger.rules.formats import MOMENT
 from dq_ledger.rules.sql import CheckError, Column
 from dq_ledger.rules.values import NUMBER
 
 KINDS = {"id": "integer", "customer_id": "integer", "amount": "float", "created_at": "timestamp", "shipped_at": "text"}
 KINDS |= {"status": "text", "email": "text", "zip": "text", "doc": "json", "weight": "float32"}
-RULES = [yaml.safe_load(check.example) for check in CHECKS.values() if "history" not in check.__module__]
+RULES = [yaml.safe_load(check.example) for check in CHECKS.values() if not issubclass(check, HistoryCheck)]
 RULES += [
     {"column": "zip", "check": "format", "format": "iban"},
     {"column": "created_at", "check": "no_gaps", "step": "1h"},

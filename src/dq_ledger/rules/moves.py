@@ -216,7 +216,7 @@ class _Column:
                 yield from self._of_share(figure, self.count)
             yield from self._of_size("level", 5 if is_label(self.name) else 1.5, 5 if is_label(self.name) else 1.5)
             yield from self._of_size("length", 1.15, 1.5)
-            yield from self._of_size("longest", 1.3, math.inf)
+            yield from (move for move in self._of_size("longest", 1.3, math.inf) if self._has_shorter_mean())
             yield from () if is_label(self.name) else self._of_size("spread", 4, 4)
             yield from self._of_categories()
         if self.count:
@@ -283,6 +283,11 @@ class _Column:
             limit = self.scale * max(floor, rare, _USUAL_MOVES * self.usual_move(values), _ERRORS * self.error(figure))
             before = median(each[figure] for each in self.before[-_RECENT:] if figure in each)
             yield self.move(figure, before, self.now[figure], _size(value, usual, limit, values, past))
+
+    def _has_shorter_mean(self) -> bool:
+        """A load may lack the one long value by chance. Texts that were cut off also make the mean shorter."""
+        values = self.series("length")[0]
+        return median(values[-_RECENT:]) - _log(self.now, "length") > max(2.5 * self.usual_move(values), 0.01)
 
     def _keeps_spread(self) -> bool:
         usual = median([each["spread"] for each in self.before if "spread" in each][-_RECENT:])

@@ -15,6 +15,7 @@ from dq_ledger.engine.judge import judge
 from dq_ledger.engine.plan import Plan
 from dq_ledger.engine.sources.opening import open_source
 from dq_ledger.rules.catalog import CHECKS
+from dq_ledger.rules.checks.history import HistoryCheck
 
 COLUMNS = {"id": "int", "g": "int", "w": "int", "i": "int", "d": "decimal", "f": "float", "s": "text", "t": "text"}
 COLUMNS |= {"dt": "date", "ts": "timestamp", "tz": "timestamptz", "b": "bool"}
@@ -142,7 +143,7 @@ def differences(rules, observed, rows):
 
 def test_each_check_is_covered():
     assert {rule["check"] for rule in RULES} | ELSEWHERE >= {
-        name for name, check in CHECKS.items() if "history" not in check.__module__
+        name for name, check in CHECKS.items() if not issubclass(check, HistoryCheck)
     }
 
 

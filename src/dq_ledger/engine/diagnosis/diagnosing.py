@@ -188,7 +188,7 @@ def _of_row_checks(data: Opened, subjects: Sequence[_Subject]) -> list[Diagnosis
 def _has_few_repeats(data: Opened, subject: _Subject) -> bool:
     """Then they are found by a join, which is far cheaper than the window that numbers each key's rows."""
     rule = subject.rule
-    plain = isinstance(rule, Unique) and rule.nulls == "pass" and not rule.group_by
+    plain = isinstance(rule, Unique) and rule.nulls == "pass" and not (rule.group_by or rule.reads_whole_table)
     plain = plain and rule.column in data.rows.table.by_name
     return bool(plain) and subject.failing <= sample_size(data) // 2 and subject.rows > sample_size(data)
 
