@@ -375,6 +375,8 @@ class TaskRun(CheckEvent):
     kind: Literal["task_run"] = "task_run"
     checked_at: AwareDatetime
     rows: int | None = None
+    # Delta's version, or the id of Iceberg's snapshot.
+    table_version: str | None = None
     fail_on: FailOn = "error"
     unreachable: bool = False
     # A stream was not read to its end.

@@ -259,6 +259,7 @@ class Check:
             checked_at=occasion.started_at,
             started=occasion.started,
             rows=report.rows,
+            table_version=report.table_version,
             fail_on=self.fail_on,
             unreachable=report.unreachable is not None,
             stopped=report.stopped,
@@ -279,6 +280,7 @@ class Check:
             rows=evaluation.rows,
             unreachable=evaluation.unreachable,
             left_out=dict(evaluation.left_out),
+            table_version=evaluation.version,
             **fields,
         )
 

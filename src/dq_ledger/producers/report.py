@@ -113,6 +113,8 @@ class Report:
     unreachable: str | None = None
     # How many rows of files were left out as no data, by where they lie: {"above the header": 2}.
     left_out: Mapping[str, int] = field(default_factory=dict)
+    # For a Delta table, the version that was checked; for an Iceberg table, the id of the snapshot.
+    table_version: str | None = None
     # The file of failing rows, if one was written, and why it lacks some or all of them, if it does.
     quarantine: str | None = None
     quarantine_note: str | None = None
@@ -166,6 +168,7 @@ class Report:
         """The report as JSON values."""
         keys: tuple[str, ...] = (*SUMMARY_KEYS, "failed_rules", "warned_rules", "awaiting_review", "unreachable")
         keys += ("left_out", "quarantine", "quarantine_note", "dead_letter", "dead_letter_note", "waived_rules")
+        keys += ("table_version",)
         return {key: getattr(self, key) for key in keys} | {"results": [each.to_dict() for each in self.results]}
 
     def split(self, rules: Sequence[str] | None = None) -> "Split":
@@ -213,6 +216,7 @@ class Report:
         ]
         left_out = ", ".join(f"{count:,} {where}" for where, count in self.left_out.items())
         ending: list[str | None] = [left_out and f"Rows left out: {left_out}"]
+        ending += [self.table_version and f"Version of the table: {self.table_version}"]
         ending += [self.quarantine and f"Failing rows: {self.quarantine}", self.quarantine_note]
         ending += [
             f"Checked run {each.run_id} again: {'still blocked' if each.blocked else 'it passes'}"

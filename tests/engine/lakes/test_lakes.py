@@ -21,6 +21,7 @@ from support.lakes import Delta, Iceberg, rows_of
 from dq_ledger import SourceError, backtest, profile, run_checks, screen
 from dq_ledger.engine.filesystems import filesystem
 from dq_ledger.engine.lakes.lake import open_lake
+from dq_ledger.ledger.runs import RUNS
 
 RULES = {
     "name": "orders",
@@ -185,6 +186,15 @@ def test_checks_quarantines_splits_profiles_and_screens_take_a_table(make, tmp_p
     assert report.split().good["id"].to_pylist() == [1, 2]
     assert profile(source).rows == 4
     assert screen(source, source="orders", ledger=ledger).task_run.rows == 4
+
+
+@pytest.mark.parametrize("given", ["path", "table"])
+def test_the_version_that_was_checked_is_recorded(make, ledger, given):
+    lake = make(orders(range(1, 3)))
+    for first in (3, 6):
+        lake.append(orders(range(first, first + 3)))
+        report = run_checks(RULES, getattr(lake, given), asset="orders", ledger=ledger)
+        assert report.to_dict()["table_version"] == ledger.chain(RUNS, "orders").head().table_version == lake.version
 
 
 def test_a_tables_files_are_neither_loads_nor_a_dead_letter(make, tmp_path):
