@@ -251,3 +251,14 @@ def test_a_ledger_that_was_made_anew_is_not_held_to_the_old_ones_cache(dq, ledge
     shutil.rmtree(ledger.location)
     record(ledger, "other")
     assert dq("verify").status == 0
+
+
+def test_damage_is_found_alike_when_processes_share_the_chains(dq, ledger, monkeypatch):
+    for asset in "abcd":
+        record(ledger, "r1", asset=asset), record(ledger, "r2", asset=asset)
+    Path(ledger.location, ledger.chain(RUNS, "c").path(1)).write_text("")
+    alone = dq("verify", "--json")
+    monkeypatch.setattr("dq_ledger.cli.commands.verify._PROCESSES", 2)
+    monkeypatch.setattr("dq_ledger.ledger.verify._SECONDS_ALONE", 0)
+    assert alone.status == 1
+    assert dq("verify", "--json") == alone

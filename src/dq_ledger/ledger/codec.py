@@ -1,5 +1,6 @@
 """An event as the bytes of one object, and back."""
 
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
@@ -8,6 +9,7 @@ from pydantic import ValidationError
 
 from dq_ledger.errors import LedgerDamageError, LedgerError
 from dq_ledger.ledger.events import FORMAT_VERSION, E, Event, Stream
+from dq_ledger.ledger.runs import Result
 from dq_ledger.ledger.soundness import flaw
 
 MAX_OBJECT_BYTES = 64 * 2**20
@@ -19,6 +21,8 @@ _SEALED_FROM = len(_OPENING) + 64 + len(b'",')
 
 # Repeated on each result's line, so that the line means something without its neighbours.
 _CONTEXT = ("format_version", "asset", "position", "ruleset", "dag_id", "run_id", "task_id", "as_of", "checked_at")
+_RESULT = b'{"kind":"result",'
+_LONGEST_KEPT_LINE = 2_000
 
 
 class ObjectDamageError(LedgerDamageError):
@@ -77,14 +81,30 @@ def decode(data: bytes, stream: Stream[E], path: str, position: int) -> E:
     """The event that the object holds."""
     header = checked_header(data, path, position)
     try:
-        lines = [orjson.loads(line) for line in data.split(b"\n")[1:] if line]
-        header["results"] = [line for line in lines if line["kind"] == "result"]
-        event = stream.model(header.get("kind")).model_validate(header)
+        model = stream.model(header.get("kind"))
+        header["results"] = _results(data, header) if "results" in model.model_fields else ()
+        event = model.model_validate(header)
     except (orjson.JSONDecodeError, KeyError, TypeError, ValidationError):
         raise damage(path, "does not follow the ledger format") from None
     if wrong := flaw(event):
         raise damage(path, f"does not follow the ledger format: {wrong}")
     return event
+
+
+def _results(data: bytes, header: dict[str, Any]) -> list[Result]:
+    """Without its context, a passing rule's line is the same in run after run, so it is parsed once."""
+    context = orjson.dumps({"kind": "result", **{name: header.get(name) for name in _CONTEXT}})[:-1] + b","
+    lines = data.replace(b"\n" + context, b"\n" + _RESULT).split(b"\n")[1:]
+    found = [(_kept_result if len(line) <= _LONGEST_KEPT_LINE else _result)(line) for line in lines if line]
+    return [result for result in found if result is not None]
+
+
+def _result(line: bytes) -> Result | None:
+    fields = orjson.loads(line)
+    return Result.model_validate(fields) if fields["kind"] == "result" else None
+
+
+_kept_result = lru_cache(2_048)(_result)
 
 
 def damage(path: str, what: str) -> ObjectDamageError:

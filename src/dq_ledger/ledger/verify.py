@@ -1,6 +1,8 @@
 """Prove that a ledger's chains are as they were written, or name what is not."""
 
+import gc
 import re
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -17,6 +19,7 @@ from dq_ledger.ledger.decisions import DECISIONS
 from dq_ledger.ledger.events import Event, Stream
 from dq_ledger.ledger.history import run_start
 from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.local_store import LocalStore
 from dq_ledger.ledger.overflow import Overflow
 from dq_ledger.ledger.profiles import PROFILES
 from dq_ledger.ledger.runs import RUNS, Execution, RunKey, RunsEvent
@@ -31,6 +34,8 @@ Heads = Mapping[tuple[str, str], Mapping[int, str]]
 _STREAMS: dict[str, Stream[Any]] = {stream.name: stream for stream in (RUNS, DECISIONS, WAIVERS, BASELINES, PROFILES)}
 _HEAD = re.compile(r"\b([a-z_]+)/([a-z0-9-]+)@([1-9][0-9]{0,9}):([0-9a-f]{64})\b")
 _BATCH = 128
+# Starting further processes pays only for a ledger that takes longer than this.
+_SECONDS_ALONE = 0.3
 _MISSING = "is missing"
 
 
@@ -102,8 +107,11 @@ def kept_heads(text: str) -> Heads:
     return dict(heads)
 
 
-def verify(ledger: Ledger, asset: object = None, against: Heads | None = None) -> list[Audit]:
-    """Read every object of every stream, of one asset or of all. It is safe beside writers."""
+def verify(ledger: Ledger, asset: object = None, against: Heads | None = None, processes: int = 1) -> list[Audit]:
+    """Read every object of every stream, of one asset or of all. It is safe beside writers.
+
+    A ledger in a folder waits for no network, so its chains may be shared among `processes`.
+    """
     store, kept = ledger.store, against or {}
     only = None if asset is None else layout.asset_key(asset_name(asset))
     # Any folder may be a stream that a later release added, whose objects are sealed and linked like the rest.
@@ -111,7 +119,11 @@ def verify(ledger: Ledger, asset: object = None, against: Heads | None = None) -
     places = {(name, key) for name in streams for key in ([only] if only else layout.asset_keys(store.names(name)))}
     places |= {(name, key) for name, key in kept if only in (None, key)}
     chains = [Chain(store, _STREAMS.get(name, Stream(name, Event)), key) for name, key in places]
-    audits = concurrently(store, lambda chain: _audit(chain, kept.get((chain.stream.name, chain.key), {})), chains)
+    work = [(chain, kept.get((chain.stream.name, chain.key), {})) for chain in chains]
+    if processes > 1 and isinstance(store, LocalStore):
+        audits = _in_processes(work, processes)
+    else:
+        audits = concurrently(store, lambda each: _audit(*each), work)
     decided = {audit.chain.key: audit.newest for audit in audits if audit.chain.stream is DECISIONS}
     for audit in (audit for audit in audits if audit.chain.stream is RUNS and audit.newest is not None):
         with suppress(LedgerDamageError):  # A damaged head is reported as that.
@@ -119,6 +131,20 @@ def verify(ledger: Ledger, asset: object = None, against: Heads | None = None) -
                 audit.add(audit.last + 1, lost, _MISSING)
                 audit.last = lost
     return sorted((audit for audit in audits if audit.last), key=lambda audit: (audit.asset, audit.chain.stream.name))
+
+
+def _in_processes(work: list[tuple[Chain[Any], Mapping[int, str]]], processes: int) -> list[Audit]:
+    audits, deadline = list[Audit](), time.monotonic() + _SECONDS_ALONE
+    while work and (time.monotonic() < deadline or len(work) < 2 * len(audits)):
+        audits.append(_audit(*work.pop()))
+    if not work:
+        return audits
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    with ProcessPoolExecutor(processes, get_context("spawn"), gc.set_threshold, gc.get_threshold()) as pool:
+        theirs = pool.map(_audit, *zip(*work, strict=True), chunksize=1 + len(work) // (50 * processes))
+        return audits + [replace(audit, chain=chain) for audit, (chain, _) in zip(theirs, work, strict=True)]
 
 
 def _audit(chain: Chain[Any], kept: Mapping[int, str]) -> Audit:

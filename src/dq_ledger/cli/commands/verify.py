@@ -1,5 +1,6 @@
 """dq verify"""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from dq_ledger.ledger.verify import Audit, Heads
 
 _PROBLEMS_SHOWN = 20
+
+_PROCESSES = min(os.cpu_count() or 1, 4)
 
 
 def verify(
@@ -42,14 +45,14 @@ def verify(
     with output.working("Reading every object"):
         for place, position in lost_tails(opened).items():
             kept[place] = {position: "", **kept.get(place, {})}
-        audits = audit_ledger(opened, asset, kept)
+        audits = audit_ledger(opened, asset, kept, _PROCESSES)
         if accept_loss and not any(audit.problems for audit in audits):
             output.note("No loss was found, so none is recorded.")
         elif accept_loss:
             for audit in audits:
                 if event := repair.accept_loss(opened, audit, asset_name(asset), by=author(by), reason=reason):
                     output.note(f"The loss is recorded in {audit.chain.path(event.position)}.")
-            audits = audit_ledger(opened, asset, kept)
+            audits = audit_ledger(opened, asset, kept, _PROCESSES)
     if not audits:
         similar = opened.similar_assets(asset) if asset else []
         hint = f"did you mean {similar[0]!r}?" if similar else "is that the right place?"
