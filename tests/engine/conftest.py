@@ -1,4 +1,5 @@
 import os
+import re
 from contextlib import ExitStack
 from functools import cache
 
@@ -9,6 +10,12 @@ from support.warehouses.engines import GAPS, MARKS, WAREHOUSES, warehouse_engine
 SERVICES = {"postgres": "DQ_TEST_POSTGRES_URL", "mariadb": "DQ_TEST_MARIADB_URL"}
 ENGINES = ["sqlite", "duckdb", *(pytest.param(name, marks=pytest.mark.service) for name in (*SERVICES, "spark"))]
 ENGINES += [pytest.param(name, marks=MARKS) for name in WAREHOUSES]
+
+
+def pytest_collection_modifyitems(items):
+    """Tests of sessions and of many rows are not for the warehouses: an emulator is slow, and can stop no query."""
+    wanted = re.compile("/conformance/|/profiling/|test_quarantine|test_warehouse")
+    items[:] = [item for item in items if not item.get_closest_marker("warehouse") or wanted.search(item.nodeid)]
 
 
 @pytest.fixture(scope="session")

@@ -162,5 +162,5 @@ def test_a_query_is_not_tried_again_in_parts_once_a_quota_is_used_up():
 
     Spent.__module__, hook = BigQueryHook.__module__, Spent()
     rules = ruleset(*({"column": name, "check": "not_null"} for name in ("at", "price")))
-    assert [each.status for each in evaluate(rules, hook, table="shop.orders", now=NOW).outcomes] == ["error"] * 2
+    assert "a quota" in evaluate(rules, hook, table="shop.orders", now=NOW).unreachable
     assert hook.tries == 1

@@ -79,7 +79,7 @@ def test_a_task_checks_a_table_and_quarantines_its_bad_rows(airflow, warehouse, 
         arguments = {"conn_id": "shop", "table": table, "rules": RULES, "quarantine": f"{tmp_path}/bad"}
         airflow.define(f"with DAG('d'):\n    DQCheckOperator(task_id='check', **{arguments!r})")
         assert airflow.run("d") == {"check": "failed"}
-    results = airflow.sql("SELECT status, message FROM results ORDER BY rule")
+    results = airflow.sql("SELECT status, message FROM rule_history ORDER BY rule")
     assert results == [
         *[("fail", "1 of 4 rows fails")] * 2,
         ("pass", None),

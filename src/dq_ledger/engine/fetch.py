@@ -88,8 +88,8 @@ class _Run:
             rows = self._rows(query, session)
         except QueryError as error:
             self.answers.timings.append((query, (time.perf_counter() - started) * 1000))
-            if not error.final:
-                self._require_readable(query, session)
+            if not error.timed_out:
+                self._require_readable(query, session, error)
             if error.final or len(query.units) == 1:
                 self.answers.errors.update(dict.fromkeys(query.units, str(error)))
             else:
@@ -99,9 +99,11 @@ class _Run:
             self.answers.timings.append((query, (time.perf_counter() - started) * 1000))
             self._store(query, rows)
 
-    def _require_readable(self, query: Query, session: Session) -> None:
+    def _require_readable(self, query: Query, session: Session, failure: QueryError) -> None:
         """Raise if it is the rows themselves that cannot be read, rather than split a query in vain."""
         if query.lane and query is self.answers.plan.queries[0]:
+            if failure.final:
+                raise SourceError(f"the rows cannot be read: {failure}")
             try:
                 session.fetch(query.lane.rows.select(["COUNT(*) AS dq_n"]))
             except QueryError as error:

@@ -3,11 +3,14 @@ from decimal import Decimal
 
 import pytest
 from support.shop import orders, shop_tables
+from support.warehouses.engines import MARKS, WAREHOUSES
 
 from dq_ledger import SourceError, backtest, profile, run_checks, suggest
 
 pytestmark = pytest.mark.parametrize(
-    "name", ["sqlite", "duckdb", *(pytest.param(each, marks=pytest.mark.service) for each in ("postgres", "mariadb"))]
+    "name",
+    ["sqlite", "duckdb", *(pytest.param(each, marks=pytest.mark.service) for each in ("postgres", "mariadb"))]
+    + [pytest.param(each, marks=MARKS) for each in WAREHOUSES],
 )
 
 

@@ -34,10 +34,6 @@ _TROUBLES = {
         "no database or schema is selected; set them in the connection, or name the table like shop.public.orders"
     ),
     r"\S+ \S* 090073\b": "the warehouse has used up the credits of its resource monitor; raise its quota",
-    rf"\S+ \S* {_BIGQUERY}Cannot query over table|\S+ (QUERY_REJECTED Filter required|INDEX_NOT_USED )": (
-        "the table may only be read with a filter on its partition column; "
-        "put one in the check's where, or for another table in the rule's to_where"
-    ),
     rf"\S+ \S* ({_BIGQUERY}|500 )Query exceeded limit for bytes|\S+ (EXCEEDED_SCAN_LIMIT|TOO_MANY_(ROWS|BYTES)) ": (
         "the query would read more than the login may; check fewer rows with where, or raise the limit"
     ),
@@ -53,6 +49,7 @@ _TROUBLES = {
         "the warehouse cannot be reached or is not ready; check its address, or try again later"
     ),
 }
+_UNFILTERED = re.compile(rf"\S+ \S* {_BIGQUERY}Cannot query over table|\S+ (QUERY_REJECTED Filter req|INDEX_NOT_USED )")
 _CAUSES = {
     r"permission error|disabled by configuration": "the SQL may read only the data that is checked",
     r"read.?only": "checks only read",
@@ -122,8 +119,14 @@ def explained(error: Exception, sql: str) -> QueryError:
         getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or (isinstance(code, str) and code) or ""
     )
     name, text = type(error).__name__, first_line(error)
+    signed = f"{name} {state or code or ''} {text}"
+    if _UNFILTERED.match(signed):
+        return QueryError(
+            "the table may only be read with a filter on its partition column; "
+            "put one in the check's where, or for another table in the rule's to_where"
+        )
     for sign, trouble in _TROUBLES.items():
-        if re.match(sign, f"{name} {state or code or ''} {text}"):
+        if re.match(sign, signed):
             return QueryError(trouble, final=True)
     if state.startswith(_STATES) or {name, state} & _CLASSES or code in _NUMBERS or _WORDS.match(text):
         # Even these can quote a cell, as when one is cast to a table's name. What the query does not hold is hidden.
