@@ -14,8 +14,10 @@ test-services: .venv/installed
 	.venv/bin/pytest -m "service and not warehouse" -q --durations 10
 
 # The warehouses' providers would slow each start of Airflow, so these have an environment of their own.
+WAREHOUSE_TESTS = .venv-warehouses/bin/pytest -m warehouse tests/engine -q --durations 10
 test-warehouses: .venv-warehouses/installed
-	.venv-warehouses/bin/pytest -m warehouse tests/engine -q --durations 10
+	$(WAREHOUSE_TESTS) -k "trino or snowflake" & \
+		$(WAREHOUSE_TESTS) -k "not (trino or snowflake)"; other=$$?; wait $$! && exit $$other
 
 .venv-warehouses/installed: .venv/installed .ci/services/warehouses.txt
 	.venv/bin/uv venv --quiet --allow-existing --python .venv/bin/python .venv-warehouses

@@ -27,7 +27,7 @@ RULES = [
     {"name": "a", "column": "id", "check": "unique"},
     {"name": "b", "column": "amount", "check": "between", "min": 0},
     {"name": "c", "column": "amount", "check": "sum", "condition": {"equal_to": 25}},
-    {"name": "d", "check": "expression", "sql": "id % 2 = 1 OR '%%' = '%'"},
+    {"name": "d", "check": "expression", "sql": "id <> 2 OR '%%' = '%'"},
     {"name": "e", "check": "expression", "sql": "id <= (SELECT MAX(id) FROM {table})"},
 ]
 LOGIN = {"host": "127.0.0.1", "login": "tests", "password": "dummy"}

@@ -95,6 +95,7 @@ def test_custom_sql_gives_one_value_that_is_no_text(engine, days):
 def test_a_bad_rule_costs_only_itself_and_quotes_no_cell(engine, days):
     # SQLite and MariaDB cast any text to a number.
     raising = {"sqlite": "JSON_EXTRACT('{}', name) IS NULL", "mysql": "EXP(LENGTH(name) * 1000) > 0"}
+    raising["bigquery"] = "CAST(name AS INT64) > 0"
     cast = {"check": "expression", "sql": raising.get(engine.name, "CAST(name AS INTEGER) > 0"), "where": "x = 3"}
     bad = [
         {"column": "nmae", "check": "not_null"},

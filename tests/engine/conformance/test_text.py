@@ -97,7 +97,8 @@ def failures(engine, cases, rule_of):
 
 
 def test_formats_mean_the_same_on_every_engine(engine):
-    assert failures(engine, FORMATS, lambda name: {"check": "format", "format": name}) == []
+    formats = {name: cases for name, cases in FORMATS.items() if name != "json" or engine.dialect.is_json}
+    assert failures(engine, formats, lambda name: {"check": "format", "format": name}) == []
 
 
 def test_patterns_mean_the_same_on_every_engine(engine):

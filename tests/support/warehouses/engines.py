@@ -24,6 +24,11 @@ TYPES = {
 }
 # The tests that an engine cannot pass, and why.
 GAPS = {
+    "bigquery": {"test_column_names_are_taken_as_written": "it allows no such names"},
+    "snowflake": {
+        "test_table_names_may_be_quoted_or_reserved": "a name without quotes is in upper case there",
+        "test_allow_empty_passes_row_checks_and_skips_measures_without_a_value": "fakesnow sends no NULL timestamp",
+    },
     "clickhouse": {
         "test_times_are_utc_whatever_the_zone_of_the_machine_or_the_connection": "each of its timestamps has a zone",
     },
@@ -63,6 +68,10 @@ def connection(name):
 
 @dataclass
 class Warehouse(Engine):
+    def column(self, name):
+        """Snowflake would report it in upper case. Its emulator finds it by either."""
+        return self.quoted(name) if self.name == "snowflake" else super().column(name)
+
     def type(self, kind):
         return TYPES.get(self.name, {}).get(kind) or super().type(kind)
 

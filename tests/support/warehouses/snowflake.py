@@ -5,6 +5,7 @@ import sys
 import duckdb
 import sqlglot
 import uvicorn
+from fakesnow import transforms
 from fakesnow.cursor import FakeSnowflakeCursor
 from fakesnow.server import app
 from snowflake.connector.errors import ProgrammingError
@@ -24,13 +25,19 @@ def adapted(cursor, sql, *args, **kwargs):
         sql = "SELECT 1"
     sql = sql.replace("CURRENT_SESSION()", "1")
     if "COLLATE(" in sql:
+        sql = sql.replace("TRY_TO_TIMESTAMP_TZ(", "TRY_CAST(").replace(", 'AUTO')", " AS TIMESTAMP_TZ)")
         sql = sqlglot.parse_one(sql, read="snowflake").transform(known).sql("snowflake")
     try:
         return execute(cursor, sql, *args, **kwargs)
+    except ProgrammingError as error:
+        if "Referenced column" in error.msg:
+            raise ProgrammingError(error.msg.partition("Binder Error: ")[2], errno=904, sqlstate="42000") from None
+        raise
     except (duckdb.Error, sqlglot.errors.SqlglotError) as error:  # The server would answer 500, and be asked again.
         raise ProgrammingError(str(error), errno=100000, sqlstate="22000") from None
 
 
 if __name__ == "__main__":
     FakeSnowflakeCursor.execute = adapted
+    transforms.numeric_agg_implicit_cast = lambda node: node  # It would make a float of every sum.
     uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), log_level="warning")

@@ -90,7 +90,8 @@ def redshift(postgres_port):
     def pass_on(source, target):
         with suppress(OSError):
             while data := source(65536):
-                target(data)
+                # The driver takes only digits for a version.
+                target(re.sub(rb"(server_version\0[0-9.]+)([^\0]*)", lambda m: m[1] + b"0" * len(m[2]), data))
 
     def talk(client):
         (length,) = struct.unpack("!i", client.rfile.read(4))
