@@ -10,6 +10,7 @@ from dq_ledger.authoring.replaying import Load, Replay
 from dq_ledger.engine.files.listing import File, Listing, find
 from dq_ledger.engine.files.options import reader_options
 from dq_ledger.engine.filesystems import is_local
+from dq_ledger.engine.lakes.lake import open_lake
 from dq_ledger.engine.profiling.loads import MOST_LOADS, day_in, load_key
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.engine.sources.opening import Opened
@@ -109,6 +110,8 @@ class PastLoads:
 
     def _listing(self) -> Listing:
         if self.options.get("table") or not isinstance(self.source, str | os.PathLike):
+            raise DQError(_NEEDS_BY)
+        if open_lake(self.source, self.options.get("storage_options")):
             raise DQError(_NEEDS_BY)
         given = reader_options(self.options.get("reader")).format
         listing = find(os.fspath(self.source), self.options.get("storage_options") or {}, given)

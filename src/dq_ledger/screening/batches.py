@@ -38,6 +38,7 @@ class Batch(NamedTuple):
 
     rows: int
     fields: Iterable[Field]
+    table_version: str | None = None
 
 
 @contextmanager
@@ -79,7 +80,7 @@ def opened(data: Any, options: Mapping[str, Any], known: Callable[[], Container[
             Field(name, array, column.mixed, "reader option" in (column.doubt or ""))
             for name, column, array in zip(names, columns, arrays, strict=True)
         )
-        yield Batch(count, fields)
+        yield Batch(count, fields, source.version)
 
 
 def _in_memory(data: Any) -> Batch:

@@ -119,6 +119,7 @@ class Screen:
                     source=occasion.scrub(source_address(data)) if is_location(data) else None,
                     checked_at=occasion.started_at,
                     rows=batch and batch.rows,
+                    table_version=measured.table_version if batch else None,
                     fail_on="warn" if self._thresholds.warnings_block else "error",
                     unreachable=batch is None,
                     wiring=occasion.wiring,

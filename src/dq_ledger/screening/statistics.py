@@ -45,6 +45,7 @@ class Measured:
 
     statistics: Statistics
     samples: Mapping[str, Mapping[str, Any]]
+    table_version: str | None = None
 
 
 def measure(
@@ -69,7 +70,9 @@ def measure(
         raise SourceError(f"this {type(data).__name__} cannot be read as a table ({type(error).__name__})") from None
     if batch.rows and not fields:
         raise SourceError("the rows have no fields: each of them is empty")
-    return Measured(Statistics(rows=batch.rows, duplicates=duplicates.count, fields=fields), samples)
+    return Measured(
+        Statistics(rows=batch.rows, duplicates=duplicates.count, fields=fields), samples, batch.table_version
+    )
 
 
 def _of_field(cells: Cells, salt: tuple[str, str], as_of: float, clock: float) -> FieldStatistics:

@@ -18,7 +18,7 @@ from pyiceberg.types import LongType, StringType
 from support import clouds
 from support.lakes import Delta, Iceberg, rows_of
 
-from dq_ledger import SourceError, backtest, profile, run_checks, screen
+from dq_ledger import DQError, SourceError, backtest, profile, run_checks, screen
 from dq_ledger.engine.filesystems import filesystem
 from dq_ledger.engine.lakes.lake import open_lake
 from dq_ledger.ledger.runs import RUNS
@@ -185,7 +185,8 @@ def test_checks_quarantines_splits_profiles_and_screens_take_a_table(make, tmp_p
     assert pq.read_table(report.quarantine)["id"].to_pylist() == [0, 2]
     assert report.split().good["id"].to_pylist() == [1, 2]
     assert profile(source).rows == 4
-    assert screen(source, source="orders", ledger=ledger).task_run.rows == 4
+    screened = screen(source, source="orders", ledger=ledger).task_run
+    assert (screened.rows, screened.table_version) == (4, lake.version)
 
 
 @pytest.mark.parametrize("given", ["path", "table"])
@@ -200,6 +201,8 @@ def test_the_version_that_was_checked_is_recorded(make, ledger, given):
 def test_a_tables_files_are_neither_loads_nor_a_dead_letter(make, tmp_path):
     lake = make(orders(range(6)), ["day"])
     assert "use quarantine" in run_checks(RULES, lake.path, dead_letter=tmp_path / "dead").dead_letter_note
+    with pytest.raises(DQError, match="--by"):
+        backtest(RULES, lake.path)
     assert len(backtest(RULES, lake.path, by="day").loads) == 2
 
 
