@@ -11,7 +11,7 @@ from pathlib import Path
 import duckdb
 
 from dq_ledger import RuleSet, backtest, run_checks, suggest
-from dq_ledger.authoring.replaying import in_force
+from dq_ledger.engine.slices.grouped import in_force
 
 FOLDER = Path(".bench/backtest")
 ORDERS = """

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from support.shop import orders
 
 from dq_ledger import DQError, RuleSet, run_checks, suggest
-from dq_ledger.authoring.replaying import in_force
 from dq_ledger.authoring.reviewing import findings
+from dq_ledger.engine.slices.grouped import in_force
 from dq_ledger.times import now
 
 

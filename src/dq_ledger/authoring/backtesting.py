@@ -10,11 +10,11 @@ from typing import Any
 from dq_ledger.authoring.backtest_report import Backtest, Firing, RuleRecord
 from dq_ledger.authoring.in_order import with_hindsight
 from dq_ledger.authoring.past_loads import PastLoads
-from dq_ledger.authoring.replaying import MISSED, Load, Replay, in_force
 from dq_ledger.authoring.revising import is_open
 from dq_ledger.authoring.tuning import better_bound, is_noisy, probes
 from dq_ledger.engine.compile import mark
 from dq_ledger.engine.judge import Verdict
+from dq_ledger.engine.slices.grouped import MISSED, Load, Replay, in_force
 from dq_ledger.engine.sql.terms import identifier
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset

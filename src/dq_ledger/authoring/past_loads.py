@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dq_ledger.authoring.replaying import Load, Replay
 from dq_ledger.engine.files.listing import File, Listing, find
 from dq_ledger.engine.files.options import reader_options
 from dq_ledger.engine.filesystems import is_local
 from dq_ledger.engine.lakes.lake import open_lake
 from dq_ledger.engine.profiling.loads import MOST_LOADS, day_in, load_key
 from dq_ledger.engine.profiling.survey import Survey
+from dq_ledger.engine.slices.grouped import Load, Replay
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sources.reading import read
 from dq_ledger.engine.sql.builder import Builder

@@ -11,13 +11,13 @@ from dq_ledger.authoring.column_drafts import Draft
 from dq_ledger.authoring.drafting import drafts
 from dq_ledger.authoring.editing import edit
 from dq_ledger.authoring.profiling import Profiler
-from dq_ledger.authoring.replaying import Replay, in_force, verdicts_on
 from dq_ledger.authoring.revising import Revision, revise
 from dq_ledger.authoring.rule_file import inline, ruleset_text, write_ruleset
 from dq_ledger.authoring.tuning import NOISY
 from dq_ledger.engine.judge import Verdict
 from dq_ledger.engine.profiling.loads import load_key
 from dq_ledger.engine.profiling.survey import Survey
+from dq_ledger.engine.slices.grouped import Replay, in_force, verdicts_on
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sources.reading import read
 from dq_ledger.engine.sql.expressions import Expressions

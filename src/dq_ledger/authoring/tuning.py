@@ -9,8 +9,8 @@ from fractions import Fraction
 from typing import Any
 
 from dq_ledger.authoring.in_order import with_hindsight
-from dq_ledger.authoring.replaying import MISSED, Load
 from dq_ledger.authoring.slack import round_up, widened
+from dq_ledger.engine.slices.grouped import MISSED, Load
 from dq_ledger.errors import RuleError
 from dq_ledger.rules.checks.cells import Between
 from dq_ledger.rules.checks.history import HistoryCheck
