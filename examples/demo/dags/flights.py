@@ -1,4 +1,4 @@
-"""Load one day of New York's flights and check it; report delays only from three good days in a row."""
+"""Load one day of New York's flights and check it; report delays only while no day has a fault."""
 
 from pathlib import Path
 
@@ -17,7 +17,9 @@ def load(ds=None):
     with DuckDBHook(duckdb_conn_id="warehouse").get_conn() as warehouse:
         warehouse.execute(f"CREATE TABLE IF NOT EXISTS flights AS {day} LIMIT 0", arguments)
         warehouse.execute("DELETE FROM flights WHERE date = ?", [ds])
-        warehouse.execute(f"INSERT INTO flights {day}", arguments)
+        # On this day, the export comes twice.
+        for _ in range(2 if ds == "2013-02-06" else 1):
+            warehouse.execute(f"INSERT INTO flights {day}", arguments)
 
 
 @task
@@ -31,4 +33,4 @@ with DAG("load_flights"):
     load() >> DQCheckOperator(task_id="check", asset=flights, partition_clause="date = '{{ ds }}'")
 
 with DAG("delay_report", schedule=flights):
-    require_quality(flights, min_score=0.95, last=3) >> publish()
+    require_quality(flights) >> publish()
