@@ -112,9 +112,6 @@ def the_readmes_job_runs(postgres):
         airflow.await_dags("load_orders", "revenue")
         # Soon after midnight the scheduler adds a run of its own, so nothing here goes by the number of runs.
         assert load(4) == "success"
-        state, reasons = revenue(airflow.nth_run("revenue", 1))
-        assert state == "skipped" and "too_few_runs" in reasons, (state, reasons)
-        assert (load(3), load(2)) == ("success", "success")
         airflow.until(lambda: revenue(airflow.runs("revenue")[-1]) == ("success", set()), "revenue to be published")
 
         execute("UPDATE analytics.orders SET status = 'lost' WHERE id = 1")

@@ -73,7 +73,7 @@ def main():
                 print(f"\n{textwrap.indent(decision['message'], '    ')}\n", flush=True)
             if day == date(2013, 2, 8):
                 repair()
-                print("\n    We delete the repeated rows by hand, and clear nothing. The next check finds that.\n", flush=True)
+                print("\n    We delete the repeated rows, and clear nothing. The next check notices.\n", flush=True)
     print(f"\nAirflow has stopped, after {time.monotonic() - started:.0f} s.")
     print(
         f"""Try these on the ledger that it left:

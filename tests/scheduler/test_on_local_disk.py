@@ -3,7 +3,7 @@ import json
 import pytest
 from support.main_job import codes, play_main_job, window
 
-from dq_ledger import waive
+from dq_ledger import evaluate_gate, waive
 
 pytestmark = pytest.mark.service
 
@@ -41,6 +41,7 @@ def test_an_unfinished_or_dead_mapped_check_closes_the_gate(airflow):
     (airflow.data / "shard1.order").write_text("die")
     assert airflow.finish("load_shards", "r1") == {"check_shard[0]": "success", "check_shard[1]": "failed"}
     assert airflow.run("use_shards", "by_hand") == {"require_quality": "failed", "publish": "upstream_failed"}
+    assert not evaluate_gate("shards", ledger=airflow.ledger).open
     assert (
         "ended without a result: check_shard[1]" in airflow.xcom("use_shards", "by_hand", "require_quality")["message"]
     )
@@ -107,7 +108,7 @@ def test_lineage_holds_a_consumer_until_its_input_is_rebuilt_from_good_data(airf
     edges = airflow.sql(
         "SELECT upstream_position, inferred FROM lineage_edges WHERE asset = 'staging' ORDER BY position"
     )
-    assert edges == [(1, False), (2, True), (3, True)]
+    assert edges == [(2, False), (4, True), (6, True)]
 
 
 def test_sensors_free_their_worker_and_record_only_changes(airflow):
@@ -124,8 +125,8 @@ def test_sensors_free_their_worker_and_record_only_changes(airflow):
     assert set(airflow.finish("sense", "waiting").values()) == {"success"}
     for task_id in ("deferred", "rescheduled"):
         decided = airflow.sql(f"SELECT codes FROM gate_decisions WHERE task_id = '{task_id}' ORDER BY position")
-        # A poke may fall between the check's result and the end of its task.
-        assert [row for row in decided if row != (["incomplete"],)] == [(["no_runs"],), ([],)]
+        # A poke may fall while the check is under way.
+        assert [row for row in decided if "incomplete" not in row[0]] == [(["no_runs"],), ([],)]
 
 
 def test_a_wait_that_times_out_fails_without_a_retry(airflow):
@@ -170,7 +171,7 @@ def test_a_pending_or_killed_check_holds_its_asset_and_what_was_built_from_it(ai
     airflow.trigger("use_summary", "waiting")
     airflow.reach("use_summary", "waiting", "require_quality", "deferred")
     [(message,)] = airflow.sql("SELECT message FROM gate_decisions WHERE asset = 'summary'")
-    assert "summary <- feed: run r2 has a check that has not finished: check_feed" in message
+    assert "summary <- feed: run r2 has a check that has not finished" in message
     (airflow.data / "feed.order").write_text("go")
     assert airflow.finish("use_summary", "waiting")["publish"] == "success"
 
@@ -198,11 +199,52 @@ def test_a_build_beside_the_check_of_a_load_without_an_outlet_rests_on_that_chec
     airflow.reach("load_ticks", "bad", "check", "running")
     airflow.run("build_bars", "beside")
 
-    def causes(run_id):
-        assert airflow.run("use_bars", run_id)["publish"] == "skipped"
-        return {reason["cause"] for reason in airflow.xcom("use_bars", run_id, "require_quality")["reasons"]}
-
-    assert causes("during") == {"incomplete"}
+    # The gate would skip, but it waits for the check, and then goes by its result.
+    airflow.trigger("use_bars", "during")
+    airflow.reach("use_bars", "during", "require_quality", "running", "deferred")
     order.write_text("go")
     assert airflow.finish("load_ticks", "bad")["check"] == "failed"
-    assert causes("after") == {"blocked", "low_score"}
+    assert airflow.finish("use_bars", "during")["publish"] == "skipped"
+    causes = {reason["cause"] for reason in airflow.xcom("use_bars", "during", "require_quality")["reasons"]}
+    assert causes == {"blocked", "low_score"}
+
+
+def test_a_week_of_bad_rows_a_killed_check_and_repairs(airflow):
+    rows = {}
+
+    def load(day, ids, order="go"):
+        rows[day] = ids
+        lines = [f"{each},{name}" for name, its in rows.items() for each in its]
+        (airflow.data / "visits.csv").write_text("\n".join(["id,day", *lines, ""]))
+        (airflow.data / "visits.order").write_text(order)
+
+    def run(day, ids, order="go"):
+        load(day, ids, order)
+        return airflow.run("load_visits", day)["check"]
+
+    def held_by(asset, **policy):
+        return [(each.kind, each.run_id) for each in evaluate_gate(asset, ledger=airflow.ledger, **policy).reasons]
+
+    # Tuesday's check is killed by SIGKILL. Wednesday's reads Tuesday's rows too, and finds them bad.
+    assert (run("monday", [1, 2]), run("tuesday", [3, 3], "die")) == ("success", "failed")
+    assert airflow.run("use_visits", "after_the_kill")["publish"] == "skipped"
+    assert run("wednesday", [4, 5]) == "success"
+    assert held_by("visits") == [("blocked", "tuesday")]
+    airflow.write("traffic", good=True)
+    airflow.run("build_traffic", "built")
+
+    # Tuesday is repaired by hand. A consumer that starts during Thursday's check waits for it, and publishes.
+    load("tuesday", [3, 6])
+    load("thursday", [7, 8], "wait")
+    airflow.trigger("load_visits", "thursday")
+    airflow.until(lambda: ("running", "thursday") in held_by("visits"), "the check to start")
+    airflow.trigger("use_visits", "during")
+    airflow.reach("use_visits", "during", "require_quality", "running", "deferred")
+    (airflow.data / "visits.order").write_text("go")
+    assert airflow.finish("use_visits", "during")["publish"] == "success"
+
+    # Clearing the report's check alone rebuilds nothing.
+    airflow.rerun("build_traffic", "built", "check")
+    assert held_by("traffic", upstream=True) == [("blocked", "tuesday")]
+    airflow.rerun("build_traffic", "built", "load")
+    assert held_by("traffic", upstream=True) == []

@@ -18,7 +18,7 @@ def play_main_job(airflow):
     assert set(states.values()) == {"success"}
     [event] = airflow.events("orders")
     summary = event["extra"]["airflow.dq.result"]
-    assert (summary["score"], summary["position"], summary["ledger"]) == (1, 1, airflow.ledger.location)
+    assert (summary["score"], summary["position"], summary["ledger"]) == (1, 2, airflow.ledger.location)
     assert summary == airflow.xcom("load_orders", "r1", "check")
     assert event["extra"]["airflow.dq.facets"]
 

@@ -94,8 +94,11 @@ class Rechecks:
             or bool(ours.table) != bool(its.table)
         ):
             return False
-        # Under another label, the same table or file holds other rows by now.
-        if (ours.where == its.where and ours.same_data(its)) or cover(start, ours, fault) == "replaced":
+        # Under another label, the same table or file holds other rows by now. Templates in the rules pick their own.
+        templated = any(key.rendering for key in fault.rules.values()) and ours.partition == its.partition
+        if (ours.where == its.where and ours.same_data(its) and not templated) or cover(
+            start, ours, fault
+        ) == "replaced":
             return False
         if ours.table:
             return ours.same_data(its.model_copy(update={"table": ours.table}))

@@ -1,6 +1,7 @@
 """The DAGs of the scheduler tests. The tests steer them through the files in DQ_TEST_DATA."""
 
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def obey(name):
     while order.read_text() == "wait":
         time.sleep(0.2)
     if order.read_text() == "die":
-        os._exit(1)
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 @task.dq_check(asset=shards)
@@ -165,3 +166,17 @@ with DAG("summarise", schedule=feed):
 with DAG("use_summary"):
     gate = require_quality(summary, min_score=1, upstream=True, on_block="wait", poke_interval=5)
     gate >> EmptyOperator(task_id="publish")
+
+
+# A table that grows by a day, and a report that is built from all of it. A run's id is its day.
+visits = asset_quality(Asset("visits"), ruleset=RULES, data_path=DATA / "visits.csv")
+
+with DAG("load_visits"):
+    check = task.dq_check(asset=visits, partition_clause="day = '{{ run_id }}'", task_id="check")
+    work.override(task_id="load")() >> check(lambda: obey("visits"))()
+
+with DAG("use_visits"):
+    require_quality(visits, poke_interval=3) >> EmptyOperator(task_id="publish")
+
+with DAG("build_traffic"):
+    work.override(task_id="load")() >> DQCheckOperator(task_id="check", asset=checked("traffic"), upstream=visits)
