@@ -18,6 +18,7 @@ NAMES = (
     "features",
     "ledger",
     "gates",
+    "faults",
     "views",
     "web",
     "backtest",

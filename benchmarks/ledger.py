@@ -18,6 +18,7 @@ from benchmarks.services import seaweedfs
 from benchmarks.timing import BENCH, DQ, ROOT, median_of, output_of, timed
 from dq_ledger import Ledger, evaluate_gate
 from dq_ledger.ledger import layout, recording
+from dq_ledger.ledger.history import History
 from dq_ledger.ledger.runs import RUNS
 from dq_ledger.ledger.store import concurrently
 from dq_ledger.ledger.verify import verify
@@ -38,9 +39,11 @@ def filled(runs):
     shutil.rmtree(ledger.location, ignore_errors=True)
     chain = _OneWriter(_UnsyncedStore(Path(ledger.location)), RUNS, layout.asset_key("orders"))
     chain.newest = record(ledger, "r0", RULES)
+    history = History(ledger, "orders")
+    history.chain = chain
     for number in range(1, runs):
         outcomes = RULES if runs - number <= layout.BLOCK_SIZE else RULES[:1]
-        recording.record(chain, task_run(f"r{number}", outcomes))
+        recording.record(history, task_run(f"r{number}", outcomes))
     return ledger
 
 

@@ -39,8 +39,12 @@ def test_a_passed_run_whose_check_dies_when_it_is_cleared_is_unchecked_everywher
     airflow.define(f"""
         from pathlib import Path
 
+        @task.dq_check(rules={IDS}, {SOURCE})
+        def check():
+            assert not Path({str(tmp_path / "die")!r}).exists()
+
         with DAG("d"):
-            task.dq_check(lambda: 1 / 0 if Path({str(tmp_path / "die")!r}).exists() else None, task_id="check", rules={IDS}, {SOURCE})()
+            check()
     """)
     airflow.run("d")
     (tmp_path / "die").touch()

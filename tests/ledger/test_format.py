@@ -82,7 +82,7 @@ def test_the_spec_names_every_field_and_kind():
         value for module in (runs, decisions, waivers, baselines, profiles, repair) for value in vars(module).values()
     ]
     models = [value.model_fields for value in values if isinstance(value, type) and issubclass(value, Record)]
-    kinds = {fields["kind"].default for fields in models if "hash" in fields and not fields["kind"].is_required()}
+    kinds = {fields["kind"].default for fields in models if "uid" in fields and not fields["kind"].is_required()}
     assert {name for name in kinds.union(*models) if f"`{name}`" not in SPEC} == set()
 
 

@@ -31,7 +31,9 @@ def inputs_of(reader: Reader, case: Case) -> list[Edge]:
     edges = edges_of(case.carry, case.faults, case.policy.partition)
     # The asset's latest build may be another partition's.
     checks = case.newest.run.task_runs if case.newest and case.policy.partition else ()
-    return edges + [Edge(pin, check) for check in checks for pin in check.inputs if pin.state == "clean"]
+    # A pin of format 1 does not say which slices it read, or whether they were clean. The fold has worked that out.
+    pins = [(pin, check) for check in checks if check.format_version > 1 for pin in check.inputs]
+    return edges + [Edge(pin, check) for pin, check in pins if pin.state == "clean"]
 
 
 def judge_upstream(reader: Reader, case: Case, now: datetime) -> Upstream:

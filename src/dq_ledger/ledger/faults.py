@@ -59,10 +59,7 @@ def changes_of(event: RunsEvent, faults: Faults, carry: Carry) -> Changes:
 
 def applied(faults: Faults, changes: Changes) -> dict[str, Fault]:
     """The faults after those changes."""
-    after = dict(faults)
-    for name, fault in changes.items():
-        after.pop(name, None) if fault is None else after.update({name: fault})
-    return after
+    return {name: fault for name, fault in {**faults, **changes}.items() if fault is not None}
 
 
 def is_build(event: RunsEvent) -> bool:
@@ -161,7 +158,7 @@ def slot_of(event: CheckEvent, *, external: bool = False) -> str:
 
 def _start(event: CheckStart, faults: Faults) -> Changes:
     # A task starts again once its function has said what to check.
-    earlier: Changes = {each.id: None for each in faults.values() if _is_start(each, event.started)}
+    earlier: Changes = {each.id: None for each in faults.values() if event.started and _is_start(each, event.started)}
     more = {"rules": event.rules, "owner": event.owner, "deadline": event.deadline, "process": event.process}
     fault = _unchecked(event, "running", event.slice, faults, **more)
     return earlier | {fault.id: fault}
@@ -209,7 +206,11 @@ class _Results:
         # A check says nothing of what was found or loaded after it began.
         began = event.started or event.position
         has_verdict = event.read_its_rows and (event.points_possible > 0 or event.rows == 0)
+        # Of thousands of faults, a check of one slice can settle only that slice's verdicts.
+        one_slice = (self.rows.where, self.rows.partition) if self.rows.where and not event.whole else None
         for fault in faults.values():
+            if one_slice and fault.rule and (fault.slice.where, fault.slice.partition) != one_slice:
+                continue
             if fault.kind == "running" and fault.position in event.dead:
                 fault = changes[fault.id] = _as_dead(fault)
             if not event.recheck and _is_start(fault, event.started):

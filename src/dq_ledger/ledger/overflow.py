@@ -6,6 +6,7 @@ that 10,000 faults take about four of them.
 
 import gzip
 from datetime import datetime, timedelta
+from functools import lru_cache
 from hashlib import sha256
 from itertools import islice
 from typing import Any
@@ -73,9 +74,7 @@ class Overflow:
         if wanted := [page for page in carry.pages if page.name not in self._pages]:
             for page, data in zip(wanted, self._chain.store.read([self._path(page) for page in wanted]), strict=True):
                 sound = data is not None and page.name.endswith(sha256(data).hexdigest())
-                self._pages[page.name] = (
-                    dict(map(_line, gzip.decompress(data).splitlines())) if data and sound else None
-                )
+                self._pages[page.name] = _parsed(data) if data and sound else None
         return [self._pages[page.name] for page in carry.pages]
 
     def _write(self, lines: Changes, position: int, moment: datetime) -> Page:
@@ -90,6 +89,11 @@ class Overflow:
 
     def _path(self, page: Page) -> str:
         return f"{layout.chain_folder(layout.FAULTS, self._chain.key)}/{page.name}.jsonl.gz"
+
+
+@lru_cache(maxsize=16)
+def _parsed(data: bytes) -> Changes:
+    return dict(map(_line, gzip.decompress(data).splitlines()))
 
 
 def _line(line: bytes) -> tuple[str, Fault | None]:

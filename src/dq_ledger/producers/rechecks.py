@@ -1,9 +1,9 @@
 """Faults heal by themselves: each check also checks again a few of the slices that it once found at fault."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from dq_ledger.engine.cancel import CancelledError
@@ -30,28 +30,36 @@ class Rechecks:
     def __init__(self, check: "Check", occasion: Occasion, source: Any, options: Mapping[str, Any], on: bool) -> None:
         self._check, self._occasion, self._source, self._options = check, occasion, source, options
         start = occasion.history.event(occasion.started) if occasion.started else None
-        faults = [each for each in occasion.open_faults() if each.position != occasion.started] if start else []
         self._dead: list[int] = []
-        # One fault stands for all those of its slice and check.
-        self._forgotten: dict[int, Fault] = {}
-        self._others: dict[int, Fault] = {}
+        self._overtaken: list[Fault] = []
+        self._turn: list[Fault] = []
         if not isinstance(start, CheckStart):
             return
-        mine = [fault for fault in faults if self._is_mine(start, fault)]
-        self._dead = [fault.position for fault in mine if fault.kind == "running" and self._is_over(start, fault)]
-        due = [each for each in mine if (each.kind != "running" or each.position in self._dead) and on]
-        due = [fault for fault in due if self._can_read(start, fault)]
-        for fault in Reader(occasion.ledger).unwaived(occasion.asset, due, now()):
-            # The results to come count as that check's later attempt, so its own rows must be seen first.
-            overtaken = not fault.is_verdict and is_retry(start, fault)
-            (self._forgotten if overtaken else self._others).setdefault(fault.position, fault)
+        faults = [each for each in occasion.open_faults() if each.position != start.position]
+        running = (fault for fault in faults if fault.kind == "running" and self._is_mine(start, fault))
+        self._dead = [fault.position for fault in running if self._is_over(start, fault)]
+        if on:
+            # The results to come count as a later attempt of these checks, so their own rows must be seen first.
+            self._overtaken = list(
+                self._due(start, (each for each in faults if not each.rule and is_retry(start, each)))
+            )
+            newest = occasion.history.carry(start.position).rulesets.get(start.ruleset)
+            done = newest.rechecked_to if newest else 0
+            in_turn = sorted(faults, key=lambda each: (each.position <= done, each.position))
+            others = (fault for fault in self._due(start, in_turn) if fault not in self._overtaken)
+            self._turn = list(islice(others, SLICES_AT_ONCE))
 
-    @cached_property
-    def _turn(self) -> list[Fault]:
-        history = self._occasion.history
-        newest = history.carry(history.head).rulesets.get(self._check.ruleset.name)
-        done = newest.rechecked_to if newest else 0
-        return sorted(self._others.values(), key=lambda each: (each.position <= done, each.position))[:SLICES_AT_ONCE]
+    def _due(self, start: CheckStart, faults: Iterable[Fault]) -> Iterator[Fault]:
+        """For each check among these faults whose slice this one can read again, one fault that is not waived."""
+        reader, seen = Reader(self._occasion.ledger), set()
+        for fault in faults:
+            ended = fault.kind != "running" or fault.position in self._dead
+            wanted = (
+                ended and fault.position not in seen and self._is_mine(start, fault) and self._can_read(start, fault)
+            )
+            if wanted and reader.unwaived(start.asset, [fault], now()):
+                seen.add(fault.position)
+                yield fault
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -59,7 +67,7 @@ class Rechecks:
         return {"dead": tuple(self._dead), "rechecked_to": self._turn[-1].position if self._turn else 0}
 
     def before_results(self) -> list[TaskRun]:
-        return self._run(self._forgotten.values())
+        return self._run(self._overtaken)
 
     def after_results(self) -> list[TaskRun]:
         # The check's results may have closed some.
@@ -87,18 +95,12 @@ class Rechecks:
     def _can_read(self, start: CheckStart, fault: Fault) -> bool:
         """Whether this check can reach the slice's rows as they were meant, and does not read them anyway."""
         ours, its = start.slice, fault.slice
-        if (
-            fault.staged
-            or its.as_of
-            or not (ours.has_address and its.has_address)
-            or bool(ours.table) != bool(its.table)
-        ):
+        same_kind = ours.has_address and its.has_address and bool(ours.table) == bool(its.table)
+        if fault.staged or its.as_of or not same_kind or cover(start, ours, fault) == "replaced":
             return False
         # Under another label, the same table or file holds other rows by now. Templates in the rules pick their own.
         templated = any(key.rendering for key in fault.rules.values()) and ours.partition == its.partition
-        if (ours.where == its.where and ours.same_data(its) and not templated) or cover(
-            start, ours, fault
-        ) == "replaced":
+        if ours.where == its.where and ours.same_data(its) and not templated:
             return False
         if ours.table:
             return ours.same_data(its.model_copy(update={"table": ours.table}))
