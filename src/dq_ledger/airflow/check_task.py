@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ from dq_ledger.rules.common_sql import ruleset_keys
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.ruleset import RuleSet
 from dq_ledger.scoring import FailOn, as_fail_on
+from dq_ledger.times import parse_duration
 
 if TYPE_CHECKING:
     from dq_ledger.engine.dead_letter import DeadLetter
@@ -59,6 +61,7 @@ class CheckTask(SourceTask, ReportsLineage):
         staged: bool = False,
         whole: bool = False,
         recheck: bool = True,
+        every: str | timedelta | None = None,
         upstream: Any = None,
         reads: Any = None,
         view: bool = False,
@@ -93,6 +96,7 @@ class CheckTask(SourceTask, ReportsLineage):
         self.ruleset = as_ruleset(ruleset) if isinstance(ruleset, Mapping) else as_template(ruleset)
         self.partition, self.fail_on, self.staged, self.upstream = partition, fail_on, staged, upstream
         require_reads(reads)
+        self.every = None if every is None else parse_duration(every)
         self.whole, self.recheck, self.reads, self.view = whole, recheck, reads, view
         self.quarantine, self.quarantine_conn_id = as_template(quarantine), quarantine_conn_id
         self.quarantine_limit, self.retry_on_failure = quarantine_limit, retry_on_failure
@@ -172,6 +176,7 @@ class CheckTask(SourceTask, ReportsLineage):
         refuse_contents(self.data_path)
         self._drop_own_trigger()
         same = {name: getattr(self, name) for name in ("partition", "whole", "upstream", "reads", "view", "staged")}
+        fields["every"] = self.every
         where = Wiring(**wiring.describe(self, self.recorded_as))
         return begin_in_task(
             context, self.recorded_as, checked=checked, wiring=where, started=self._started, **same, **fields

@@ -126,6 +126,26 @@ def waits_for_more(timetable: Any) -> bool:
     return flag(timetable, "asset_gated") or any(flag(mapper, "is_rollup") for mapper in mappers)
 
 
+def next_runs(dag: Any, after: datetime) -> Iterator[datetime]:
+    """When the DAG's timetable starts its runs, from that time on. Nothing if it does not go by the clock."""
+    import pendulum
+    from airflow.serialization.encoders import coerce_to_core_timetable
+    from airflow.timetables.base import TimeRestriction
+
+    timetable, interval = coerce_to_core_timetable(dag.timetable), None
+    if not timetable.periodic or timetable.active_runs_limit or waits_for_more(dag.timetable):
+        return
+    start = pendulum.instance(max(after, dag.start_date or after))
+    restriction = TimeRestriction(earliest=start, latest=dag.end_date and pendulum.instance(dag.end_date), catchup=True)
+    while info := timetable.next_dagrun_info(last_automated_data_interval=interval, restriction=restriction):
+        if (interval := info.data_interval) is None:
+            return
+        # A run with a data interval starts at its end, so the run before it ends where this one begins.
+        yield from (interval.start,) if interval.start < interval.end and start <= interval.start else ()
+        start = info.run_after.add(microseconds=1)
+        yield info.run_after
+
+
 def _airflow_version() -> tuple[int, ...]:
     from airflow import __version__
 

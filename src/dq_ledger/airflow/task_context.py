@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cache, partial
+from itertools import islice
 from threading import Lock
 from typing import Any
 
@@ -14,6 +15,8 @@ from dq_ledger.airflow.assets import FACETS_KEY, RESULT_KEY
 from dq_ledger.airflow.evidence import ENDED, States, StatesOf, wiring_of
 from dq_ledger.airflow.settings import airflow_ledger
 from dq_ledger.airflow.wiring import checked_asset, is_asset, is_gate, schedule_assets
+from dq_ledger.alerts.outbox import harmless
+from dq_ledger.alerts.overdue import alert_on_overdue
 from dq_ledger.alerts.results import alert_on_results
 from dq_ledger.ledger.faults import is_build
 from dq_ledger.ledger.history import History
@@ -25,7 +28,7 @@ from dq_ledger.lineage.pins import Trigger
 from dq_ledger.names import asset_name, listed
 from dq_ledger.producers.occasion import Occasion, begin, process_has_ended
 from dq_ledger.producers.report import summary
-from dq_ledger.times import to_utc
+from dq_ledger.times import now, to_utc
 
 _UNDER_WAY = ("scheduled", "queued", "running", "up_for_retry")
 # Inputs are pinned in several threads, and a task has one channel to Airflow.
@@ -74,6 +77,7 @@ def begin_in_task(
         began=began and to_utc(began),
         unfinished=partial(_unfinished, ti, states),
         load=load,
+        due=_next_loads(context) if builds or _loads_before(context) else (),
         task_id=ti.task_id,
         map_index=_map_index(ti),
         try_number=ti.try_number,
@@ -100,10 +104,23 @@ def _tasks_before(context: Any) -> list[Any]:
     return list(context["dag"].get_task(context["ti"].task_id).get_flat_relatives(upstream=True))
 
 
+def _loads_before(context: Any) -> set[str]:
+    return {task.task_id for task in _tasks_before(context) if not (is_gate(task) or checked_asset(task))}
+
+
+def _next_loads(context: Any) -> tuple[datetime, ...]:
+    """When the DAG is next to run, and the time after; nothing unless its timetable has two more runs."""
+    moment = now()
+    times: tuple[datetime, ...] = ()
+    with harmless("Reading the DAG's timetable"):  # A user's own timetable may not work in a task.
+        later = (each for each in map(to_utc, internals.next_runs(context["dag"], moment)) if each > moment)
+        times = tuple(islice(later, 2))
+    return times if len(times) == 2 else ()
+
+
 def _load_before(context: Any) -> str:
     """A digest that changes whenever a task that may have loaded the asset has run again."""
-    ti = context["ti"]
-    loads = {task.task_id for task in _tasks_before(context) if not (is_gate(task) or checked_asset(task))}
+    ti, loads = context["ti"], _loads_before(context)
     durations = internals.task_durations(ti) if loads else {}
     return digest(ti.run_id, repr(sorted(item for item in durations.items() if item[0][0] in loads)))
 
@@ -220,6 +237,7 @@ def announce(context: Any, asset: object, task_run: TaskRun, ledger: Ledger) -> 
     """Tell of a task run: by the task's alerts, and on the events that it will emit. Returns the summary."""
     if routes := getattr(context["task"], "alert_routes", None):
         alert_on_results(context, routes, ledger, task_run)
+        alert_on_overdue(context, routes, ledger, task_run)
     told = summary(task_run, ledger.location)
     extra = {RESULT_KEY: told, FACETS_KEY: event_facets(task_run)}
     for outlet in context["task"].outlets:

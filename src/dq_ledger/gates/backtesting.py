@@ -93,4 +93,6 @@ def _hearings(
             for judged, span in ((case.newest, policy.max_age), (next(iter(case.window), None), policy.within))
             if judged and span
         ]
+        if (arrival := case.carry.arrival) and arrival.overdue_at:
+            turns.append(arrival.overdue_at + timedelta.resolution)
         moment = min((turn for turn in turns if case.moment < turn < until), default=None)

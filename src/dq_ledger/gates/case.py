@@ -8,6 +8,7 @@ from dq_ledger.errors import PolicyError
 from dq_ledger.gates.judged import Judged, is_named
 from dq_ledger.gates.policy import MAX_WINDOW, QualityPolicy
 from dq_ledger.ledger.history import History, Run, Selector, pool
+from dq_ledger.ledger.overdue import overdue
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.reads import in_partitions, selection
 from dq_ledger.ledger.runs import Carry, Fault, RunKey, TaskRun
@@ -70,6 +71,7 @@ def gather(
         if in_partitions(fault, policy.partition) and is_read(fault)
         if fault.kind == "tainted" or None in (policy.ruleset, fault.ruleset) or fault.ruleset == policy.ruleset
     ]
+    read += overdue(carry, moment) if faults is None else ()
     tail = _tail(history, policy, at, moment, now, select)
     window = _window(policy, moment, tail)
     latest = _latest(history, policy, carry, tail) if policy.must_pass or policy.selects else []

@@ -1,7 +1,9 @@
 """The conditions of a gate. Each is a function of a case that yields the reasons to close."""
 
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 from fractions import Fraction
+from typing import NamedTuple
 
 from dq_ledger.gates.case import Case
 from dq_ledger.gates.judged import FAULTS_LISTED, Judged, Outcome, is_named
@@ -28,15 +30,27 @@ _KINDS: dict[str, tuple[Code, str]] = {
         "has a load that failed or went untested, and nothing has checked what it left",
     ),
     "lost": ("stale", "stands for records that are lost, and may have held faults"),
+    "overdue": ("stale", "brought the newest data, and the asset is overdue"),
 }
+
+
+class Standing(NamedTuple):
+    """An asset at one moment, where there is no need for a whole case."""
+
+    asset: str
+    moment: datetime
 
 
 def no_open_fault(case: Case) -> Iterator[Reason]:
     exempt = case.policy.allow_updates_from
     holding = (each for each in case.faults if each.kind in _KINDS)
     for faults in _by_check(each for each in holding if each.kind != "failed_load" or each.dag_id not in exempt):
-        kind = faults[0].kind_at(case.moment)
-        yield _reason(case, *_KINDS[kind], faults)
+        yield fault_reason(case, faults)
+
+
+def fault_reason(case: Case | Standing, faults: list[Fault]) -> Reason:
+    """The reason for one fault, or for the rules that one check found failing."""
+    return _reason(case, *_KINDS[faults[0].kind_at(case.moment)], faults)
 
 
 def enough_runs(case: Case) -> Iterator[Reason]:
@@ -147,7 +161,7 @@ def _by_check(faults: Iterable[Fault]) -> list[list[Fault]]:
     return list(checks.values())
 
 
-def _reason(case: Case, code: Code, what: str, faults: list[Fault]) -> Reason:
+def _reason(case: Case | Standing, code: Code, what: str, faults: list[Fault]) -> Reason:
     first, rules = faults[0], [fault for fault in faults if fault.is_verdict]
     return Reason(
         code=code,
@@ -164,6 +178,8 @@ def _reason(case: Case, code: Code, what: str, faults: list[Fault]) -> Reason:
 
 def fault_message(fault: Fault, what: str) -> str:
     """What is said of a fault's run, then its task if that gave no verdict, its slice, and why it was not read."""
+    if fault.kind == "overdue":
+        return f"run {fault.run_id} {what}: {fault.message}"
     task = f": {task_name(fault.task_id, fault.map_index)}" if fault.task_id and not fault.is_verdict else ""
     rows = f" ({fault.slice})" if fault.slice.has_address or fault.slice.partition or fault.slice.where else ""
     why = f": {fault.message}" if fault.kind == "unreachable" and fault.message else ""

@@ -6,10 +6,11 @@ from datetime import datetime
 
 from dq_ledger.errors import LedgerDamageError
 from dq_ledger.gates.case import Case, gather
-from dq_ledger.gates.conditions import UNFINISHED, no_open_fault, reasons_to_close
+from dq_ledger.gates.conditions import UNFINISHED, Standing, fault_reason, no_open_fault, reasons_to_close
 from dq_ledger.gates.policy import QualityPolicy
 from dq_ledger.ledger.ancestors import Ancestor, Edge, LineageTooLargeError, edges_now, edges_of, walk
 from dq_ledger.ledger.decisions import Reason
+from dq_ledger.ledger.overdue import overdue
 from dq_ledger.ledger.reader import Reader
 
 
@@ -50,8 +51,10 @@ def judge_upstream(reader: Reader, case: Case, now: datetime) -> Upstream:
     def visit(ancestor: Ancestor) -> None:
         its, reasons = judge(reader, ancestor, wanted, now)
         found.cases |= {ancestor: its} if its else {}
-        ignored = ancestor.pin.asset in policy.ignore
-        found.own_reasons[ancestor] = [] if ignored else [_with_progress(reader, ancestor, each) for each in reasons]
+        found.own_reasons[ancestor] = []
+        if ancestor.pin.asset not in policy.ignore:
+            found.own_reasons[ancestor] += [_with_progress(reader, ancestor, each) for each in reasons]
+            found.own_reasons[ancestor] += _overdue_now(reader, ancestor.pin.asset, now)
 
     timed = wanted.max_age is not None or wanted.within is not None or wanted.reads not in ("all", "new")
     try:
@@ -92,6 +95,15 @@ def judge(reader: Reader, ancestor: Ancestor, policy: QualityPolicy, now: dateti
     # The walk passes through an asset that has inputs and no checks.
     passed_through = case.carry.reach.as_of is None and case.carry.inputs
     return case, [*(no_open_fault(case) if passed_through else reasons_to_close(case)), *awaited]
+
+
+def _overdue_now(reader: Reader, asset: str, now: datetime) -> list[Reason]:
+    """An ancestor that has stopped spoils no build, but all that is below it is out of date while that lasts."""
+    with suppress(LedgerDamageError):  # Later damage takes nothing from the verdict.
+        history = reader.history(asset)
+        faults = reader.unwaived(asset, overdue(history.carry(history.head), now), now)
+        return [fault_reason(Standing(asset, now), [fault]) for fault in faults]
+    return []
 
 
 def _with_progress(reader: Reader, ancestor: Ancestor, reason: Reason) -> Reason:

@@ -55,6 +55,8 @@ def _mending(decision: Decision, reason: Reason) -> Iterator[str]:
         yield f"check {reason.asset} and rebuild {rebuilt}; or add {reason.asset} to the policy's ignore"
     elif reason.kind == "running":
         yield f"let the check of {reason.asset} finish"
+    elif reason.kind == "overdue":
+        yield f"load and check {reason.asset}" + (f"; is the DAG {reason.dag_id} paused?" if reason.dag_id else "")
     elif reason.mended:
         start = ", by clearing the build in DAG {}, run {}".format(*reason.built_by) if reason.built_by else ""
         yield f"{reason.asset} has since passed, so only rebuild {rebuilt}{start}"

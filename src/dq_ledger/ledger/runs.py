@@ -187,7 +187,9 @@ class RuleKey(NamedTuple):
     rendering: str | None = None
 
 
-FaultKind = Literal["blocked", "failed", "running", "died", "unreachable", "stopped", "failed_load", "lost", "tainted"]
+FaultKind = Literal[
+    "blocked", "failed", "running", "died", "unreachable", "stopped", "failed_load", "lost", "tainted", "overdue"
+]
 
 
 class Fault(OfRun):
@@ -286,6 +288,29 @@ class NewestRun(Record):
         return RunKey(self.dag_id, self.run_id)
 
 
+class Fingerprint(NamedTuple):
+    """What a check saw, to tell whether the next one sees other data. All but `rows` are digests."""
+
+    slice: str
+    rules: str
+    rows: int | None
+    figures: str
+
+
+class Arrival(OfRun):
+    """The latest check that saw new data, and when the asset will be overdue. See overdue.py."""
+
+    position: int
+    checked_at: AwareDatetime
+    partition: str | None = None
+    overdue_at: AwareDatetime | None = None
+    # The ruleset whose checks say when loads are due; and the seconds between loads, unless a timetable sets them.
+    ruleset: str | None = None
+    owner: str | None = None
+    every: float | None = None
+    seen: tuple[Fingerprint, ...] = ()
+
+
 class Carry(Record):
     """What each object hands on from all before it, so that nobody has to read them."""
 
@@ -304,6 +329,7 @@ class Carry(Record):
     pages: tuple[Page, ...] = ()
     # The latest position at which a fault was closed.
     mended: int = 0
+    arrival: Arrival | None = None
 
     @field_serializer("faults", "inputs")
     def _without_defaults(self, values: tuple[Record, ...]) -> list[dict[str, Any]]:
@@ -397,6 +423,9 @@ class TaskRun(CheckEvent):
     queries: tuple[Query, ...] = ()
     dataset: Dataset | None = None
     openlineage_run: OpenLineageRun | None = None
+    # The seconds between the asset's loads; or else when its next two loads are due, by its DAG's timetable.
+    every: float | None = None
+    due: tuple[AwareDatetime, ...] = ()
     # Derived by `recording.summed`, so that no reader derives them another way.
     slot: str = ""
     points: int = 0

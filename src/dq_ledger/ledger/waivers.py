@@ -36,6 +36,8 @@ class Waiver(Record):
         """Whether gates overlook the fault. A rule's waiver is for its verdicts, not for rows that it never saw."""
         if self.rule is not None:
             return fault.is_verdict and self.rule in (fault.rule, *fault.rules)
+        if fault.kind == "overdue" and self.granted_at < fault.since:
+            return False
         # To accept what a run's own check found is not to accept the data that it was built from.
         if fault.kind == "tainted" and self.before is None:
             return False

@@ -17,7 +17,7 @@ from dq_ledger.ledger.recording import record
 from dq_ledger.ledger.runs import CheckSkip, CheckStart, Fault, LoadFailure, Pin, RunKey, RunsEvent, Wiring, slice_of
 from dq_ledger.lineage.pins import Build, Trigger, Unfinished, pin_inputs
 from dq_ledger.names import asset_name, listed
-from dq_ledger.times import now, to_utc
+from dq_ledger.times import now, parse_duration, to_utc
 
 # A check that has no time limit of its own is taken for dead after this long.
 TIME_LIMIT = timedelta(hours=6)
@@ -68,6 +68,9 @@ class Occasion:
     # The position of the check's start, once that is recorded.
     started: int | None = None
     time_limit: timedelta | None = None
+    # When the asset's loads are due. Only a task run records these.
+    every: float | None = None
+    due: tuple[datetime, ...] = ()
     # Whether another check, which has recorded its start and no results, is known to be over.
     has_ended: Callable[[Fault], bool] = process_has_ended
     # Hides the secrets that Airflow knows of, in all text that is recorded.
@@ -84,7 +87,7 @@ class Occasion:
     def event_fields(self) -> dict[str, Any]:
         """The fields that every execution's event has."""
         same = ("task_id", "map_index", "try_number", "iteration", "unnamed", "as_of", "partition", "whole")
-        same += ("inputs", "cleared", "view", "incremental", "load")  # type: ignore[assignment]
+        same += ("inputs", "cleared", "view", "incremental", "load", "every", "due")  # type: ignore[assignment]
         return {"asset": self.asset, **self.run._asdict(), **{name: getattr(self, name) for name in same}}
 
     def record(self, event: E) -> E:
@@ -129,6 +132,7 @@ def begin(
     as_of: str | date | None = None,
     partition: object = None,
     whole: bool = False,
+    every: str | timedelta | None = None,
     checked: Mapping[str, Any] | None = None,
     upstream: object = None,
     reads: object = None,
@@ -175,6 +179,7 @@ def begin(
         unnamed=run_id is None,
         partition=label,
         whole=whole,
+        every=None if every is None else parse_duration(every).total_seconds(),
         inputs=inputs,
         cleared=cleared,
         view=view,

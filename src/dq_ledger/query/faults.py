@@ -11,6 +11,7 @@ import orjson
 from dq_ledger.errors import LedgerDamageError
 from dq_ledger.ledger.ancestors import LineageTooLargeError, edges_now, edges_of, taint_of
 from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.overdue import overdue
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import Fault
 from dq_ledger.ledger.store import concurrently
@@ -21,10 +22,11 @@ from dq_ledger.times import now
 Row = dict[str, Any]
 _SAME = {"owner", "since", "dag_id", "run_id", "task_id", "map_index", "ruleset", "as_of", "position", "id"}
 _SAME |= {"observed", "expected", "message", "response"}
+_ARRIVAL = {"asset", "data_as_of", "overdue_at"}
 
 
 class FaultTables:
-    """They change with the ledger, and when a waiver expires or a running check passes its deadline."""
+    """They change with the ledger, and when a waiver expires, a check passes its deadline or an asset is overdue."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -43,7 +45,9 @@ class FaultTables:
         unchanged = [cursor.asset for cursor in runs if (cursor.asset, cursor.last, cursor.hash) in known]
         reader = Reader(self._ledger, waivers, {cursor.asset: cursor.last for cursor in runs})
         reader.take_histories(self._reader, unchanged)
-        assets = [cursor.asset for cursor in runs if cursor.unclean and not cursor.damage]
+        due = {cursor.asset: cursor.overdue_at for cursor in runs if cursor.overdue_at}
+        late = {asset for asset, at in due.items() if at < moment}
+        assets = [cursor.asset for cursor in runs if (cursor.unclean or cursor.asset in late) and not cursor.damage]
         found = concurrently(self._ledger.store, lambda asset: _open_faults(reader, asset, moment), assets)
         faults = [
             row
@@ -54,10 +58,12 @@ class FaultTables:
         taints = [row for asset, its in zip(assets, found, strict=True) for row in _taints(reader, asset, its, moment)]
         with database.cursor() as loader:
             loads = [_loading(loader, "stored.faults", faults), _loading(loader, "stored.taints", taints)]
+            loads.append(_loading(loader, "stored.arrivals", [each.model_dump(include=_ARRIVAL) for each in runs]))
             loader.execute(";".join(["BEGIN", *loads, "COMMIT"]))
         deadlines = (fault.deadline for its in found for fault in its)
         expiries = (waiver.expires_at for asset in waivers for waiver in _waivers(reader, asset, moment))
-        self._until = min((each for each in (*deadlines, *expiries) if each and each > moment), default=None)
+        turns = (*deadlines, *expiries, *due.values())
+        self._until = min((each for each in turns if each and each >= moment), default=None)
         self._snapshot, self._reader = snapshot, reader
 
 
@@ -70,7 +76,7 @@ def _open_faults(reader: Reader, asset: str, moment: datetime) -> list[Fault]:
     history, faults = reader.history(asset), []
     # Damage is in the view of that name. Waivers that cannot be read waive nothing.
     with suppress(LedgerDamageError):
-        faults = list(history.faults(history.head).values())
+        faults = [*history.faults(history.head).values(), *overdue(history.carry(history.head), moment)]
         faults = reader.unwaived(asset, faults, moment)
     return faults
 

@@ -8,6 +8,7 @@ from zlib import crc32
 from dq_ledger.ledger import codec, layout
 from dq_ledger.ledger.chain import Chain
 from dq_ledger.ledger.events import Event
+from dq_ledger.ledger.overdue import data_time
 from dq_ledger.ledger.runs import Carry, RunsEvent
 from dq_ledger.query.parts import PartWriter
 from dq_ledger.query.snapshot import Cursor, Damage, LiveRuleset
@@ -131,6 +132,8 @@ class _Reading:
             live = [LiveRuleset(ruleset=name, **run.key._asdict()) for name, run in carry.rulesets.items()]
             changes |= {"asset": self.head.asset, "lost": self.head.lost, "rulesets": tuple(live)}
             changes["unclean"] = bool(carry.faults or carry.pages or carry.view) or self.head.format_version == 1
+            if carry.arrival:
+                changes |= {"data_as_of": data_time(carry.arrival), "overdue_at": carry.arrival.overdue_at}
         lost = changes.get("lost", self.start.lost)
         damage = tuple(
             fault

@@ -1,6 +1,7 @@
 """What has been read of a ledger: how far in each chain, and which Parquet files hold the rows."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property, lru_cache
 from hashlib import sha256
 
@@ -55,6 +56,9 @@ class Cursor(Record):
     rulesets: tuple[LiveRuleset, ...] = ()
     # Whether the newest object may have faults, so that it is worth reading.
     unclean: bool = False
+    # The time that the newest data stands for, and when the asset will be overdue.
+    data_as_of: datetime | None = None
+    overdue_at: datetime | None = None
 
 
 class Part(Record):

@@ -24,7 +24,7 @@ def _only_known_filters(request: Request) -> None:
 
 
 router = APIRouter(prefix="/api", dependencies=[Depends(_only_known_filters)])
-AssetState = Literal["damaged", "blocked", "unchecked", "tainted", "fail", "warn", "pass"]
+AssetState = Literal["damaged", "blocked", "unchecked", "tainted", "overdue", "fail", "warn", "pass"]
 _NEWEST_FIRST = "as_of DESC, asset, position DESC"
 
 

@@ -24,6 +24,7 @@ SIGNS = {
     "blocked": "■",
     "unchecked": "○",
     "tainted": "◆",
+    "overdue": "◷",
     "error": "!",
     "fail": "✕",
     "warn": "▲",

@@ -11,7 +11,8 @@ from dq_ledger.times import format_duration, now
 
 _WORST_FIRST = """
 FROM asset_status
-ORDER BY list_position(['damaged', 'blocked', 'unchecked', 'tainted', 'fail', 'warn', 'pass'], status), score, asset
+ORDER BY list_position(['damaged', 'blocked', 'unchecked', 'tainted', 'overdue', 'fail', 'warn', 'pass'], status),
+    score, asset
 """
 
 
@@ -38,6 +39,7 @@ def status(ledger: LedgerOption = None, json: JsonOption = False) -> None:
             "min of 3",
             "mean 7d",
             "trend",
+            "data age",
             "checked",
             "newest run",
             "at fault",
@@ -56,12 +58,13 @@ def _line(asset: dict[str, Any]) -> list[object]:
     from dq_ledger.cli.viewing import sparkline
 
     if asset["run_id"] is None:
-        return [asset["asset"], asset["status"], *[None] * 7, first_few(asset["holds"])]
+        return [asset["asset"], asset["status"], *[None] * 8, first_few(asset["holds"])]
     return [
         asset["asset"],
         asset["status"],
         *(score_text(asset[column]) for column in ("score", "min_last_3", "mean_7d")),
         sparkline(asset["trend"] or [], top=1),
+        format_duration(now() - asset["data_as_of"]),
         f"{format_duration(now() - asset['checked_at'])} ago",
         asset["run_id"],
         _at_fault(asset),
@@ -73,6 +76,8 @@ def _at_fault(asset: dict[str, Any]) -> str:
     """The ancestors or the rulesets that give the asset its status, each ruleset with its run if not the newest."""
     if asset["status"] == "tainted":
         return first_few(asset["tainted_by"])
+    if asset["status"] == "overdue":
+        return f"no new data; overdue for {format_duration(now() - asset['overdue_at'])}"
     faults = [fault for fault in asset["at_fault"] if fault["status"] == asset["status"]]
     return first_few(
         [(f["ruleset"] or "load") + f" (run {f['run_id']})" * (f["run_id"] != asset["run_id"]) for f in faults]

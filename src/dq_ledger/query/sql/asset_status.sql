@@ -3,7 +3,8 @@
 CREATE VIEW asset_status AS
 WITH faults AS (
     SELECT DISTINCT asset, ruleset, run_id, CASE
-        WHEN kind IN ('blocked', 'unreachable') THEN 'blocked' WHEN kind = 'failed' THEN 'fail' ELSE 'unchecked'
+        WHEN kind IN ('blocked', 'unreachable') THEN 'blocked' WHEN kind = 'failed' THEN 'fail'
+        WHEN kind = 'overdue' THEN 'overdue' ELSE 'unchecked'
     END AS status
     FROM open_faults
 ), found AS (
@@ -20,6 +21,7 @@ SELECT
         WHEN 'blocked' IN statuses THEN 'blocked'
         WHEN 'unchecked' IN statuses THEN 'unchecked'
         WHEN tainted_by IS NOT NULL THEN 'tainted'
+        WHEN 'overdue' IN statuses THEN 'overdue'
         WHEN NOT scored THEN 'unchecked'
         WHEN 'fail' IN statuses THEN 'fail'
         WHEN len(warnings) > 0 THEN 'warn'
@@ -27,6 +29,8 @@ SELECT
     END AS status,
     status.* EXCLUDE (asset, damaged, scored, warnings),
     coalesce(faults, []) || list_distinct(warnings) AS at_fault,
-    coalesce(tainted_by, []) AS tainted_by
-FROM stored.status AS status LEFT JOIN found USING (asset) LEFT JOIN tainted USING (asset)
+    coalesce(tainted_by, []) AS tainted_by,
+    coalesce(data_as_of, as_of) AS data_as_of, overdue_at
+FROM stored.status AS status
+LEFT JOIN found USING (asset) LEFT JOIN tainted USING (asset) LEFT JOIN stored.arrivals USING (asset)
 WHERE run_id IS NOT NULL OR damaged OR faults IS NOT NULL OR tainted_by IS NOT NULL;

@@ -49,7 +49,7 @@ CREATE TABLE held.waivers (
     before TIMESTAMPTZ
 );
 
--- These two are not read from lines: faults.py fills them from each asset's newest object.
+-- These three are not read from lines: faults.py fills them from each asset's newest object.
 CREATE TABLE stored.faults (
     asset VARCHAR, slice VARCHAR, kind VARCHAR, rule VARCHAR, owner VARCHAR, since TIMESTAMPTZ, dag_id VARCHAR,
     run_id VARCHAR, task_id VARCHAR, map_index BIGINT, ruleset VARCHAR, rule_uid VARCHAR, partition VARCHAR,
@@ -61,6 +61,8 @@ CREATE TABLE stored.taints (
     asset VARCHAR, upstream VARCHAR, path VARCHAR[], kind VARCHAR, rule VARCHAR, owner VARCHAR, dag_id VARCHAR,
     run_id VARCHAR, id VARCHAR
 );
+
+CREATE TABLE stored.arrivals (asset VARCHAR, data_as_of TIMESTAMPTZ, overdue_at TIMESTAMPTZ);
 
 -- Whether an event is still in the ledger: it has not expired, and its chain was not replaced.
 CREATE MACRO stored.in_chain(event, chain) AS event >> 32 = chain.id AND event & 4294967295 >= chain.first;
