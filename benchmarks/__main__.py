@@ -14,6 +14,8 @@ from benchmarks.timing import ROOT, timed
 
 NAMES = (
     "checks",
+    "diff",
+    "diagnosis",
     "interfaces",
     "features",
     "ledger",

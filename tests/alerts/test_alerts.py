@@ -271,3 +271,21 @@ def test_a_pass_on_other_rows_names_the_runs_that_are_still_at_fault(ledger, whe
     assert series.run(result("a", every_row=True), where=wheres[-1]) == [("recover", "a")]
     [alert] = series.alerts
     assert ("has recovered" in alert.headline, f"Still at fault: {left}\n" in alert.text) == (not left, bool(left))
+
+
+def test_a_diagnosis_names_the_column_in_an_alert_and_not_its_value(airflow, inbox, tmp_path):
+    path = tmp_path / "orders.csv"
+    path.write_text("region,amount\n" + "atlantis,\n" * 20 + "eu,5\n" * 200)
+    airflow.define(f"""
+        from airflow.providers.smtp.notifications.smtp import SmtpNotifier
+
+        with DAG("d"):
+            DQCheckOperator(
+                task_id="check", asset="orders", data_path={str(path)!r}, diagnose=True,
+                rules=[dict(column="amount", check="not_null")], on_fail=SmtpNotifier(to="oncall@example.com"),
+            )
+    """)
+    assert airflow.run("d", "2024-01-01") == {"check": "failed"}
+    text = inbox[0].get_body().get_content()
+    assert "20 of the 20 failing rows lie in one value of region" in text
+    assert "atlantis" not in text

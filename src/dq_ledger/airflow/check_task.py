@@ -70,6 +70,7 @@ class CheckTask(SourceTask, ReportsLineage):
         quarantine_limit: int | None = None,
         dead_letter: str | os.PathLike[str] | None = None,
         dead_letter_conn_id: str | None = None,
+        diagnose: bool = False,
         on_warn: Targets = None,
         on_fail: Targets = None,
         on_recover: Targets = None,
@@ -97,6 +98,7 @@ class CheckTask(SourceTask, ReportsLineage):
         self.partition, self.fail_on, self.staged, self.upstream = partition, fail_on, staged, upstream
         require_reads(reads)
         self.every = None if every is None else parse_duration(every)
+        self.diagnose = diagnose
         self.whole, self.recheck, self.reads, self.view = whole, recheck, reads, view
         self.quarantine, self.quarantine_conn_id = as_template(quarantine), quarantine_conn_id
         self.quarantine_limit, self.retry_on_failure = quarantine_limit, retry_on_failure
@@ -127,6 +129,7 @@ class CheckTask(SourceTask, ReportsLineage):
             table=table,
             where=self.partition_clause,
             fail_on=self.fail_on,
+            diagnose=self.diagnose,
             render=lambda text: str(self.render_template(text, context)),
         )
 
@@ -198,7 +201,8 @@ class CheckTask(SourceTask, ReportsLineage):
         self.log.info("Recorded as %s, position %d, in %s", task_run.asset, task_run.position, ledger.location)
         if report.waived_rules:
             self.log.warning("A waiver stands for %s, so that does not fail the task", ", ".join(report.waived_rules))
-        return announce(context, self.asset, task_run, ledger)
+        notes = {each.rule: each.diagnosis.summary for each in report.results if each.diagnosis}
+        return announce(context, self.asset, task_run, ledger, notes)
 
     def fail_if_blocked(self, report: Any) -> None:
         """Fail the task: for good, if it is the data that is bad and the task is not to retry on that."""

@@ -233,10 +233,12 @@ def concrete_names(context: Any, given: Any) -> Iterator[str]:
             yield given.uri
 
 
-def announce(context: Any, asset: object, task_run: TaskRun, ledger: Ledger) -> dict[str, Any]:
+def announce(
+    context: Any, asset: object, task_run: TaskRun, ledger: Ledger, notes: dict[str, str] | None = None
+) -> dict[str, Any]:
     """Tell of a task run: by the task's alerts, and on the events that it will emit. Returns the summary."""
     if routes := getattr(context["task"], "alert_routes", None):
-        alert_on_results(context, routes, ledger, task_run)
+        alert_on_results(context, routes, ledger, task_run, notes)
         alert_on_overdue(context, routes, ledger, task_run)
     told = summary(task_run, ledger.location)
     extra = {RESULT_KEY: told, FACETS_KEY: event_facets(task_run)}

@@ -22,8 +22,10 @@ _RULES_LISTED = 10
 _VERBS = {"warn": "warns", "fail": "fails", "recover": "has recovered"}
 
 
-def alert_on_results(context: Any, routes: Routes, ledger: Ledger, task_run: TaskRun) -> None:
-    """Alert to the rules that have begun to warn or to fail, and to those that have stopped."""
+def alert_on_results(
+    context: Any, routes: Routes, ledger: Ledger, task_run: TaskRun, notes: dict[str, str] | None = None
+) -> None:
+    """Alert to the rules that have begun to warn or to fail, and to those that have stopped. `notes` are by rule."""
     with harmless("Alerting"):
         # An old day that passes says nothing of today, so backfills are a series of their own.
         newest = task_run.carry.rulesets.get(task_run.ruleset)
@@ -36,7 +38,7 @@ def alert_on_results(context: Any, routes: Routes, ledger: Ledger, task_run: Tas
                 outbox.before[result.rule_uid] = outbox.standing[result.rule_uid] = told.model_copy(
                     update={"subject": result.rule_uid}
                 )
-        writer = _Writer(History(ledger, task_run.asset), task_run, results)
+        writer = _Writer(History(ledger, task_run.asset), task_run, results, notes or {})
         missing = [_told(outbox.sender, task_run, result) for result in task_run.results if scoring.misses(result)]
         for kind in ("fail", "warn"):
             facts = [told for told in missing if _kind(routes, told) == kind]
@@ -80,8 +82,8 @@ def _is_over(result: Result | None, task_run: TaskRun) -> bool:
 
 
 class _Writer:
-    def __init__(self, history: History, task_run: TaskRun, results: dict[str, Result]) -> None:
-        self._history, self._task_run, self._results = history, task_run, results
+    def __init__(self, history: History, task_run: TaskRun, results: dict[str, Result], notes: dict[str, str]) -> None:
+        self._history, self._task_run, self._results, self._notes = history, task_run, results, notes
 
     def of(self, kind: str) -> Callable[[str | None, list[Told]], Alert]:
         return lambda owner, news: self._alert(kind, owner, news)
@@ -92,7 +94,8 @@ class _Writer:
             headline, lines = f"{run.asset} could not be checked", [run.results[0].message or ""]
         else:
             headline = f"{run.asset} {_VERBS[kind]}: {first_few(names)}"
-            lines = [f"- {self._line(kind, told)}" for told in news[:_RULES_LISTED]]
+            said = [(self._line(kind, told), self._notes.get(told.name)) for told in news[:_RULES_LISTED]]
+            lines = [f"- {line.rstrip('.')}. {note}" if note else f"- {line}" for line, note in said]
             if kind == "recover" and (left := self._still_missing(news)):
                 headline = f"{run.asset} passes on new rows, and earlier ones are not mended: {first_few(names)}"
                 last = [f"Still at fault: {'runs' if left[1:] else 'run'} {first_few(left)}"]

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.values import Observed
 from dq_ledger.scoring import Status
+
+if TYPE_CHECKING:
+    from dq_ledger.engine.diagnosis.findings import Diagnosis
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Outcome:
     """What a history check saw. `hindsight.judge_against` compares it with earlier runs."""
     groups: Sequence[tuple[Mapping[str, Any], int]] = field(default=(), repr=False, compare=False)
     """The values that it was judged from, for a diagnosis. They may hold cells."""
+    diagnosis: "Diagnosis | None" = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from dq_ledger.engine.dead_letter import BrokenOffError, DeadLetter
 from dq_ledger.engine.evaluate import evaluate
 from dq_ledger.engine.outcome import Evaluation, Outcome
 from dq_ledger.engine.quarantine import Quarantine
+from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.split import split
 from dq_ledger.engine.templates import refuse_template
 from dq_ledger.errors import DQError
@@ -58,6 +59,7 @@ def run_checks(
     quarantine: str | os.PathLike[str] | None = None,
     quarantine_limit: int | None = None,
     dead_letter: str | os.PathLike[str] | None = None,
+    diagnose: bool = False,
     **engine_options: Any,
 ) -> Report:
     """Check a file, table, frame or list of dicts. With `asset`, the results are also recorded in the ledger.
@@ -85,12 +87,13 @@ def run_checks(
         quarantine: A folder for the failing rows.
         quarantine_limit: The most failing rows to write there.
         dead_letter: A folder for the whole of a blocked batch.
+        diagnose: Also ask where each failed rule's rows lie. The answer is in the report, and is not recorded.
 
     >>> report = run_checks("orders.yaml", "orders.parquet", asset="orders", ledger="s3://bucket/dq")
     >>> print(report)
     """
     refuse_contents(source)
-    check = Check(as_ruleset(ruleset), table=table, where=where, fail_on=fail_on)
+    check = Check(as_ruleset(ruleset), table=table, where=where, fail_on=fail_on, diagnose=diagnose)
     if query_timeout is not None:
         engine_options["timeout"] = parse_duration(query_timeout)
     engine_options["reader"] = reader
@@ -132,7 +135,9 @@ class Check:
         where: str | None = None,
         fail_on: FailOn = "error",
         render: Callable[[str], str] | None = None,
+        diagnose: bool = False,
     ) -> None:
+        self.diagnose = diagnose
         self.ruleset, self.table, self.where, self.fail_on = ruleset, table, where, as_fail_on(fail_on)
         if render is None:
             refuse_template(where, "where")
@@ -221,15 +226,27 @@ class Check:
                 source = dead_letter.hold(source, self.table)
             except BrokenOffError as error:
                 return _with_dead_letter(self.unreachable(str(error)), dead_letter, error.given, options)
-        take = quarantine.take if quarantine else None
+        own = OwnPast(Scope(source, self.table, self.where), occasion.partition if occasion else None, options)
+        diagnosed: list[Evaluation] = []
+
+        def judged(evaluation: Evaluation) -> Evaluation:
+            if occasion:
+                return with_history(evaluation, self.ruleset, occasion, own.scope, own.judge)
+            return own.without_ledger(evaluation, moment)
+
+        def afterwards(data: Opened, evaluation: Evaluation) -> None:
+            if quarantine:
+                quarantine.take(data, evaluation)
+            if self.diagnose:  # History checks need their verdicts first, while the source is still open.
+                from dq_ledger.producers.diagnoses import with_diagnoses
+
+                diagnosed.append(with_diagnoses(data, judged(evaluation), moment))
+
+        take = afterwards if quarantine or self.diagnose else None
         evaluation = evaluate(
             self.rendered, source, table=self.table, where=self.where, now=moment, afterwards=take, **options
         )
-        own = OwnPast(Scope(source, self.table, self.where), occasion.partition if occasion else None, options)
-        if occasion:
-            evaluation = with_history(evaluation, self.ruleset, occasion, own.scope, own.judge)
-        else:
-            evaluation = own.without_ledger(evaluation, moment)
+        evaluation = diagnosed[0] if diagnosed else judged(evaluation)
         kept = {"quarantine": quarantine.file, "quarantine_note": quarantine.note} if quarantine else {}
         splitter = None if self.table else partial(split, source, self.where, options, evaluation)
         report = self._report(evaluation, splitter=splitter, **kept)

@@ -16,6 +16,7 @@ from dq_ledger.rules.values import as_text
 from dq_ledger.text import counted, score_text, table
 
 if TYPE_CHECKING:
+    from dq_ledger.engine.diagnosis.findings import Diagnosis
     from dq_ledger.engine.split import Split
 
 _NAMES_IN_SUMMARY = 100
@@ -36,6 +37,8 @@ class RuleResult:
     duration_ms: float | None
     definition: DQRule = field(repr=False)
     state: Mapping[str, Any] | None = field(default=None, repr=False)
+    # Where its failing rows lie, if that was asked. It holds cells, so it is never recorded.
+    diagnosis: "Diagnosis | None" = field(default=None, repr=False)
 
     @classmethod
     def of(cls, outcome: Outcome, definition: DQRule) -> "RuleResult":
@@ -59,6 +62,7 @@ class RuleResult:
             outcome.duration_ms,
             definition,
             outcome.state,
+            outcome.diagnosis,
         )
 
     @property
@@ -84,7 +88,8 @@ class RuleResult:
 
     def to_dict(self) -> dict[str, Any]:
         keys = "rule status observed observed_text expected message severity enforce failing_sql duration_ms"
-        return {key: getattr(self, key) for key in keys.split() + ["moves"] * bool(self.moves)}
+        own = {key: getattr(self, key) for key in keys.split() + ["moves"] * bool(self.moves)}
+        return own | (self.diagnosis.to_dict() if self.diagnosis else {})
 
 
 @dataclass(frozen=True)
@@ -225,7 +230,8 @@ class Report:
         ending.append(f"Waived: {', '.join(self.waived_rules)}" if self.waived_rules else None)
         ending += [self.dead_letter and f"Dead letter: {self.dead_letter}", self.dead_letter_note, self.headline()]
         headers = ("status", "rule", "observed", "expected", "message")
-        return "\n".join([table(headers, rows), "", *filter(None, ending)])
+        diagnoses = [f"{each.rule}: {each.diagnosis}\n" for each in self.results if each.diagnosis]
+        return "\n".join([table(headers, rows), "", *diagnoses, *filter(None, ending)])
 
 
 SUMMARY_KEYS = (

@@ -54,6 +54,7 @@ def check(
     quarantine: Annotated[str | None, typer.Option(metavar="DIR", help="Write the failing rows there.")] = None,
     quarantine_limit: Annotated[int | None, typer.Option(metavar="100000", help="The most rows to write.")] = None,
     dead_letter: Annotated[str | None, typer.Option(metavar="DIR", help="Copy blocked files there.")] = None,
+    diagnose: Annotated[bool, typer.Option("--diagnose", help="Say where each failed rule's rows lie.")] = False,
     explain: Annotated[bool, typer.Option("--explain", help="Print the SQL, and run nothing.")] = False,
     junit: JunitOption = None,
     markdown: MarkdownOption = None,
@@ -88,6 +89,7 @@ def check(
             quarantine=quarantine,
             quarantine_limit=quarantine_limit,
             dead_letter=dead_letter,
+            diagnose=diagnose,
             **reading(table, where, reader, query_timeout),
         )
     if json or not report.unreachable:

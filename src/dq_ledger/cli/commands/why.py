@@ -1,16 +1,24 @@
 """dq why"""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dq_ledger.cli import output
-from dq_ledger.cli.options import AssetArgument, JsonOption, LedgerOption, open_ledger
+from dq_ledger.cli.options import AssetArgument, JsonOption, LedgerOption, open_ledger, refuse_unless
 from dq_ledger.cli.policy_options import takes_policy
-from dq_ledger.errors import PolicyError
+from dq_ledger.cli.source_options import ReaderOption, open_source, reader_options
+from dq_ledger.errors import DQError, PolicyError
 
 if TYPE_CHECKING:
+    from dq_ledger.engine.diagnosis.findings import Diagnosis
+    from dq_ledger.gates.explaining import Node
     from dq_ledger.gates.policy import QualityPolicy
+    from dq_ledger.ledger.ledger import Ledger
+    from dq_ledger.ledger.runs import TaskRun
+
+_MOST_CHECKS = 10
 
 
 @takes_policy
@@ -18,6 +26,11 @@ def why(
     asset: AssetArgument,
     policy: "QualityPolicy | None",
     decision: Annotated[str | None, typer.Option(metavar="N|last", help="Replay a recorded decision.")] = None,
+    diagnose: Annotated[bool, typer.Option("--diagnose", help="Ask the source where the failing rows lie.")] = False,
+    source: Annotated[
+        str | None, typer.Option(metavar="URL", help="For --diagnose: the source, if the recorded one will not do.")
+    ] = None,
+    reader: ReaderOption = None,
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
@@ -27,6 +40,7 @@ def why(
     """
     from dq_ledger.gates.explaining import explain, replay
 
+    refuse_unless(diagnose, "--diagnose", source=source, reader=reader)
     if decision is None:
         explanation = explain(open_ledger(ledger), asset, policy)
     elif policy is not None:
@@ -35,5 +49,63 @@ def why(
         explanation = replay(open_ledger(ledger), asset, None if decision == "last" else int(decision))
     else:
         raise PolicyError(f"--decision is {decision!r}; give the number from a gate's message, or 'last'")
-    output.answer(explanation, json)
+    if not diagnose:
+        output.answer(explanation, json)
+    else:
+        with output.working("Diagnosing"):
+            found = list(_diagnoses(open_ledger(ledger), explanation.tree, source, reader))
+        if json:
+            results = [
+                {"asset": run.asset, "run_id": run.run_id, "rule": rule} | it.to_dict() for run, rule, it in found
+            ]
+            output.say_json(explanation.to_dict() | {"results": results})
+        else:
+            said = [f"{run.asset}, run {run.run_id}, {rule}: {it}" for run, rule, it in found]
+            output.say(
+                "\n\n".join([str(explanation), *(said or ["No rule has failed, so there is nothing to diagnose."])])
+            )
     raise typer.Exit(output.PASSED if explanation.decision.open else output.BLOCKED)
+
+
+def _failed(node: "Node") -> Iterator[tuple[str, int, str]]:
+    """The asset, position and name of each rule that missed: the asset's own and newest first."""
+    missed = [(node.asset, each.position, each.rule) for cause in node.causes for each in cause.faults]
+    yield from sorted(missed, key=lambda each: -each[1])
+    for each in node.inputs:
+        yield from _failed(each)
+
+
+def _diagnoses(
+    ledger: "Ledger", tree: "Node", source: str | None, reader: list[str] | None
+) -> Iterator[tuple["TaskRun", str, "Diagnosis"]]:
+    """`source` stands for the first check's source, in each check that has the same."""
+    from dq_ledger.engine.diagnosis.findings import Diagnosis
+    from dq_ledger.ledger.history import History
+    from dq_ledger.ledger.runs import TaskRun
+    from dq_ledger.producers.diagnoses import diagnose_recorded
+
+    checks: dict[tuple[str, int], list[str]] = {}
+    for asset, position, rule in _failed(tree):
+        checks.setdefault((asset, position), []).append(rule)
+    if len(checks) > _MOST_CHECKS:
+        output.note(f"Only {_MOST_CHECKS} of the {len(checks):,} failed checks are diagnosed.")
+    events = [(History(ledger, asset).event(at), rules) for (asset, at), rules in list(checks.items())[:_MOST_CHECKS]]
+    runs = [(event, rules) for event, rules in events if isinstance(event, TaskRun)]
+    for run, rules in runs:
+        try:
+            data = open_source(source if source and run.source == runs[0][0].source else _recorded(run), run.table)
+            found = diagnose_recorded(run, rules, data, reader=None if run.table else reader_options(reader))
+        except DQError as error:
+            found = dict.fromkeys(
+                rules, Diagnosis(f"It could not be diagnosed: {error}; give the source with --source")
+            )
+        yield from ((run, rule, each) for rule, each in found.items())
+
+
+def _recorded(run: "TaskRun") -> str:
+    """The source as a command takes it."""
+    if run.source is None:
+        raise DQError("the check's data has no address")
+    if run.table:
+        return run.source if ":" in run.source else f"conn:{run.source}"
+    return run.source if "://" in run.source else run.location or run.source

@@ -1,0 +1,38 @@
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+SEGMENT = {"column": "region", "value": "atlantis", "failing": 20, "rows": 20}
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("orders.yaml").write_text("rules: [{column: amount, check: not_null}, {column: id, check: unique}]")
+    rows = [(n, "atlantis", None) if n % 10 == 0 else (n, "eu", 5) for n in range(200)]
+    with closing(sqlite3.connect("shop.db")) as database, database:
+        database.execute("CREATE TABLE orders (id INT, region TEXT, amount INT)")
+        database.executemany("INSERT INTO orders VALUES (?, ?, ?)", rows)
+
+
+CHECK = ("check", "orders.yaml", "sqlite:///shop.db", "--table", "orders", "--asset", "orders")
+
+
+def test_a_check_shows_values_and_records_none(dq, ledger):
+    failed, passed = dq(*CHECK, "--diagnose", "--json").json["results"]
+    assert (failed["segments"], len(failed["sample"]), "segments" in passed) == ([SEGMENT], 5, False)
+    assert "region = 'atlantis': 20 of its 20 rows fail" in dq(*CHECK, "--diagnose").out
+    recorded = [path.read_bytes() for path in Path(ledger.location).rglob("*.jsonl")]
+    assert recorded
+    assert not any(b"atlantis" in each for each in recorded)
+
+
+def test_why_reads_the_recorded_source_or_the_one_that_is_given(dq):
+    dq(*CHECK)
+    assert [each["segments"] for each in dq("why", "orders", "--diagnose", "--json").json["results"]] == [[SEGMENT]]
+    Path("shop.db").rename("moved.db")
+    assert "give the source with --source" in dq("why", "orders", "--diagnose").out
+    ran = dq("why", "orders", "--diagnose", "--source", "sqlite:///moved.db")
+    assert (ran.status, "region = 'atlantis'" in ran.out) == (1, True)
