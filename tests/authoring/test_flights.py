@@ -26,10 +26,8 @@ def test_rules_from_the_first_quarter_pass_there_and_are_quiet_for_the_rest_of_t
     found = backtest(rules, flights, by="year,month,day")
     later = [sum(firing.load >= "2013-04" for firing in each.firings) / 275 for each in found.rules]
     assert (len(found.loads), {each.judged for each in found.rules}) == (365, {365, 365 - 7})
-    assert [each.load for each in found.rule("monitor").firings if each.status == "fail"] == [
-        "2013-02-08",
-        "2013-02-09",
-    ]
+    blocked = [each.load for each in found.rule("monitor").firings if each.status == "fail"]
+    assert blocked == ["2013-02-08", "2013-02-09", "2013-03-08"]  # Snowstorms.
     assert sum(rate < 0.05 for rate in later) >= 0.8 * len(later)
     blizzard = {firing.load: firing.message for firing in found.rule("dep_time_not_null").firings}
     assert list(blizzard) == ["2013-02-08", "2013-02-09"]
