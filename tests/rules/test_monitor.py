@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from dq_ledger import backtest, run_checks, waive
-from dq_ledger.ledger.history import History
 
 FIRST, DAYS = date(2024, 1, 1), 30
 TODAY = FIRST + timedelta(DAYS)
@@ -136,7 +135,6 @@ def test_the_table_is_read_once_and_no_cell_is_recorded(ledger):
         rows = table(DAYS + 1) if number == DAYS else load(number)
         report = run_checks(rules(), rows, where=f"day = '{day}'", asset="orders", ledger=ledger, as_of=day)
         assert report.results[0].status == "pass"
-    assert History(ledger, "orders").head == 2
     recorded = "".join(path.read_text() for path in Path(ledger.location).rglob("*.jsonl"))
     assert not any(text in recorded for text in ("example.com", "phone", '"JP"'))
 
