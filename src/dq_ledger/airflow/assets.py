@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any, TypeVar
 
+from dq_ledger.engine.slices.slicing import Slicing
 from dq_ledger.errors import DQError
 from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
+from dq_ledger.times import parse_duration
 
 SETTINGS_KEY = "airflow.dq"
 RESULT_KEY = "airflow.dq.result"
@@ -22,8 +25,22 @@ def asset_quality(
     table: str | None = None,
     database: str | None = None,
     data_path: str | os.PathLike[str] | None = None,
+    by: str | None = None,
+    lookback: str | timedelta | None = None,
+    changed: str | None = None,
 ) -> AirflowAsset:
     """Say how an asset is checked, so that its check tasks need only name it. Returns the asset.
+
+    Args:
+        asset: An Airflow Asset.
+        ruleset: A rule file's path, a RuleSet or a dict.
+        conn_id: The connection of the database, or of the bucket.
+        table: The table, in a database.
+        database: The database, if it is not the connection's own.
+        data_path: A path, glob or URL, in place of a table.
+        by: Check each value of this column as a slice of its own, if it is new, has changed or is the newest.
+        lookback: With `by`, how far back slices are looked at. By default "30d".
+        changed: With `by`, a column of a table whose greatest value rises when rows are updated.
 
     >>> orders = asset_quality(Asset("orders"), ruleset="orders.yaml", conn_id="warehouse", table="analytics.orders")
     >>> DQCheckOperator(task_id="check", asset=orders)
@@ -33,6 +50,10 @@ def asset_quality(
         raise DQError(f"asset_quality takes an Airflow Asset, such as Asset('orders'), not {type(asset).__name__}")
     settings: dict[str, Any] = {"conn_id": conn_id, "table": table, "database": database}
     settings["data_path"] = data_path and os.fspath(data_path)
+    if Slicing.of(by, lookback, changed):
+        # Airflow stores the settings as JSON.
+        period = f"{parse_duration(lookback).total_seconds():.0f}s" if isinstance(lookback, timedelta) else lookback
+        settings |= {"by": by, "lookback": period, "changed": changed}
     if ruleset is not None:
         is_path = isinstance(ruleset, str | os.PathLike)
         settings["ruleset"] = str(ruleset) if is_path else as_ruleset(ruleset).to_dict()

@@ -53,7 +53,7 @@ class DecoratedCheck(DecoratedOperator, DQCheckOperator):
         start: AbstractContextManager[Any]
         if self.ruleset is None:
             source = {"source": self.conn_id, "table": self.table} if self.table else address_of(self.data_path, None)
-            checked = {"ruleset": self.task_id, "where": self.partition_clause, **source}
+            checked = {"ruleset": self.task_id, "where": self.partition_clause, "by": self.by, **source}
             start = self.begin(context, checked, incremental=True).under_way(AirflowSkipException, **checked)
         else:
             check, _, _ = self.prepare(context)

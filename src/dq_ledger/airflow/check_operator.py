@@ -1,25 +1,47 @@
 """The task that checks an asset."""
 
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from dq_ledger.airflow.assets import quality_settings
 from dq_ledger.airflow.callbacks import with_dead_check_marked
 from dq_ledger.airflow.check_task import CheckTask, ImpliedOutlets
+from dq_ledger.engine.slices.slicing import Slicing, SlicingError
 
 if TYPE_CHECKING:
+    from dq_ledger.producers.checks import Check
     from dq_ledger.producers.report import Report
 
 
 class DQCheckOperator(CheckTask):
     """Check a table or files, record the results, and fail if they block. docs/operators.md has the arguments.
 
-    >>> DQCheckOperator(task_id="check", asset=orders, partition_clause="day = '{{ ds }}'")
+    >>> DQCheckOperator(task_id="check", asset=orders, by="day")
     """
 
     records_results = True
     ui_color = "#dff3e8"
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        by: str | None = None,
+        lookback: str | timedelta | None = None,
+        changed: str | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
+        others = {name: getattr(self, name) for name in ("partition", "whole", "staged", "dead_letter")}
+        # A task that says for itself which rows it checks does not go by its asset's slices.
+        if by is None and not (self.partition_clause or any(others.values())):
+            settings = quality_settings(self.asset)
+            by, lookback = settings.get("by"), lookback or settings.get("lookback")
+            changed = changed or settings.get("changed")
+        self.by, self.lookback, self.changed = by, lookback, changed
+        try:
+            Slicing.of(by, lookback, changed, None, **others)
+        except SlicingError as error:
+            raise SlicingError(f"task {self.task_id}: {error}") from None
         if not hasattr(self, "python_callable"):
             self.require_rules()
             self.require_source()
@@ -30,6 +52,11 @@ class DQCheckOperator(CheckTask):
         partial = super().partial(**kwargs | {"outlets": ImpliedOutlets(kwargs)})
         partial.kwargs.update(with_dead_check_marked(partial.kwargs))
         return partial
+
+    def new_check(self, context: Any, table: str | None = None) -> "Check":
+        check = super().new_check(context, table)
+        check.slicing = Slicing.of(self.by, self.lookback, self.changed)
+        return check
 
     def execute(self, context: Any) -> dict[str, Any]:
         return self.check(context)

@@ -129,6 +129,7 @@ def _has_checked(history: History, ti: Any, load: str) -> bool:
     """Whether an earlier attempt of this check has recorded that same load. Then nothing was rebuilt since."""
     earlier = history.latest_of_run(RunKey(ti.dag_id, ti.run_id)) if ti.try_number > 1 else []
     own = (each for each in earlier if (each.task_id, each.map_index) == (ti.task_id, _map_index(ti)))
+    own = (each for each in own if not (isinstance(each, TaskRun) and each.more))
     return any(is_build(each) and each.load == load and each.try_number != ti.try_number for each in own)
 
 
@@ -199,6 +200,8 @@ def as_trigger(event: Any) -> Trigger:
     if not (isinstance(told, dict) and told.get("asset") == asset and isinstance(told.get("position"), int)):
         told = {}
     key = getattr(event, "partition_key", None)
+    # A check by slices has labels of its own. A key that is none of them must not hide their faults.
+    key = key if key in told.get("slices", [key]) else None
     return Trigger(
         asset=asset,
         at=to_utc(event.timestamp),

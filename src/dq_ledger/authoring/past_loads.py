@@ -10,7 +10,7 @@ from dq_ledger.engine.files.listing import File, Listing, find
 from dq_ledger.engine.files.options import reader_options
 from dq_ledger.engine.filesystems import is_local
 from dq_ledger.engine.lakes.lake import open_lake
-from dq_ledger.engine.profiling.loads import MOST_LOADS, day_in, load_key
+from dq_ledger.engine.profiling.loads import MOST_LOADS, label_of, load_key
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.engine.slices.grouped import Load, Replay
 from dq_ledger.engine.sources.opening import Opened
@@ -99,7 +99,7 @@ class PastLoads:
     def _by_key(self, data: Opened) -> Replay:
         if not data.rows.table.columns:
             raise DQError("there are no rows to backtest on; check the source")
-        return self._replay(data, load_key(Survey(data, data.rows), str(self.by)).term, _label)
+        return self._replay(data, load_key(Survey(data, data.rows), str(self.by)).term, label_of)
 
     def _by_file(self, data: Opened, listing: Listing) -> Replay:
         if not data.rows.table.order:
@@ -137,11 +137,6 @@ def _alike(listing: Listing) -> bool:
     except (ArrowException, OSError):
         return False
     return all(first.equals(other) for other in others)
-
-
-def _label(key: Any) -> str:
-    day = day_in(key) if isinstance(key, int) else None
-    return "NULL" if key is None else f"{day:%Y-%m-%d}" if day else as_text(key)
 
 
 def _place(load: Load) -> tuple[str, Any, str]:

@@ -17,9 +17,11 @@ from dq_ledger.ledger.runs import (
     Retirement,
     RunsEvent,
     TaskRun,
+    marks_key,
 )
 
 _RECENT_RUNS = 16
+_MARKS_KEPT = 64
 
 
 def advance(carry: Carry, faults: Faults, event: RunsEvent) -> tuple[Carry, Faults]:
@@ -41,6 +43,9 @@ def advance(carry: Carry, faults: Faults, event: RunsEvent) -> tuple[Carry, Faul
         }
         if isinstance(event, TaskRun):
             changes["reach"] = _reach(carry.reach, event)
+            if event.marks:
+                others = [item for item in carry.marks.items() if item[0] != marks_key(event)]
+                changes["marks"] = dict([*others, (marks_key(event), event.position)][-_MARKS_KEPT:])
             if event.score is not None:
                 changes |= {"scored": True, "rulesets": _rulesets(changes["rulesets"], event, carry)}
     return carry.model_copy(update=changes), applied(faults, changed) if changed else faults

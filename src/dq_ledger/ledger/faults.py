@@ -63,8 +63,10 @@ def applied(faults: Faults, changes: Changes) -> dict[str, Fault]:
 
 
 def is_build(event: RunsEvent) -> bool:
-    """Whether the event says that the asset was rebuilt. A check says so when it starts."""
+    """Whether the event says that the asset was rebuilt. A check says so when it starts, or by slices with each."""
     named = isinstance(event, CheckEvent | Lineage) and bool(event.inputs) and not event.inputs_inherited
+    if isinstance(event, CheckEvent) and event.by:
+        return named and isinstance(event, TaskRun)
     return named and not (isinstance(event, TaskRun) and (event.staged or event.started))
 
 
@@ -86,8 +88,10 @@ def cover(event: CheckEvent, rows: Slice, fault: Fault) -> Cover | None:
     replaces = event.whole and rows.partition in (None, its.partition) and not _is_elsewhere(rows, its)
     if replaces and not _same_rows(rows, its) and _is_later(event, fault):
         return "replaced"
+    if _ends_slices(event) and its.partition is None and (its.by or not fault.is_verdict):
+        rows = rows.model_copy(update={"partition": None})
     # Only a table is known to hold the rows of every label. A file of one name may have been written over.
-    spans = rows.where is None and (
+    spans = (rows.where is None and rows.by is None) and (
         rows.partition == its.partition or rows.table or (rows.source and not rows.partition)
     )
     if not (spans or _same_rows(rows, its)) or its.unknown or not rows.same_data(its):
@@ -148,6 +152,8 @@ def slot_of(event: CheckEvent, *, external: bool = False) -> str:
     if event.task_id is None:
         return digest(*event.key, *rows)
     scope: tuple[str | int | None, ...] = ()
+    if event.by and event.partition is not None:
+        return digest(*event.key, event.task_id, event.map_index, *rows)
     if event.iteration is not None:
         # A pass that checks the same rows of a table again is a later attempt. A file or a frame may be a new batch.
         scope = (*rows, None if event.table else event.iteration)
@@ -192,6 +198,8 @@ class _Results:
 
     def _reads_whole_asset(self, carry: Carry) -> bool:
         event, rows, earlier = self.event, self.rows, carry.rulesets.get(self.event.ruleset)
+        if event.by:
+            return _ends_slices(event) and rows.where is None
         if rows.table is not None and rows.where is None:  # Whatever label the check has.
             return True
         if event.recheck or is_sliced(rows, event.whole, event.ruleset, carry):
@@ -207,14 +215,16 @@ class _Results:
         began = event.started or event.position
         has_verdict = event.read_its_rows and (event.points_possible > 0 or event.rows == 0)
         # Of thousands of faults, a check of one slice can settle only that slice's verdicts.
-        one_slice = (self.rows.where, self.rows.partition) if self.rows.where and not event.whole else None
+        one_slice = (
+            (self.rows.where, self.rows.partition) if self.rows.where and not (event.whole or event.slices) else None
+        )
         for fault in faults.values():
             if one_slice and fault.rule and (fault.slice.where, fault.slice.partition) != one_slice:
                 continue
             if fault.kind == "running" and fault.position in event.dead:
                 fault = changes[fault.id] = _as_dead(fault)
-            if not event.recheck and _is_start(fault, event.started):
-                changes[fault.id] = None
+            if _is_start(fault, event.started) and not event.recheck:
+                changes |= {} if event.more else {fault.id: None}
             elif has_verdict and fault.started <= began and fault.kind != "tainted":
                 left = self._left_of(fault)
                 changes |= {} if left is fault else {fault.id: left}
@@ -371,8 +381,9 @@ def _fault(event: Execution, kind: FaultKind, rows: Slice, faults: Faults, name:
         fields |= {"ruleset": event.ruleset, "slot": _slot(event), "batch": None if rows.has_address else _batch(event)}
     earlier = faults.get(name)
     began = event.started if isinstance(event, TaskRun) else None
+    end = event.slice_end if isinstance(event, TaskRun) else None
     return Fault(
-        **event.model_dump(include=set(OfRun.model_fields)),
+        **event.model_dump(include=set(OfRun.model_fields)) | {"as_of": min(end or event.as_of, event.as_of)},
         id=name,
         kind=kind,
         slice=rows,
@@ -382,6 +393,11 @@ def _fault(event: Execution, kind: FaultKind, rows: Slice, faults: Faults, name:
         staged=isinstance(event, TaskRun) and event.promotes is not None,
         **fields,
     )
+
+
+def _ends_slices(event: CheckEvent) -> bool:
+    """Whether a check by slices is complete with this event. It then stands for a check of all their rows."""
+    return isinstance(event, TaskRun) and event.by is not None and not (event.more or event.recheck)
 
 
 def _as_dead(fault: Fault) -> Fault:
@@ -413,7 +429,7 @@ def _batch(event: CheckEvent) -> str:
 
 def _same_rows(one: Slice, other: Slice) -> bool:
     same = one.where == other.where and one.partition == other.partition and one.as_of == other.as_of
-    return same and one.same_data(other)
+    return same and one.same_data(other) and (one.by == other.by or one.partition is None)
 
 
 def _is_elsewhere(one: Slice, other: Slice) -> bool:

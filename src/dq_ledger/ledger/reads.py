@@ -180,12 +180,15 @@ def _result_of(history: "History", fault: Fault, after: int) -> list[TaskRun]:
     """The results of a check that was under way. A later attempt will not do: the data may have been repaired."""
     if fault.kind != "running" or fault.deadline is None:
         return []
-    start = fault.position
+    start, results = fault.position, []
     for event in history.forwards(after + 1, after + RESULT_SEARCHED):
         if isinstance(event, CheckEvent) and event.started == start and event.instance == fault.instance:
-            if isinstance(event, TaskRun):
-                return [event.model_copy(update={"started": fault.position})]
-            start = event.position
+            if not isinstance(event, TaskRun):
+                start = event.position
+            elif not event.recheck:
+                results.append(event.model_copy(update={"started": fault.position}))
+                if not event.more:
+                    return results
         if event.recorded_at > fault.deadline:
             break
     return []

@@ -40,12 +40,18 @@ class Slice(Record):
     as_of: AwareDatetime | None = None
     # Nobody knows the rows, as after a failed load.
     unknown: bool = False
+    # The rows are those for which this has the value `partition`; without one, those of all its slices.
+    by: str | None = None
 
     @property
     def key(self) -> str:
-        return digest(
-            self.partition, self.source, self.table, self.where, self.as_of.timestamp() if self.as_of else None
-        )
+        by, as_of = [self.by] if self.is_one_value else [], self.as_of.timestamp() if self.as_of else None
+        return digest(self.partition, self.source, self.table, self.where, as_of, *by)
+
+    @property
+    def is_one_value(self) -> bool:
+        """Whether it is the rows of one value of `by`."""
+        return self.by is not None and self.partition is not None
 
     @property
     def has_address(self) -> bool:
@@ -311,6 +317,25 @@ class Arrival(OfRun):
     seen: tuple[Fingerprint, ...] = ()
 
 
+class Marks(Record):
+    """What a check by slices saw, from which the next one tells what has changed. Each mark is a digest."""
+
+    # No older slice was looked at.
+    since: AwareDatetime
+    # Of the rules, and how they were run.
+    rules: str
+    # By label: of the slice's files, or of its number of rows and its greatest `changed`.
+    slices: dict[str, str]
+    # The slices to check again even if they do not change.
+    again: tuple[str, ...] = ()
+    # By the mark of a file, the slices that it holds rows of; and the marks of the other files, parted by spaces.
+    files: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    other_files: str = ""
+
+    def labels_of_files(self) -> dict[str, tuple[str, ...]]:
+        return dict.fromkeys(self.other_files.split(), ()) | self.files
+
+
 class Carry(Record):
     """What each object hands on from all before it, so that nobody has to read them."""
 
@@ -330,6 +355,8 @@ class Carry(Record):
     # The latest position at which a fault was closed.
     mended: int = 0
     arrival: Arrival | None = None
+    # The position of the latest `Marks` of each recent check by slices, by its `marks_key`.
+    marks: dict[str, int] = Field(default_factory=dict)
 
     @field_serializer("faults", "inputs")
     def _without_defaults(self, values: tuple[Record, ...]) -> list[dict[str, Any]]:
@@ -370,6 +397,7 @@ class CheckEvent(Execution):
     location: str | None = None
     table: str | None = None
     where: str | None = None
+    by: str | None = None
     # A screened batch is not known by its path.
     screened: bool = False
     # What each template in the rules' SQL became.
@@ -381,7 +409,7 @@ class CheckEvent(Execution):
     @property
     def slice(self) -> Slice:
         address = {} if self.screened else {"source": self.source, "location": self.location, "table": self.table}
-        return slice_of(self.as_of, self.partition, self.where, **address)
+        return slice_of(self.as_of, self.partition, self.where, by=self.by, **address)
 
 
 class CheckStart(CheckEvent):
@@ -416,6 +444,12 @@ class TaskRun(CheckEvent):
     # A later check made this attempt, to see whether a fault was mended.
     recheck: bool = False
     rechecked_to: int = 0
+    # With `by`: when the slice's day is over, and whether more slices of this check follow.
+    slice_end: AwareDatetime | None = None
+    more: bool = False
+    # The last of them has the labels of all.
+    slices: tuple[str, ...] = ()
+    marks: Marks | None = None
     # The starts of other checks whose process was found to be gone.
     dead: tuple[int, ...] = ()
     quarantine: str | None = None
@@ -498,6 +532,11 @@ def slice_of(as_of: datetime, partition: str | None, where: str | None, **addres
     """The slice that a check of that `as_of` covers. `address` is its source, location and table."""
     where = " ".join((where or "").split()) or None
     return Slice(partition=partition, where=where, as_of=as_of if where and _CLOCK.search(where) else None, **address)
+
+
+def marks_key(event: CheckEvent) -> str:
+    """What the checks by slices share that can use each other's marks."""
+    return digest(event.ruleset, event.location or event.source, event.table, event.where, event.by)
 
 
 def rule_key(definition: Mapping[str, Any], rendered: Mapping[str, str], as_of: datetime) -> RuleKey:

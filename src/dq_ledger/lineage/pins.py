@@ -59,13 +59,16 @@ class Build:
     unfinished: Unfinished | None = None
 
 
-def pin_inputs(ledger: Ledger, build: Build) -> tuple[tuple[Pin, ...], tuple[str, ...]]:
-    """A pin for each input, and the ids of the asset's tainted slices that have turned out to be clean."""
+def pin_inputs(ledger: Ledger, build: Build, reader: Reader | None = None) -> tuple[tuple[Pin, ...], tuple[str, ...]]:
+    """A pin for each input, and the ids of the asset's tainted slices that have turned out to be clean.
+
+    Builds that share a `reader` see the ledger as the first of them did.
+    """
     inputs = sorted(set(build.inputs) - {build.asset})
     reads = reads_by_input(build.reads, inputs)
     if not inputs:
         return (), ()
-    reader, moment = Reader(ledger), now()
+    reader, moment = reader or Reader(ledger), now()
     own = reader.history(build.asset)
     carry, faults = own.carry(own.head), own.faults(own.head)
     default = "sliced" if is_sliced(build.rows, build.whole, build.ruleset, carry) else "all"

@@ -6,12 +6,13 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dq_ledger.engine.dead_letter import BrokenOffError, DeadLetter
 from dq_ledger.engine.evaluate import evaluate
 from dq_ledger.engine.outcome import Evaluation, Outcome
 from dq_ledger.engine.quarantine import Quarantine
+from dq_ledger.engine.slices.slicing import Slicing, end_of
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.split import split
 from dq_ledger.engine.templates import refuse_template
@@ -36,6 +37,9 @@ from dq_ledger.rules.ruleset import RuleSet
 from dq_ledger.scoring import FailOn, as_fail_on, blocks
 from dq_ledger.times import now, parse_duration, to_utc
 
+if TYPE_CHECKING:
+    from dq_ledger.producers.slices import SlicedCheck
+
 
 def run_checks(
     ruleset: RuleSetLike,
@@ -43,6 +47,9 @@ def run_checks(
     *,
     table: str | None = None,
     where: str | None = None,
+    by: str | None = None,
+    lookback: str | timedelta | None = None,
+    changed: str | None = None,
     asset: object = None,
     ledger: LedgerLike = None,
     run_id: str | None = None,
@@ -60,6 +67,7 @@ def run_checks(
     quarantine_limit: int | None = None,
     dead_letter: str | os.PathLike[str] | None = None,
     diagnose: bool = False,
+    progress: Callable[[str], None] | None = None,
     **engine_options: Any,
 ) -> Report:
     """Check a file, table, frame or list of dicts. With `asset`, the results are also recorded in the ledger.
@@ -71,6 +79,9 @@ def run_checks(
         source: A path, glob or URL; a frame or dicts; or with `table`, a hook, a SQLAlchemy URL or `conn:ID`.
         table: The table, in a database.
         where: SQL that picks the rows to check.
+        by: Check each value of this column as a slice of its own, if it is new, has changed or is the newest.
+        lookback: With `by`, how far back from `as_of` slices are looked at. By default "30d".
+        changed: With `by`, a column of a table whose greatest value rises when rows are updated.
         asset: The asset, or its name, under which the results are recorded.
         ledger: By default the one in DQ_LEDGER, or else Airflow's.
         run_id: The run that this check is part of. By default a new one.
@@ -88,12 +99,16 @@ def run_checks(
         quarantine_limit: The most failing rows to write there.
         dead_letter: A folder for the whole of a blocked batch.
         diagnose: Also ask where each failed rule's rows lie. The answer is in the report, and is not recorded.
+        progress: With `by`, it is told in a few words what is being done.
 
     >>> report = run_checks("orders.yaml", "orders.parquet", asset="orders", ledger="s3://bucket/dq")
     >>> print(report)
     """
     refuse_contents(source)
     check = Check(as_ruleset(ruleset), table=table, where=where, fail_on=fail_on, diagnose=diagnose)
+    check.slicing = Slicing.of(
+        by, lookback, changed, progress, partition=partition, whole=whole, dead_letter=dead_letter
+    )
     if query_timeout is not None:
         engine_options["timeout"] = parse_duration(query_timeout)
     engine_options["reader"] = reader
@@ -111,6 +126,8 @@ def run_checks(
             raise DQError(
                 "a run id, `whole` and lineage are only recorded with an asset; name the asset that is checked"
             )
+        if check.slicing:
+            return check.by_slices(source, **engine_options).run(now() if as_of is None else min(to_utc(as_of), now()))
         return check.run(source, moment=check.moment(as_of, partition), **engine_options)
     check.address = address_of(source, table)
     run = {"run_id": run_id, "as_of": as_of, "partition": partition, "whole": whole, "checked": check.checked}
@@ -152,12 +169,20 @@ class Check:
         }
         # The slice's source, location and table.
         self.address: Mapping[str, str | None] = {"table": table}
+        self.slicing: Slicing | None = None
         self._queries: tuple[Query, ...] = ()
 
     @property
     def checked(self) -> dict[str, Any]:
         """What is checked, as the check's start and its results record it."""
-        return {"ruleset": self.ruleset.name, "where": self.where, **self.address, "rendered": self.templates}
+        rows = {"where": self.where, "by": self.slicing and self.slicing.by, **self.address}
+        return {"ruleset": self.ruleset.name, **rows, "rendered": self.templates}
+
+    def by_slices(self, source: Any, quarantine: Quarantine | None = None, **options: Any) -> "SlicedCheck":
+        """The execution of a check that has `by`."""
+        from dq_ledger.producers.slices import SlicedCheck  # Other checks need none of it.
+
+        return SlicedCheck(self, source, options, quarantine)
 
     def of_other_rows(
         self, address: Mapping[str, str | None], where: str | None, render: Callable[[str], str]
@@ -192,6 +217,8 @@ class Check:
 
         `describe` sees the report before it is recorded, and gives further fields for the task run.
         """
+        if self.slicing:
+            return self.by_slices(source, quarantine, **options).execute(occasion, recheck=recheck, describe=describe)
         with self.under_way(occasion) as started:
             moment, kept = self.moment(started.as_of, started.partition), (quarantine, dead_letter)
             report = self.run(
@@ -249,13 +276,13 @@ class Check:
         evaluation = diagnosed[0] if diagnosed else judged(evaluation)
         kept = {"quarantine": quarantine.file, "quarantine_note": quarantine.note} if quarantine else {}
         splitter = None if self.table else partial(split, source, self.where, options, evaluation)
-        report = self._report(evaluation, splitter=splitter, **kept)
+        report = self.report_of(evaluation, splitter=splitter, **kept)
         return _with_dead_letter(report, dead_letter, source, options)
 
     def unreachable(self, why: str) -> Report:
         """The report of a source that could not even be opened."""
         outcomes = tuple(Outcome(rule, "error", message=why) for rule in self.ruleset.rules)
-        return self._report(Evaluation(None, outcomes, unreachable=why))
+        return self.report_of(Evaluation(None, outcomes, unreachable=why))
 
     def record(self, report: Report, occasion: Occasion, **fields: Any) -> Report:
         """Append the report to the ledger. Returns it with its position, and with the rules' waivers applied."""
@@ -276,6 +303,7 @@ class Check:
             checked_at=occasion.started_at,
             started=occasion.started,
             rows=report.rows,
+            slice_end=end_of(occasion.partition) if self.slicing else None,
             table_version=report.table_version,
             fail_on=self.fail_on,
             unreachable=report.unreachable is not None,
@@ -287,7 +315,8 @@ class Check:
             results=tuple(self._stored(result, occasion) for result in report.results),
         )
 
-    def _report(self, evaluation: Evaluation, **fields: Any) -> Report:
+    def report_of(self, evaluation: Evaluation, **fields: Any) -> Report:
+        """The report of an evaluation of these rules."""
         self._queries = tuple(Query(rules=query.rules, duration_ms=query.duration_ms) for query in evaluation.queries)
         results = [RuleResult.of(*pair) for pair in zip(evaluation.outcomes, self.ruleset.rules, strict=True)]
         return Report.of(

@@ -13,8 +13,20 @@ from dq_ledger.errors import DQError, LedgerError
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.recording import record
-from dq_ledger.ledger.runs import CheckSkip, CheckStart, Fault, LoadFailure, Pin, RunKey, RunsEvent, Wiring, slice_of
+from dq_ledger.ledger.runs import (
+    CheckSkip,
+    CheckStart,
+    Fault,
+    LoadFailure,
+    Pin,
+    RunKey,
+    RunsEvent,
+    Slice,
+    Wiring,
+    slice_of,
+)
 from dq_ledger.lineage.pins import Build, Trigger, Unfinished, pin_inputs
 from dq_ledger.names import asset_name, listed
 from dq_ledger.times import now, parse_duration, to_utc
@@ -73,6 +85,8 @@ class Occasion:
     due: tuple[datetime, ...] = ()
     # Whether another check, which has recorded its start and no results, is known to be over.
     has_ended: Callable[[Fault], bool] = process_has_ended
+    # The `inputs` and `cleared` of a build of other rows, at the same moment.
+    pins_of: Callable[[Slice], tuple[tuple[Pin, ...], tuple[str, ...]]] | None = None
     # Hides the secrets that Airflow knows of, in all text that is recorded.
     scrub: Callable[[str], str] = str
 
@@ -154,7 +168,9 @@ def begin(
     if view and not named - {name} and not triggers:
         raise DQError(f"the view {name!r} is judged by its inputs, and has none; name them with upstream")
     moment = started_at if as_of is None else min(to_utc(as_of), started_at)
-    label, what = None if partition is None else str(partition), dict(checked or {})
+    what = dict(checked or {})
+    # A check by slices labels each itself, whatever its run's partition.
+    label = None if partition is None or what.get("by") else str(partition)
     address = {key: what.get(key) for key in ("source", "location", "table")}
     build = Build(
         name,
@@ -169,7 +185,8 @@ def begin(
         began=began,
         unfinished=unfinished,
     )
-    inputs, cleared = pin_inputs(ledger, build)
+    reader = Reader(ledger)
+    inputs, cleared = pin_inputs(ledger, build, reader)
     fields.setdefault("incremental", name in named)
     return Occasion(
         History(ledger, name),
@@ -183,5 +200,6 @@ def begin(
         inputs=inputs,
         cleared=cleared,
         view=view,
+        pins_of=lambda rows: pin_inputs(ledger, replace(build, rows=rows), reader),
         **fields,
     )

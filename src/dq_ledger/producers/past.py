@@ -8,6 +8,7 @@ from itertools import islice
 
 from dq_ledger.engine.hindsight import judge_against, seen_in
 from dq_ledger.engine.outcome import Evaluation, Outcome
+from dq_ledger.engine.slices.slicing import end_of
 from dq_ledger.errors import LedgerError
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.layout import digest
@@ -26,19 +27,30 @@ Judge = Callable[[Outcome, datetime, Sequence[Seen]], Outcome]
 
 
 def with_history(
-    evaluation: Evaluation, ruleset: RuleSet, occasion: Occasion, scope: Scope, judge: Judge = judge_against
+    evaluation: Evaluation,
+    ruleset: RuleSet,
+    occasion: Occasion,
+    scope: Scope,
+    judge: Judge = judge_against,
+    *,
+    by: bool = False,
 ) -> Evaluation:
-    """The evaluation with its history checks judged. `ruleset` is as it was written, with no template rendered."""
+    """The evaluation with its history checks judged. `ruleset` is as it was written, with no template rendered.
+
+    In a check `by` slices, the past of a day is the days before it, whichever runs checked them.
+    """
     outcomes = list(evaluation.outcomes)
     searches = {
-        number: _Search(rule, occasion, scope)
+        number: _Search(rule, occasion, scope, end_of(occasion.partition) if by else None)
         for number, rule in enumerate(ruleset.rules)
         if isinstance(rule, HistoryCheck) and outcomes[number].state is not None
     }
     if not searches:
         return evaluation
     try:
-        cut_short, problem = _read_back(occasion, ruleset.name, list(searches.values())), None
+        # The slices of one check share what they read.
+        history = occasion.history if by else History(occasion.ledger, occasion.asset)
+        cut_short, problem = _read_back(history, ruleset.name, list(searches.values())), None
         waivers = _waivers(occasion) if any(search.has_missed for search in searches.values()) else []
     except LedgerError as error:
         cut_short, waivers, problem = False, [], f"its history cannot be read: {error}"
@@ -59,14 +71,16 @@ class _Search:
     rule: HistoryCheck
     occasion: Occasion
     scope: Scope
+    # When the slice's day is over, if it has one.
+    end: datetime | None = None
     # The runs that count towards the rule's depth, each with those of its task runs that have a value.
-    runs: dict[RunKey, list[tuple[TaskRun, Seen]]] = field(default_factory=dict)
+    runs: dict[RunKey | datetime, list[tuple[TaskRun, Seen]]] = field(default_factory=dict)
     times: list[datetime] = field(default_factory=list)
     first: int | None = None
     of_other_rows: int = 0
 
     def __post_init__(self) -> None:
-        rule = self.rule
+        rule, self.as_of = self.rule, self.end or self.occasion.as_of
         self.names = {rule.uid, rule.previous_name} - {None}
         subject = digest(*(undated(re.sub(r"\s+", " ", part)) for part in (*rule.subject, rule.where or "")))
         self.marks = {"subject": subject, "scope": rows_key(self.scope, self.occasion, rule.across or ())}
@@ -76,7 +90,9 @@ class _Search:
         result = self._result(task_run)
         if result and result.previous_name:
             self.names.add(result.previous_name)
-        if task_run.key == self.occasion.run or task_run.as_of > self.occasion.as_of:
+        day = task_run.slice_end if self.end else None
+        key, as_of = day or task_run.key, day or task_run.as_of
+        if key in (self.occasion.run, self.end) or as_of > self.as_of or day in self.runs:
             return
         state = result.state if result else None
         if result and result.check == self.rule.check and state is None:
@@ -84,20 +100,20 @@ class _Search:
         if state and state.get("scope") != self.marks["scope"]:
             self.of_other_rows += 1
             return
-        counts, found = task_run.key not in self.runs, self.runs.setdefault(task_run.key, [])
+        counts, found = key not in self.runs, self.runs.setdefault(key, [])
         if result and state and state.get("subject") == self.marks["subject"]:
-            seen = seen_in(task_run.as_of, state, blocked=task_run.blocked, held=blocks(result, task_run.fail_on))
+            seen = seen_in(as_of, state, blocked=task_run.blocked, held=blocks(result, task_run.fail_on))
             found.append((task_run, seen))
             self.first = min(self.first or task_run.run_first, task_run.run_first)
             counts = counts and not self.rule.needs_waiver(seen)
         if counts:
-            self.times.append(task_run.as_of)
+            self.times.append(as_of)
 
     def is_done(self, position: int, unread: datetime) -> bool:
         """Whether the objects before `position`, of which none is later than `unread`, can add nothing."""
         if self.rule.since and unread < self.rule.since:
             return True
-        whole = position <= (self.first or position) and unread <= self.occasion.as_of - self.rule.reach
+        whole = position <= (self.first or position) and unread <= self.as_of - self.rule.reach
         return whole and sum(time >= unread for time in self.times) >= self.rule.depth
 
     @property
@@ -106,7 +122,7 @@ class _Search:
         return any(seen.missed for found in self.runs.values() for _, seen in found)
 
     def judged(self, outcome: Outcome, waivers: Sequence[Waiver], judge: Judge, *, cut_short: bool) -> Outcome:
-        outcome = judge(outcome, self.occasion.as_of, self._past(waivers))
+        outcome = judge(outcome, self.as_of, self._past(waivers))
         if outcome.status == "skipped" and self.of_other_rows:
             others = f"{counted(self.of_other_rows, 'task run')} had another where, partition or table"
             return replace(outcome, message=f"{outcome.message}; {others} (if those are alike, see the key across)")
@@ -124,7 +140,7 @@ class _Search:
         # Where nothing else tells a run's task runs apart, their place in the DAG does.
         if any(found[1:] for found in self.runs.values()):
             chosen = [pair for pair in chosen if (pair[0].task_id, pair[0].map_index) == ours]
-        chosen.sort(key=lambda pair: (pair[0].as_of, pair[0].position))
+        chosen.sort(key=lambda pair: (pair[1].as_of, pair[0].position))
         return [
             replace(seen, waived=True) if seen.missed and any(self._covers(each, run) for each in waivers) else seen
             for run, seen in chosen
@@ -148,13 +164,13 @@ def _waivers(occasion: Occasion) -> list[Waiver]:
     return list(found.values())
 
 
-def _read_back(occasion: Occasion, ruleset: str, searches: Sequence[_Search]) -> bool:
+def _read_back(history: History, ruleset: str, searches: Sequence[_Search]) -> bool:
     """Show the searches the ruleset's task runs until they have enough. True if the limit came first.
 
     Unlike a gate's tail, this takes in runs without a score, as a history check's first is, and staged ones, since a
     change that fails each audit would otherwise never be accepted.
     """
-    history, slots = History(occasion.ledger, occasion.asset), set()
+    slots = set()
     batch = min(max(search.rule.depth for search in searches), 64)
     for event in islice(history.backwards(history.head, batch), MOST_OBJECTS):
         if isinstance(event, TaskRun):

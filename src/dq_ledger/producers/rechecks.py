@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from dq_ledger.engine.cancel import CancelledError
+from dq_ledger.engine.slices.slicing import Slicing
 from dq_ledger.errors import DQError
 from dq_ledger.ledger.faults import changes_of, cover, is_own, is_retry
 from dq_ledger.ledger.reader import Reader
@@ -18,6 +20,7 @@ from dq_ledger.times import now
 
 if TYPE_CHECKING:
     from dq_ledger.producers.checks import Check
+    from dq_ledger.producers.report import Report
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +36,11 @@ class Rechecks:
         self._dead: list[int] = []
         self._overtaken: list[Fault] = []
         self._turn: list[Fault] = []
+        # The positions of the faults that this check's own queries have judged.
+        self._judged: set[int] = set()
         if not isinstance(start, CheckStart):
             return
+        self._start, self._on = start, on
         faults = [each for each in occasion.open_faults() if each.position != start.position]
         running = (fault for fault in faults if fault.kind == "running" and self._is_mine(start, fault))
         self._dead = [fault.position for fault in running if self._is_over(start, fault)]
@@ -71,8 +77,37 @@ class Rechecks:
 
     def after_results(self) -> list[TaskRun]:
         # The check's results may have closed some.
-        left = {fault.position for fault in self._occasion.open_faults()}
+        left = {fault.position for fault in self._occasion.open_faults()} - self._judged
         return self._run(fault for fault in self._turn if fault.position in left)
+
+    def of_slices(self) -> list[Fault]:
+        """The open faults that these rules found in the slices of this check's `by`, but the waived ones."""
+        faults = filter(self._is_of_a_slice, self._occasion.open_faults())
+        return Reader(self._occasion.ledger).unwaived(self._occasion.asset, faults, now())
+
+    def slices_due(self) -> list[str]:
+        """The labels of the faulted slices that this check's own queries can judge, newest first."""
+        return [*dict.fromkeys(str(fault.slice.partition) for fault in reversed(self._in_slices))]
+
+    def with_report(self, label: str, report: "Report") -> list[TaskRun]:
+        """Recheck a slice by the report that this check has of it anyway."""
+        recorded = []
+        for fault in [each for each in self._in_slices if each.slice.partition == label]:
+            self._judged.add(fault.position)
+            if fault.key != self._occasion.run:
+                recorded += self._record(fault, self._check, report, self._occasion_of(fault))
+        return recorded
+
+    @cached_property
+    def _in_slices(self) -> list[Fault]:
+        # A template or the clock made other rules of these in the fault's run.
+        varies = self._check.templates or any(key.rendering for key in self._start.rules.values())
+        return list(self._due(self._start, self.of_slices())) if self._on and not varies else []
+
+    def _is_of_a_slice(self, fault: Fault) -> bool:
+        its, ours = fault.slice, self._start.slice
+        same = (its.by, its.where) == (ours.by, ours.where) and its.same_data(ours)
+        return same and its.is_one_value and fault.ruleset == self._check.ruleset.name
 
     def _is_mine(self, start: CheckStart, fault: Fault) -> bool:
         if fault.slice.unknown or fault.pin:
@@ -100,7 +135,9 @@ class Rechecks:
             return False
         # Under another label, the same table or file holds other rows by now. Templates in the rules pick their own.
         templated = any(key.rendering for key in fault.rules.values()) and ours.partition == its.partition
-        if ours.where == its.where and ours.same_data(its) and not templated:
+        # A check by slices reads only some rows, so it vouches for no other slice and for no verdict on the whole.
+        sliced = its.is_one_value or (ours.by and not its.by and its.partition is None and fault.is_verdict)
+        if ours.where == its.where and ours.same_data(its) and not (sliced or (templated and not its.by)):
             return False
         if ours.table:
             return ours.same_data(its.model_copy(update={"table": ours.table}))
@@ -119,7 +156,7 @@ class Rechecks:
 
     def _recheck(self, fault: Fault) -> list[TaskRun]:
         """Record a later attempt of the fault's run, if that would close any of its faults."""
-        rows, history = fault.slice, self._occasion.history
+        rows = fault.slice
         address = rows.model_dump(include={"source", "location", "table"})
         try:
             check = self._check.of_other_rows(address, rows.where, self._renderer(fault))
@@ -127,21 +164,35 @@ class Rechecks:
             return []  # A template has changed since, and only its own run can render it.
         if any(reads_clock(rule.definition(), check.templates) for rule in check.ruleset.rules):
             return []
+        occasion = self._occasion_of(fault)
+        source = self._source if rows.table else rows.location or rows.source
+        if rows.by and rows.is_one_value:
+            from dq_ledger.producers.slices import SlicedCheck  # Other checks need none of it.
+
+            check.slicing = Slicing(rows.by)
+            report = SlicedCheck(check, source, self._options).run_one(occasion)
+        else:
+            moment = fault.as_of if rows.where or rows.partition else fault.since
+            report = check.run(source, moment=moment, occasion=occasion, **self._options)
+        return self._record(fault, check, report, occasion)
+
+    def _occasion_of(self, fault: Fault) -> Occasion:
         run = fault.model_dump(include={"task_id", "map_index", "iteration", "unnamed", "as_of"})
         unbuilt: dict[str, Any] = {"inputs": (), "cleared": (), "view": False, "incremental": False, "whole": False}
-        occasion = replace(
-            self._occasion, run=fault.key, partition=rows.partition, try_number=None, started_at=now(), **run, **unbuilt
+        label = fault.slice.partition
+        return replace(
+            self._occasion, run=fault.key, partition=label, try_number=None, started_at=now(), **run, **unbuilt
         )
-        moment = fault.as_of if rows.where or rows.partition else fault.since
-        source = self._source if rows.table else rows.location or rows.source
-        report = check.run(source, moment=moment, occasion=occasion, **self._options)
+
+    def _record(self, fault: Fault, check: "Check", report: "Report", occasion: Occasion) -> list[TaskRun]:
+        history = occasion.history
         attempt = check.task_run(report, occasion, recheck=True, slot=fault.slot, dead=tuple(self._dead))
         before = history.faults(history.head)
         placed = summed(attempt).model_copy(update={"position": history.head + 1})
         changes = changes_of(placed, before, history.carry(history.head))
         if not attempt.read_its_rows or all(changes.values()):
             return []
-        log.info("Checked run %s again (%s): %s", fault.run_id, rows, report.headline())
+        log.info("Checked run %s again (%s): %s", fault.run_id, fault.slice, report.headline())
         return [occasion.record(attempt)]
 
     def _renderer(self, fault: Fault) -> Callable[[str], str]:

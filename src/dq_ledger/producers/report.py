@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import date
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from dq_ledger import scoring
 from dq_ledger.engine.outcome import Outcome
+from dq_ledger.engine.slices.slicing import end_of
 from dq_ledger.errors import DataQualityError, DQError, SourceError
 from dq_ledger.ledger.runs import TaskRun
+from dq_ledger.names import first_few
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.values import as_text
 from dq_ledger.text import counted, score_text, table
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 _NAMES_IN_SUMMARY = 100
 _FAULTS_IN_HEADLINE = 5
+_SLICES_SHOWN = 10
 _WORST_FIRST = ("error", "fail", "warn", "pass", "skipped")
 
 
@@ -127,6 +130,11 @@ class Report:
     dead_letter: str | None = None
     dead_letter_note: str | None = None
     splitter: "Callable[[Sequence[str] | None], Split] | None" = field(default=None, repr=False, compare=False)
+    # With `by`: the report of each slice that was checked, newest last, and the first day that was looked at.
+    slices: "tuple[Report, ...]" = field(default=(), repr=False)
+    since: datetime | None = None
+    # A slice's label.
+    partition: str | None = None
     # The rest is set once the report is recorded.
     asset: str | None = None
     run_id: str | None = None
@@ -136,6 +144,42 @@ class Report:
     waived_rules: list[str] = field(default_factory=list)
     # The earlier slices that were checked again, and had another verdict.
     rechecked: tuple[TaskRun, ...] = field(default=(), repr=False)
+    # With `by`: the slices that have not changed, and are still blocked by an earlier run.
+    still_blocked: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of_slices(cls, slices: "Sequence[Report]", since: datetime) -> "Report":
+        """One report of several slices. Each rule has its worst slice's result, and the score is of all results."""
+        last, numbers = slices[-1], range(len(slices[-1].results))
+        worst = [min(reversed(slices), key=lambda each: _WORST_FIRST.index(each.results[n].status)) for n in numbers]
+        results = [_of_worst(slices, each, number) for number, each in enumerate(worst)]
+        score = scoring.score(result for each in slices for result in each.results)
+        pooled: dict[str, Any] = {
+            "rows": sum(each.rows or 0 for each in slices),
+            "score": None if score is None else float(score),
+            "quarantine": next((each.quarantine for each in reversed(slices) if each.quarantine), None),
+            "partition": None,
+            **scoring.tally(results),
+        }
+        task_run = last.task_run
+        if task_run:
+            stored = [each.task_run.results[number] for number, each in enumerate(worst) if each.task_run]
+            told = [each.model_copy(update={"message": new.message}) for each, new in zip(stored, results, strict=True)]
+            blocked = any(each.task_run and each.task_run.blocked for each in slices)
+            files = (each.task_run.quarantine for each in reversed(slices) if each.task_run)
+            own = {"results": tuple(told), "blocked": blocked, "quarantine": next(filter(None, files), None)}
+            task_run = task_run.model_copy(update=pooled | own)
+        return replace(
+            last,
+            results=results,
+            blocked=any(each.blocked for each in slices),
+            slices=tuple(slices),
+            since=since,
+            task_run=task_run,
+            waived_rules=[*dict.fromkeys(rule for each in slices for rule in each.waived_rules)],
+            quarantine_note=next(filter(None, (each.quarantine_note for each in slices)), None),
+            **pooled,
+        )
 
     @classmethod
     def of(cls, ruleset: str, results: list[RuleResult], fail_on: scoring.FailOn, **fields: Any) -> "Report":
@@ -174,13 +218,19 @@ class Report:
         keys: tuple[str, ...] = (*SUMMARY_KEYS, "failed_rules", "warned_rules", "awaiting_review", "unreachable")
         keys += ("left_out", "quarantine", "quarantine_note", "dead_letter", "dead_letter_note", "waived_rules")
         keys += ("table_version",)
-        return {key: getattr(self, key) for key in keys} | {"results": [each.to_dict() for each in self.results]}
+        found = {key: getattr(self, key) for key in keys} | {"results": [each.to_dict() for each in self.results]}
+        slices = [
+            {key: getattr(each, key) for key in ("partition", "rows", "score", "blocked")} for each in self.slices
+        ]
+        return found | ({"slices": slices, "still_blocked": self.still_blocked} if self.since else {"slices": []})
 
     def split(self, rules: Sequence[str] | None = None) -> "Split":
         """The good rows and the bad rows of a frame or of files, by the row checks that missed or by those named.
 
         >>> good, bad = run_checks("orders.yaml", frame).split()
         """
+        if self.slices:
+            raise DQError("a check by slices cannot be split; use quarantine=")
         if self.splitter is None:
             raise DQError(self.unreachable or "only files and frames can be split; for a table, use quarantine=")
         return self.splitter(rules)
@@ -201,6 +251,7 @@ class Report:
         verdict = "BLOCKED" if self.blocked else "not blocked" if self.failed_rules or self.warned else "passed"
         counts = [f"{count} {name}" for name, count in scoring.tally(self.results).items() if count]
         rows = "" if self.rows is None else f" on {counted(self.rows, 'row')}"
+        rows += f" in {counted(len(self.slices), 'slice')}" if self.slices else ""
         verdict = "nothing was evaluated" if self.score is None else f"{verdict}, score {score_text(self.score)}"
         waiting = f"; {counted(self.awaiting_review, 'rule')} awaiting `dq review`" if self.awaiting_review else ""
         return f"{self.ruleset}: {verdict} ({', '.join(counts) or 'all on trial'}{rows}){waiting}"
@@ -222,9 +273,12 @@ class Report:
         left_out = ", ".join(f"{count:,} {where}" for where, count in self.left_out.items())
         ending: list[str | None] = [left_out and f"Rows left out: {left_out}"]
         ending += [self.table_version and f"Version of the table: {self.table_version}"]
-        ending += [self.quarantine and f"Failing rows: {self.quarantine}", self.quarantine_note]
+        ending += self._about_slices()
+        ending += [f"Failing rows: {each.quarantine}" for each in self.slices or [self] if each.quarantine]
+        ending.append(self.quarantine_note)
         ending += [
-            f"Checked run {each.run_id} again: {'still blocked' if each.blocked else 'it passes'}"
+            f"Checked {f'slice {each.partition} of ' if each.by else ''}run {each.run_id} again: "
+            + ("still blocked" if each.blocked else "it passes")
             for each in self.rechecked
         ]
         ending.append(f"Waived: {', '.join(self.waived_rules)}" if self.waived_rules else None)
@@ -232,6 +286,33 @@ class Report:
         headers = ("status", "rule", "observed", "expected", "message")
         diagnoses = [f"{each.rule}: {each.diagnosis}\n" for each in self.results if each.diagnosis]
         return "\n".join([table(headers, rows), "", *diagnoses, *filter(None, ending)])
+
+    def _about_slices(self) -> list[str]:
+        if not self.slices:
+            return []
+        shown = sorted(self.slices, key=lambda each: each.blocked)[-_SLICES_SHOWN:]
+        lines = [
+            f"Slice {each.partition}: {counted(each.rows or 0, 'row')}, score {score_text(each.score)}"
+            + ", BLOCKED" * each.blocked
+            for each in self.slices
+            if any(each is one for one in shown)
+        ]
+        lines += [f"and {counted(len(self.slices) - len(lines), 'more slice')}"] * (len(self.slices) > len(lines))
+        if any(end_of(each.partition) for each in self.slices):
+            lines.append(f"Days before {self.since:%Y-%m-%d} are outside the lookback")
+        if self.still_blocked:
+            lines.append(f"Unchanged, and still blocked by an earlier run: {first_few(self.still_blocked)}")
+        return lines
+
+
+def _of_worst(slices: Sequence[Report], worst: Report, number: int) -> RuleResult:
+    """A rule's result on its worst slice. If it missed, its message says where."""
+    result = worst.results[number]
+    if result.status in ("pass", "skipped"):
+        return result
+    others = sum(each.results[number].status not in ("pass", "skipped") for each in slices) - 1
+    more = f" (and in {counted(others, 'other slice')})" if others else ""
+    return replace(result, message=f"{worst.partition}: {result.message}{more}")
 
 
 SUMMARY_KEYS = (
@@ -249,6 +330,7 @@ def summary(task_run: TaskRun, ledger: str) -> dict[str, Any]:
         "warned_rules": scoring.rules_with(task_run.results, "warn")[:_NAMES_IN_SUMMARY],
         "run_uid": task_run.uid,
         "ledger": ledger,
+        **({"slices": list(task_run.slices[-_NAMES_IN_SUMMARY:])} if task_run.by else {}),
     }
 
 

@@ -36,6 +36,13 @@ def check(
     source: SourceArgument,
     table: TableOption = None,
     where: WhereOption = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Check each new or changed value as a slice of its own.")
+    ] = None,
+    lookback: Annotated[str | None, typer.Option(metavar="30d", help="With --by, how far back to look.")] = None,
+    changed: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="With --by, a column that rises when rows are updated.")
+    ] = None,
     reader: ReaderOption = None,
     asset: Annotated[str | None, typer.Option(metavar="NAME", help="Record the results under this asset.")] = None,
     run_id: RunIdOption = None,
@@ -67,14 +74,20 @@ def check(
     from dq_ledger.rules.ruleset import RuleSet
 
     ruleset, data = RuleSet.from_file(rules), open_source(source, table)
+    if explain and by:
+        raise DQError("the SQL of --by depends on which slices have changed; explain one slice with --where instead")
     if explain:
         queries = evaluate.explain(ruleset, data, table=table, where=where, reader=reader_options(reader))
         output.say_json(queries) if json else output.say("\n\n".join(f"{query};" for query in queries))
         return
-    with output.working(f"Checking {ruleset.name}"):
+    with output.working(f"Checking {ruleset.name}") as progress:
         report = run_checks(
             ruleset,
             data,
+            by=by,
+            lookback=lookback,
+            changed=changed,
+            progress=progress,
             asset=asset,
             ledger=None if asset is None and ledger is None else open_ledger(ledger),
             run_id=run_id,

@@ -1,7 +1,7 @@
 """Find the files that a path, glob, folder or URL stands for."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
@@ -44,6 +44,12 @@ class Listing:
     files: list[File]
     location: str
     """What the user asked for, without secrets."""
+    entries: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """What the filesystem said of each path, such as its size, where it was found by a listing."""
+
+
+Unwanted = Callable[[Mapping[str, str | None]], bool]
+"""Whether the `key=value` folders of a path show that nothing in it is wanted."""
 
 
 def is_data(path: str) -> bool:
@@ -63,7 +69,9 @@ def kind_of(name: str, given: str | None) -> tuple[str | None, str | None]:
     return given_format, given_compression or compression
 
 
-def find(location: str, storage_options: Mapping[str, Any], given_format: str | None) -> Listing:
+def find(
+    location: str, storage_options: Mapping[str, Any], given_format: str | None, unwanted: Unwanted | None = None
+) -> Listing:
     """The files, in the order of their names. Raises `SourceError` if there is none."""
     shown = source_address(location)
     if not location.strip():
@@ -74,7 +82,8 @@ def find(location: str, storage_options: Mapping[str, Any], given_format: str | 
             return Listing(fs, [File(path, shown, *kind_of(path.rpartition("/")[2], given_format))], shown)
         magic = None if fs.isdir(path) else re.search(r"[^/]*[*?\[]", path)
         root = path[: magic.start()] if magic else path.rstrip("/") + "/"
-        paths = sorted(_matching(fs, path) if magic else fs.find(path))
+        entries = _matching(fs, path) if magic else _below(fs, path, unwanted)
+        paths = sorted(each for each in entries if not (unwanted and unwanted(_keys(each.removeprefix(root)))))
         refuse_part_of_table(fs, (each for each in paths if each.endswith(".parquet")), shown)
     below = {each: each.removeprefix(root) for each in paths if not each.endswith("/")}
     if any(map(_TABLE_FORMATS.search, below.values())):
@@ -93,7 +102,7 @@ def find(location: str, storage_options: Mapping[str, Any], given_format: str | 
     if not files:
         where = f" (looked for {path})" if is_local(fs) and path != location == shown else ""
         raise SourceError(f"{shown} holds no data file" if paths else f"no file matches {shown}{where}")
-    return Listing(fs, files, shown)
+    return Listing(fs, files, shown, entries)
 
 
 def refuse_other_data(names: Iterable[str], place: str) -> None:
@@ -102,11 +111,25 @@ def refuse_other_data(names: Iterable[str], place: str) -> None:
         raise SourceError(f"{name} in {place} is data that cannot be read; convert it, or name the files to check")
 
 
-def _matching(fs: Any, pattern: str) -> set[str]:
+def _below(fs: Any, folder: str, unwanted: Unwanted | None) -> dict[str, Any]:
+    """The files in a folder at any depth. Years of unwanted folders in it are not opened."""
+    top = fs.ls(folder, detail=True) if unwanted else []
+    kept = [
+        each for each in top if not (unwanted and unwanted(_keys(each["name"].rstrip("/").rpartition("/")[2] + "/")))
+    ]
+    if len(kept) == len(top):
+        return dict(fs.find(folder, detail=True))
+    return {path: entry for each in kept for path, entry in fs.find(each["name"], detail=True).items()}
+
+
+def _matching(fs: Any, pattern: str) -> dict[str, Any]:
     """The files that match, and those in the folders that match."""
     found = fs.glob(pattern, detail=True)
     folders = [path for path, entry in found.items() if entry["type"] == "directory"]
-    return set(found).difference(folders).union(*(fs.find(folder) for folder in folders if "**" not in pattern))
+    for folder in folders:
+        del found[folder]
+        found |= {} if "**" in pattern else fs.find(folder, detail=True)
+    return dict(found)
 
 
 def _keys(name: str) -> dict[str, str | None]:

@@ -33,13 +33,14 @@ def attach(
     storage_options: Mapping[str, Any],
     where: str | None = None,
     words: frozenset[str] | None = None,
+    only: Listing | None = None,
 ) -> tuple[Table, list[str]]:
     """Make the files a table of that name. Also gives the paths that queries of it will read.
 
     Hive folders that `where` rules out are not read. Of large CSV files, nor are the columns whose names are not
-    among the `words`, if those are given.
+    among the `words`, if those are given. `only` has the files, if they were listed already.
     """
-    listing = find(os.fspath(location), storage_options, work.options.format)
+    listing = only or find(os.fspath(location), storage_options, work.options.format)
     parts = partitions(work, listing.files, where, name)
     listing = replace(listing, files=parts.files)
     if is_object_store(listing.fs) and all(file.format == "parquet" and not file.compression for file in parts.files):
@@ -47,7 +48,7 @@ def attach(
     else:
         reachable = downloaded(work, listing)
     pairs = [(given, each) for given, file in zip(parts.files, reachable, strict=True) for each in unpacked(work, file)]
-    files = [file for _, file in pairs]
+    files, origins = [file for _, file in pairs], tuple(given.path for given, _ in pairs)
     parts, kind = replace(parts, files=files), _one_format(files, listing.location)
     # Where users can point DuckDB at the file themselves.
     originals = [
@@ -69,7 +70,8 @@ def attach(
                 replace(each, mixed=True) if each.name in wide and each.kind == "text" else each for each in own
             )
         paths = [file.path for file in files]
-        return _of_parquet(work, parts, own, name, listing, originals, where), [*paths, *map(glob.escape, paths)]
+        table = _of_parquet(work, parts, own, name, listing, originals, where)
+        return replace(table, origins=origins), [*paths, *map(glob.escape, paths)]
 
     def load(staged: Staged) -> tuple[Table, list[str]]:
         work.left_out.clear()
@@ -78,7 +80,7 @@ def attach(
         else:
             for number, (file, original) in enumerate(zip(files, originals, strict=True)):
                 delimited.load(staged, number, file, original) if kind == "csv" else workbook.load(staged, number, file)
-        return _of_staged(staged, parts, name), []
+        return replace(_of_staged(staged, parts, name), origins=origins), []
 
     with reaching(listing.location, "read"):
         is_large = kind == "csv" and sum(Path(file.path).stat().st_size for file in files) > _LARGE_CSV
@@ -165,7 +167,8 @@ def _of_staged(staged: Staged, parts: Partitions, name: str) -> Table:
     read = ["dq_file", "rowid", *(column.sql for column in staged.columns.values() if column.used)]
     unread = [f"CAST(ERROR('the column was not loaded') AS VARCHAR) AS {each}" for each in typed.unread]
     cells = f"(SELECT {', '.join([*read, *unread])} FROM {staged.table})" if unread else staged.table
-    staged.work.rows(f"CREATE VIEW {name} AS SELECT {selected}, rowid AS {order} FROM {cells}")
+    number = "(CAST(dq_file AS BIGINT) << 40) + rowid" if parts.files[1:] else "rowid"
+    staged.work.rows(f"CREATE VIEW {name} AS SELECT {selected}, {number} AS {order} FROM {cells}")
     found = describe(staged.work.connection, name)[: len(visible) + len(keys)]
     columns = [
         replace(noted, kind=each.kind, type=each.type, fields=each.fields, void=each.void)

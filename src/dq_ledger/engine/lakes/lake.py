@@ -105,6 +105,14 @@ class Lake(ABC):
         """A remote file of a table object, opened by its library with the object's credentials."""
 
 
+@dataclass(frozen=True)
+class LiveFiles:
+    """Some of a table's data files."""
+
+    lake: Lake
+    files: list[LiveFile]
+
+
 def is_text(kind: Any) -> bool:
     """Whether an Arrow type is one of those for text."""
     return str(kind) in ("string", "large_string", "string_view")

@@ -37,10 +37,12 @@ _LAYOUTS = """SELECT LIST(file_name) FROM (
     FROM parquet_schema([{paths}]) GROUP BY file_name) GROUP BY layout"""
 
 
-def attach(work: Workplace, lake: Lake, name: str, where: str | None = None) -> tuple[Table, list[str]]:
+def attach(
+    work: Workplace, lake: Lake, name: str, where: str | None = None, only: Sequence[LiveFile] | None = None
+) -> tuple[Table, list[str]]:
     """Make the table a view of that name, without the files that `where` rules out. Also gives the paths it reads."""
     require_usable(lake.schema.names, lake.shown)
-    view = _View(work, lake, name, files_in_scope(work, lake, where))
+    view = _View(work, lake, name, files_in_scope(work, lake, where) if only is None else only)
     try:
         return view.create(where), [*view.files, *map(glob.escape, view.files)]
     except (duckdb.IOException, duckdb.InvalidInputException, OSError):
@@ -124,6 +126,7 @@ class _View:
             sparse=frozenset(names[each] for each in survey.sparse if each in names),
             small=sum(file.rows or SMALL_ROWS for file in self.files.values()) < SMALL_ROWS,
             order=self._order,
+            origins=tuple(self.files[path].path for paths in groups for path in paths),
         )
 
     def _define(self, selects: Sequence[str]) -> None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from statistics import median_low
@@ -11,19 +10,22 @@ from typing import Any
 from sqlglot import exp
 
 from dq_ledger.engine.profiling.survey import Asking, Survey
+from dq_ledger.engine.slices.slicing import NULL, day_named, without_day
 from dq_ledger.engine.sql.builder import Builder
 from dq_ledger.engine.sql.rows import Rows
 from dq_ledger.engine.sql.table import Table
 from dq_ledger.engine.sql.terms import Term
 from dq_ledger.engine.sql.written import parse
 from dq_ledger.errors import SourceError
+from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.profiles import ColumnProfile, Loads
 from dq_ledger.rules.roles import words
 from dq_ledger.rules.sql import MOMENTS, NUMBERS, CheckError
+from dq_ledger.rules.values import as_text
 
 MOST_LOADS = 20_000
 _DAY = timedelta(days=1)
-_DATE = re.compile(r"(?<![0-9])((?:19|20)[0-9]{2})([-_/.]?)([01][0-9])\2([0-3][0-9])(?![0-9])")
+_LONGEST_LABEL = 200
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,13 @@ class LoadKey:
         if self.term.kind == "integer":
             return rows.filtered(sql(between, x=self.term, low=int(f"{first:%Y%m%d}"), high=int(f"{last:%Y%m%d}") + 1))
         return rows
+
+    def since(self, rows: Rows, first: datetime) -> Rows:
+        """Some of the rows, among them all of that day or later, and all that have no day."""
+        if not self.time:
+            return rows
+        sql, spare = Builder(rows), _DAY * self.of_timestamps
+        return rows.filtered(sql("{x} >= {low} OR {x} IS NULL", x=sql.moment(self.time), low=first - spare))
 
 
 def load_key(survey: Survey, by: str, *, counted: bool = True) -> LoadKey:
@@ -129,22 +138,31 @@ def _is_timestamp(survey: Survey, term: Term) -> bool:
 
 
 def _day(sql: Builder, term: Term) -> Term:
-    return sql("CAST({x} AS DATE)", "date", x=sql.moment(term))
+    """The day, in the session's time zone if the time has one."""
+    return sql("CAST({x} AS DATE)", "date", x=term if term.kind == "timestamptz" else sql.moment(term))
 
 
 def day_in(key: Any) -> datetime | None:
     """The day that a load's key is or names, like 20240131 or `orders_2024-01-31.csv`."""
     if isinstance(key, date):
         return datetime(key.year, key.month, key.day, tzinfo=UTC)
-    with suppress(ValueError):
-        if found := _DATE.search(str(key)):
-            return datetime(int(found[1]), int(found[3]), int(found[4]), tzinfo=UTC)
-    return None
+    return day_named(str(key))
+
+
+def label_of(key: Any) -> str:
+    """What a load or a slice is called. No two keys share a label, and none is empty."""
+    if key is None:
+        return NULL
+    day = day_in(key) if isinstance(key, int) else None
+    text = f"{day:%Y-%m-%d}" if day and 0 < key < 10**8 else as_text(key)
+    if len(text) > _LONGEST_LABEL:
+        return f"{text[:_LONGEST_LABEL]}...{digest(text)}"
+    return f"'{text}'" if text.strip("'") in ("", NULL) else text
 
 
 def series_of(key: Any) -> str:
     """What a load's key says besides its day. Only loads that agree on it are each other's history."""
-    return _DATE.sub("", str(key)) if day_in(key) else ""
+    return without_day(str(key)) if day_in(key) else ""
 
 
 def loads(survey: Survey, columns: Sequence[ColumnProfile], rows: int, by: str | None) -> Asking[Loads | None]:

@@ -1,7 +1,7 @@
 """Judge rules on many loads of one table at once, in grouped queries."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -11,13 +11,14 @@ from dq_ledger.engine.cancel import CancelledError
 from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.fetch import Group, fetch
 from dq_ledger.engine.judge import Verdict, judge
+from dq_ledger.engine.outcome import QueryRun
 from dq_ledger.engine.plan import Plan, Request
 from dq_ledger.engine.profiling.loads import day_in, series_of
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sql.builder import Builder
 from dq_ledger.engine.sql.rows import Rows
-from dq_ledger.engine.sql.terms import Term
+from dq_ledger.engine.sql.terms import TRUE, Term
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.redact import without_secrets
 from dq_ledger.rules.checks.kinds import RowCheck
@@ -43,6 +44,8 @@ class Load:
     failing: dict[str, int] = field(default_factory=dict)
     """For each row check, the rows that fail, of those in its `scope`."""
     scope: dict[str, int] = field(default_factory=dict)
+    groups: dict[str, list[Group]] = field(default_factory=dict)
+    """For each rule that missed or has a state, the values that it was judged from."""
 
     @cached_property
     def day(self) -> datetime | None:
@@ -63,19 +66,32 @@ class Replay:
     allow_empty: bool = False
     keys: Sequence[Any] = ()
     """The loads that count even if they have no rows."""
+    moments: Mapping[str, datetime] | None = None
+    """If only some loads are wanted: by its label, the moment from which each one's freshness counts."""
+    among: Term = TRUE
+    """A condition that the rows of all wanted loads meet."""
+    progress: Callable[[str], None] | None = None
+    queries: list[QueryRun] = field(default_factory=list)
+    """The queries that loads have shared."""
+    _failed: set[str] = field(default_factory=set)
 
     def run(self, rules: Sequence[DQRule]) -> list[Load]:
         """Each load's verdicts. A rule that runs a query of its own runs it once for each load."""
-        grouped, apart = dict[str, Request](), list[DQRule]()
+        grouped, apart, shared = dict[str, Request](), list[DQRule](), self.data.rows.filtered(self.among)
         for rule in rules:
-            request = self._request(rule, self.data.rows, self.by)
+            request = self._request(rule, shared, self.by)
             written = f"{rule.where} {getattr(rule, 'sql', '')}"
             if isinstance(request, Verdict) or (self.by and _LOOKS_AT_OTHER_ROWS.search(written)):
                 apart.append(rule)
             else:
                 grouped[rule.name] = request
-        loads = self._judged([rule for rule in rules if rule.name in grouped], grouped, self.data.rows, None)
-        for load in loads if apart else ():
+        loads = self._judged([rule for rule in rules if rule.name in grouped], grouped, shared, None)
+        if self.moments and loads:
+            # SQL that fails on one load's rows says nothing of the others.
+            apart += [rule for rule in rules if rule.name in self._failed]
+        for count, load in enumerate(loads if apart else (), 1):
+            if self.progress:
+                self.progress(f"Running the queries of slice {count:,} of {len(loads):,}")
             rows = self.rows_of(load)
             requests = {rule.name: self._request(rule, rows, None) for rule in apart}
             load.verdicts |= {name: found for name, found in requests.items() if isinstance(found, Verdict)}
@@ -85,13 +101,17 @@ class Replay:
 
     def rows_of(self, load: Load) -> Rows:
         """The rows of one load."""
+        return self.data.rows.filtered(self.condition(load.key))
+
+    def condition(self, key: Any) -> Term:
+        """What is true of just the rows that have this value of `by`."""
         if self.by is None:
-            return self.data.rows
-        sql, key = Builder(self.data.rows), Survey(self.data, self.data.rows).cell(load.key)
+            return TRUE
+        sql, key = Builder(self.data.rows), Survey(self.data, self.data.rows).cell(key)
         value = sql.key_of(key) if isinstance(key, str) and self.by.kind == "text" else key
         if isinstance(key, bool):
-            return self.data.rows.filtered(sql("{x}" if key else "NOT {x}", x=self.by))
-        return self.data.rows.filtered(sql("{x} IS NULL" if key is None else "{x} = {key}", x=self.by, key=value))
+            return sql("{x}" if key else "NOT {x}", x=self.by)
+        return sql("{x} IS NULL" if key is None else "{x} = {key}", x=self.by, key=value)
 
     def _request(self, rule: DQRule, rows: Rows, by: Term | None) -> Request | Verdict:
         try:
@@ -109,9 +129,14 @@ class Replay:
         if error := answers.error(0):
             raise SourceError(f"the rows cannot be read: {error}")
         cell, keys = Survey(self.data, rows).cell, [*dict.fromkeys([*self.keys, *answers.keys(0)])] if by else [None]
+        if by and self.moments is not None:
+            keys = [key for key in keys if self.label(cell(key)) in self.moments]
+        for query, milliseconds in () if only else answers.timings:
+            self.queries.append(QueryRun(tuple(rules[n - 1].name for n in query.requests if n), milliseconds))
         loads = [only or Load(key, self.label(cell(key)), answers.groups(0, key)[0][0]["rows"]) for key in keys]
         for number, rule in enumerate(rules, 1):
             if error := answers.error(number):
+                self._failed |= {rule.name} if keys[1:] else set()
                 for load in loads:
                     load.verdicts[rule.name] = Verdict("error", message=error)
             else:
@@ -132,10 +157,13 @@ class Replay:
                 load.verdicts[name] = clean_pass
                 continue
             # A day's load is checked when its day is over.
-            moment = min(load.day + _DAY, present) if load.day else present
+            moment = min(load.day, present - _DAY) + _DAY if load.day else present
+            moment = (self.moments or {}).get(load.label, moment)
             verdict = load.verdicts[name] = judge(
                 rule, groups, rows=load.rows, allow_empty=self.allow_empty, now=moment
             )
+            if self.moments and (verdict.state or verdict.status in MISSED):
+                load.groups[name] = groups
             clean_pass = verdict if clean and verdict.status == "pass" else clean_pass
 
 

@@ -12,7 +12,7 @@ import duckdb
 from dq_ledger.credentials import protocol_of
 from dq_ledger.engine.files.options import reader_options
 from dq_ledger.engine.files.workplace import Workplace
-from dq_ledger.engine.lakes.lake import format_of_object, open_lake
+from dq_ledger.engine.lakes.lake import LiveFiles, format_of_object, open_lake
 from dq_ledger.engine.sources.own_database import OwnSession, lock, new_database, warm_connection
 from dq_ledger.engine.sources.source import Limits, Session, Source
 from dq_ledger.engine.sql.dialects import LOCAL
@@ -50,8 +50,10 @@ class Local(Source):
         reader: Mapping[str, Any] | None = None,
         where: str | None = None,
         only_for: "RuleSet | None" = None,
+        only: Any = None,
     ) -> None:
         super().__init__(limits)
+        self._only = only
         self._related, self._storage_options, self._reader, self._where = related, storage_options or {}, reader, where
         self._words = _words(only_for, where) if only_for and is_location(data) else None
         self._tables: dict[str | None, Table | SourceError] = {}
@@ -114,22 +116,26 @@ class Local(Source):
         from dq_ledger.engine.files import reading  # Frames need none of it.
 
         assert self._folder
-        options, where, words = reader_options(self._reader), self._where, self._words
+        options, where, words, only = reader_options(self._reader), self._where, self._words, self._only
         if name != "data":
-            options, where, words = options.for_related(), None, None
+            options, where, words, only = options.for_related(), None, None, None
         work = Workplace(self._connection, Path(self._folder.name), options, self._own.raise_if_interrupted)
         # One store's credentials mean nothing to another.
         foreign = is_location(self._data) and protocol_of(str(self._data)) not in ("file", protocol_of(str(location)))
         storage_options = {} if foreign else self._storage_options
         with self.session.guarded(""):
             try:
-                if lake := open_lake(location, storage_options):
+                if (
+                    lake := (only.lake if isinstance(only, LiveFiles) else None)
+                    if only
+                    else open_lake(location, storage_options)
+                ):
                     from dq_ledger.engine.lakes import view
 
-                    table, read = view.attach(work, lake, name, where)
+                    table, read = view.attach(work, lake, name, where, only and only.files)
                     self.version = lake.version if name == "data" else self.version
                 else:
-                    table, read = reading.attach(work, location, name, storage_options, where, words)
+                    table, read = reading.attach(work, location, name, storage_options, where, words, only)
             except duckdb.OutOfMemoryException:
                 raise SourceError(
                     "there is too little memory or temporary disk to read the files; "

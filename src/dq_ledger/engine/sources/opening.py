@@ -72,6 +72,17 @@ def resolved(data: Any, has_table: bool) -> Any:
     return host().database_hook(data.removeprefix("conn:"))
 
 
+def is_in_files(data: Any) -> bool:
+    """Whether a source that has no table is files, or a Delta or Iceberg table."""
+    from dq_ledger.engine.sources.local import is_stored
+
+    return is_stored(data) and not (isinstance(data, str) and (data.startswith("conn:") or _is_database_url(data)))
+
+
+def _is_database_url(text: str) -> bool:
+    return "://" in text and dialect_named(text.split(":")[0].split("+")[0]) is not STANDARD
+
+
 def _source(data: Any, has_table: bool, related: Sequence[str], limits: Limits, **files: Any) -> Source:
     data = resolved(data, has_table)
     if hasattr(type(data), "get_conn") or "get_conn" in getattr(data, "__dict__", ()):
@@ -80,10 +91,8 @@ def _source(data: Any, has_table: bool, related: Sequence[str], limits: Limits, 
         return Spark(data, limits)
     if type(data).__module__.startswith("sqlalchemy.engine.url"):
         return database.from_url(data, limits)
-    if isinstance(data, str) and "://" in data:
-        known = dialect_named(data.split(":")[0].split("+")[0]) is not STANDARD
-        if known or has_table:
-            return database.from_url(data, limits)
+    if isinstance(data, str) and "://" in data and (has_table or _is_database_url(data)):
+        return database.from_url(data, limits)
     if has_table and isinstance(data, str | os.PathLike) and (scheme := _SCHEMES.get(Path(data).suffix.lower())):
         raise SourceError(f"a database is named by its URL; give {scheme}:///{os.fspath(data)}")
     if has_table:
@@ -106,17 +115,18 @@ def open_source(
     reader: Mapping[str, Any] | None = None,
     only_for: "RuleSet | None" = None,
     prune: bool = True,
+    only: Any = None,
 ) -> Iterator[Opened]:
     """The rows of a hook, URL, path, frame or Spark for which `where` is true. Raises `SourceError`.
 
     `related` names the other files that will be asked for, since a source of files can reach no others. If nothing
     but one ruleset will be asked of the rows, `only_for` lets a large CSV file's other columns stay unread.
-    Files that `where` rules out are skipped, unless `prune` is off.
+    Files that `where` rules out are skipped, unless `prune` is off. `only` has the files to read, if they are listed.
     """
     if reader and table:
         raise SourceError("reader options are for files, not for tables; leave them out")
     files: dict[str, Any] = {"storage_options": storage_options or {}, "reader": reader, "only_for": only_for}
-    files["where"] = where if prune else None
+    files |= {"where": where if prune else None, "only": only}
     source, others = _source(data, bool(table), related, limits or Limits(), **files), dict[str, Source]()
     try:
         rows = Rows(source.table(table or None))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 from sqlglot import exp
@@ -62,6 +62,8 @@ class Table:
     """A scan costs less than planning another query."""
     order: str | None = None
     """A hidden column that numbers the rows, which settles which of two rows is the earlier."""
+    origins: tuple[str, ...] = field(default=(), compare=False)
+    """The path of each file that was listed, by the number that `order` has above its 40 lowest bits."""
     portable: str | None = None
     """What stands for `relation` in SQL that users run by themselves. It is recorded, so it holds no secret."""
     sparse: frozenset[str] = frozenset()

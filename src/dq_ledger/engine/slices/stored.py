@@ -1,0 +1,73 @@
+"""List the files of a path or of a Delta or Iceberg table, each with a mark that changes when its rows may have."""
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+from uuid import uuid4
+
+from dq_ledger.engine.files.listing import Listing, find
+from dq_ledger.engine.files.options import reader_options
+from dq_ledger.engine.lakes.lake import LiveFiles, open_lake
+from dq_ledger.engine.slices.slicing import DAY, day_named
+from dq_ledger.errors import SourceError
+from dq_ledger.ledger.layout import digest
+
+# What each filesystem calls the time, or the version, of a file's last write.
+_WRITTEN = ("mtime", "ETag", "etag", "generation", "LastModified", "last_modified", "Last-Modified", "created")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Some files as they were at one moment."""
+
+    files: Listing | LiveFiles
+    marks: dict[str, str]
+    """By path."""
+
+    def only(self, paths: Collection[str]) -> Listing | LiveFiles:
+        """Those of the files. If that is none, one still gives the columns."""
+        listed: Any = self.files
+        some: Listing | LiveFiles = replace(
+            listed, files=[file for file in listed.files if file.path in paths] or listed.files[-1:]
+        )
+        return some
+
+
+def stored(source: Any, by: str, since: datetime | None, options: Mapping[str, Any]) -> Stored:
+    """The source's files, less those whose folder or partition shows that they are older than `since`."""
+
+    def is_older(keys: Mapping[str, Any]) -> bool:
+        day = _day(by, keys)
+        return bool(since and day and day < since - DAY)  # A day to spare, for any time zone.
+
+    storage_options = options.get("storage_options") or {}
+    if lake := open_lake(source, storage_options):
+        live = [file for file in lake.live_files() if not is_older(file.partition)]
+        return Stored(LiveFiles(lake, live), {file.path: _mark(file.path, file.size, *file.deletes) for file in live})
+    location, given = os.fspath(source), reader_options(options.get("reader")).format
+    try:
+        listing = find(location, storage_options, given, is_older)
+    except SourceError:
+        listing = find(location, storage_options, given)  # All are older, or else this says what is wrong.
+    marks = {}
+    for file in listing.files:
+        entry = listing.entries.get(file.path) or listing.fs.info(file.path)
+        # A file that does not say when it was written may always have changed.
+        written = next((entry[key] for key in _WRITTEN if entry.get(key)), uuid4())
+        marks[file.path] = _mark(file.name, entry.get("size"), written)
+    return Stored(listing, marks)
+
+
+def _mark(*parts: object) -> str:
+    return digest(*map(str, parts))[:12]
+
+
+def _day(by: str, keys: Mapping[str, Any]) -> datetime | None:
+    """The day of the slices in a folder or partition, if its keys give it."""
+    values = {key.lower(): value for key, value in keys.items()}
+    parts = [values.get(name.strip().lower()) for name in by.split(",")]
+    if len(parts) == 3 and all(str(part).isdecimal() for part in parts):
+        return day_named("-".join(str(part).zfill(2) for part in parts))
+    return None if parts[0] is None else day_named(str(parts[0]))
