@@ -53,8 +53,8 @@ def engine(request, engines):
 @pytest.fixture(autouse=True)
 def known_gap(request):
     """A test that an engine is known to fail must fail there, so that the list stays true."""
-    name = request.node.callspec.params.get("engine") if hasattr(request.node, "callspec") else None
-    if reason := GAPS.get(name, {}).get(request.node.originalname):
+    given = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    if reason := GAPS.get(str(given.get("engine") or given.get("name")), {}).get(request.node.originalname):
         request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
 
 
