@@ -21,6 +21,9 @@ class Host(Protocol):
     def pages_url(self, path: str) -> str:
         """The address of one of our pages in Airflow's web interface."""
 
+    def api_url(self) -> str | None:
+        """The address of Airflow's API server, if its settings give one."""
+
     def database_hook(self, conn_id: str) -> Any:
         """The hook of a connection, in a task or outside one."""
 

@@ -41,12 +41,12 @@ class GateTask(BaseOperator, ReportsLineage):
             self.gate_partition = list(self.policy.partition)
         self.inlets = [*self.inlets, *(each for each in self.gated_assets if isinstance(each, Asset | AssetAlias))]
 
-    def decide(self, context: Any, on_block: OnBlock) -> "Verdict":
+    def decide(self, context: Any, on_block: OnBlock, deadline: datetime | None = None) -> "Verdict":
         """Decide, record, log and push the decision."""
         from dq_ledger.airflow.gate_task import decide_in_task
 
         policy = as_policy(self.policy, {"partition": [str(label) for label in listed(self.gate_partition)]})
-        verdict = decide_in_task(context, self.gated_assets, policy, on_block)
+        verdict = decide_in_task(context, self.gated_assets, policy, on_block, deadline)
         self.decisions = verdict.parts
         (self.log.info if verdict.decision.open else self.log.warning)("%s", verdict.decision)
         if self.do_xcom_push:
@@ -122,7 +122,7 @@ class DQGateOperator(GateTask):
         from dq_ledger.airflow.settings import setting
 
         on_block = self.on_block or _on_block(setting("on_block") or "skip", "[dq] on_block")
-        verdict = self.decide(context, on_block)
+        verdict = self.decide(context, on_block, deadline)
         if verdict.decision.open or on_block == "warn":
             return
         if verdict.decision.action == "wait":

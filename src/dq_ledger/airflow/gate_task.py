@@ -19,11 +19,12 @@ from dq_ledger.gates.deciding import Hearing, combine, hear, record_decision
 from dq_ledger.gates.policy import QualityPolicy
 from dq_ledger.gates.watching import Watch, gist, is_under_way
 from dq_ledger.ledger.decisions import DECISIONS, Decision
+from dq_ledger.ledger.holds import run_label
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import RunKey
 from dq_ledger.lineage.pins import Trigger
-from dq_ledger.names import asset_name
+from dq_ledger.names import asset_name, listed
 from dq_ledger.times import now, to_utc
 
 # How many of an asset's events are asked for at first.
@@ -47,11 +48,13 @@ class Verdict:
     awaits_check: bool
 
 
-def decide_in_task(context: Any, assets: Sequence[Any], policy: QualityPolicy, on_block: str) -> Verdict:
+def decide_in_task(
+    context: Any, assets: Sequence[Any], policy: QualityPolicy, on_block: str, deadline: datetime | None
+) -> Verdict:
     """Decide, and record what the task will do about it. A waiting gate records only a decision that changed."""
     for pause in (*_PAUSES, 0):
         reader = Reader(airflow_ledger())
-        decisions, watches, awaits_check = _decide(context, reader, assets, policy, on_block)
+        decisions, watches, awaits_check = _decide(context, reader, assets, policy, on_block, deadline)
         if not (pause and awaits_check and on_block in ("skip", "fail")):
             break
         time.sleep(pause)
@@ -63,7 +66,7 @@ def decide_in_task(context: Any, assets: Sequence[Any], policy: QualityPolicy, o
 
 
 def _decide(
-    context: Any, reader: Reader, assets: Sequence[Any], policy: QualityPolicy, on_block: str
+    context: Any, reader: Reader, assets: Sequence[Any], policy: QualityPolicy, on_block: str, deadline: datetime | None
 ) -> tuple[list[Decision], list[Watch], bool]:
     ti = context["ti"]
     names = {asset_name(name): name for asset in assets for name in concrete_names(context, asset)}
@@ -74,7 +77,7 @@ def _decide(
         scheduler, by_ledger = _scheduler(context, airflow_name), _hear(reader, asset, policy, events)
         hearing, from_airflow = with_airflow(scheduler, reader, by_ledger)
         reasons = [*hearing.reasons, *from_airflow]
-        if reasons and _starts_a_run(context, asset, _sufficient(context["dag"].timetable)):
+        if _starts_a_run(context, asset, _sufficient(context["dag"].timetable)):
             starting.add(asset)
             unfinished = any(reason.code in ("incomplete", "unchecked_update") for reason in reasons)
             runs = {event.source for event in events if event.source}
@@ -88,11 +91,31 @@ def _decide(
     else:
         action = "quiet_skip" if quiet and on_block != "warn" else "wait" if awaits_check else on_block
     task = {"dag_id": ti.dag_id, "run_id": ti.run_id, "task_id": ti.task_id, "map_index": ti.map_index}
-    decisions = [
-        hearing.decision(from_airflow, **task, action=action, event_starts_a_run=hearing.case.asset in starting)
-        for hearing, from_airflow in heard
-    ]
+    task |= {"action": action, "owner": _owner(context), "waits_until": deadline if action == "wait" else None}
+    decisions = []
+    for hearing, from_airflow in heard:
+        starts = hearing.case.asset in starting
+        run = {"event_starts_a_run": starts, "covers": _covers(context["dag_run"], hearing, starts)}
+        decisions.append(hearing.decision(from_airflow, partial(task_states, ti), **task, **run))
     return decisions, watches, awaits_check
+
+
+def _owner(context: Any) -> str | None:
+    owner: str = context["task"].owner
+    return None if owner == "airflow" else owner  # Airflow's default names nobody.
+
+
+def _covers(run: Any, hearing: Hearing, event_starts_a_run: bool) -> tuple[str, ...]:
+    """What only this run would publish. A run that reads all of the asset, for no date, can be stood in for."""
+    policy = hearing.case.policy
+    if labels := policy.partition or listed(run.partition_key):
+        return tuple(labels)
+    if policy.reads == "new" and hearing.evidence.runs:
+        return tuple(run_label(RunKey(*each)) for each in hearing.evidence.runs)
+    # A run by hand gets a logical date, which a DAG that events start cannot be relying on.
+    if run.logical_date and not (event_starts_a_run and run.run_type == "manual"):
+        return (to_utc(run.logical_date).isoformat(),)
+    return (run.run_id,) if run.conf else ()
 
 
 def _sufficient(timetable: Any) -> Any:
@@ -162,6 +185,6 @@ def _unchanged(ledger: Ledger, decision: Decision) -> Decision | None:
     for position in islice(range(chain.last_position(), 0, -1), _DECISIONS_SEARCHED):
         [earlier] = chain.read([position])
         if isinstance(earlier, Decision) and earlier.model_dump(include=task) == decision.model_dump(include=task):
-            same = earlier.action == decision.action and gist(earlier.reasons) == gist(decision.reasons)
-            return earlier if same else None
+            same = (earlier.action, earlier.waits_until) == (decision.action, decision.waits_until)
+            return earlier if same and gist(earlier.reasons) == gist(decision.reasons) else None
     return None

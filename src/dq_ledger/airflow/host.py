@@ -21,6 +21,11 @@ class AirflowHost(Host):
 
         return settings.pages_url(path)
 
+    def api_url(self) -> str | None:
+        from dq_ledger.airflow import settings
+
+        return settings.api_url()
+
     def database_hook(self, conn_id: str) -> Any:
         from dq_ledger.airflow import hooks
 

@@ -20,9 +20,14 @@ def setting(name: str) -> str | None:
     return (conf.get("dq", name, fallback=None) or "").strip() or None
 
 
+def api_url() -> str | None:
+    """The address of Airflow's API server, if it is set."""
+    return conf.get("api", "base_url", fallback=None) or None
+
+
 def pages_url(path: str) -> str:
     """The address of one of our pages in Airflow's web interface."""
-    base = conf.get("api", "base_url", fallback=None) or "http://localhost:8080"
+    base = api_url() or "http://localhost:8080"
     return f"{base.rstrip('/')}{AIRFLOW_MOUNT}{path}"
 
 

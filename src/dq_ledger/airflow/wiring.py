@@ -65,7 +65,25 @@ def describe(task: Any, asset: str) -> dict[str, Any]:
     return {
         "checks": {check.task_id: emits(check, asset) for check in checks},
         "emitters_after": sorted(other.task_id for other in after if other.outlets),
+        "emitters": sorted(other.task_id for other in task.dag.tasks if emits(other, asset)),
+        "loads": _first_loads(task.dag.get_task(task.task_id), asset),
+        "rechecks": bool(checked_asset(task) and argument(task, "recheck")),
     }
+
+
+def _first_loads(check: Any, asset: str) -> list[str]:
+    """Where a rebuild starts: as far back as the tasks before the check go, up to a gate or another asset's task."""
+    found, waiting = {}, list(check.upstream_list)
+    while waiting:
+        task = waiting.pop()
+        of_another = checked_asset(task) not in (None, asset) or (
+            task.outlets and not any(is_asset(outlet, asset) for outlet in task.outlets) and not is_gate(task)
+        )
+        if task.task_id not in found and not of_another:
+            found[task.task_id] = task
+            waiting += [] if is_gate(task) else task.upstream_list
+    first = (task for task in found.values() if found.keys().isdisjoint(task.upstream_task_ids))
+    return sorted(task.task_id for task in first if not checked_asset(task))
 
 
 def _leaves(condition: Any) -> Iterator[Any]:

@@ -13,9 +13,11 @@ from dq_ledger.gates.case import Case, gather
 from dq_ledger.gates.conditions import reasons_to_close, waivers_used
 from dq_ledger.gates.message import describe
 from dq_ledger.gates.policy import QualityPolicy, as_policy
+from dq_ledger.gates.steps import Planner, StatesOf
 from dq_ledger.gates.upstream import Upstream, judge_upstream
 from dq_ledger.ledger.decisions import DECISIONS, Decision, Evidence, Reason, WindowRun
 from dq_ledger.ledger.events import Event
+from dq_ledger.ledger.holds import hold_of
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import RUNS, RunKey
@@ -26,6 +28,7 @@ from dq_ledger.names import asset_name, listed
 
 # With thousands of open faults, or each rule at fault in each run of a long window, a decision would be too large.
 _REASONS_LISTED = 100
+_STEPS_LISTED = 250
 
 
 @dataclass(frozen=True)
@@ -36,43 +39,49 @@ class Hearing:
     upstream: Upstream
     reasons: list[Reason]
     evidence: Evidence
+    reader: Reader
 
     def without(self, overruled: Collection[int]) -> "Hearing":
         """The hearing less the reasons at those places."""
         reasons = [reason for place, reason in enumerate(self.reasons) if place not in overruled]
         return replace(self, reasons=reasons, evidence=self.evidence.model_copy(update={"overruled": tuple(overruled)}))
 
-    def decision(self, from_airflow: Sequence[Reason] = (), **fields: Any) -> Decision:
-        """The decision, with any further fields of it."""
+    def decision(self, from_airflow: Sequence[Reason] = (), states: StatesOf | None = None, **fields: Any) -> Decision:
+        """The decision, with any further fields of it. `states` tells which of Airflow's tasks are still there."""
         case = self.case
         reasons = [*self.reasons, *from_airflow]
         cases = [case, *self.upstream.cases.values()]
         waived = [f"{each.asset}: {waiver}" for each in cases for waiver in waivers_used(each)]
-        return worded(
-            Decision(
-                asset=case.asset,
-                open=not reasons,
-                decided_at=case.moment,
-                policy=case.policy.to_dict(),
-                reasons=reasons[:_REASONS_LISTED],
-                more_reasons=len(reasons[_REASONS_LISTED:]),
-                window=[
-                    WindowRun(
-                        asset=case.asset,
-                        **judged.run.key._asdict(),
-                        as_of=judged.run.as_of,
-                        position=judged.run.position,
-                        score=float(judged.score or 0),
-                        blocked=bool(judged.blocking),
-                        rulesets=tuple(sorted({each.ruleset for each in judged.run.task_runs})),
-                    )
-                    for judged in case.window
-                ],
-                waived=list(dict.fromkeys(waived)),
-                evidence=self.evidence.model_copy(update={"from_airflow": tuple(from_airflow)}),
-                **fields,
-            )
+        decision = Decision(
+            asset=case.asset,
+            open=not reasons,
+            decided_at=case.moment,
+            policy=case.policy.to_dict(),
+            reasons=reasons[:_REASONS_LISTED],
+            more_reasons=len(reasons[_REASONS_LISTED:]),
+            window=[
+                WindowRun(
+                    asset=case.asset,
+                    **judged.run.key._asdict(),
+                    as_of=judged.run.as_of,
+                    position=judged.run.position,
+                    score=float(judged.score or 0),
+                    blocked=bool(judged.blocking),
+                    rulesets=tuple(sorted({each.ruleset for each in judged.run.task_runs})),
+                )
+                for judged in case.window
+            ],
+            waived=list(dict.fromkeys(waived)),
+            evidence=self.evidence.model_copy(update={"from_airflow": tuple(from_airflow)}),
+            **fields,
         )
+        if reasons and "steps" not in fields:
+            planner = Planner(self.reader, case.moment, states)
+            planner.open_gate(case, self.upstream, decision.reasons)
+            if decision.task_id and decision.action != "warn":
+                planner.release([hold_of(decision, case.moment)])
+            decision = decision.model_copy(update={"steps": tuple(planner.steps[:_STEPS_LISTED])})
+        return worded(decision)
 
 
 def hear(
@@ -108,7 +117,7 @@ def hear(
         reasons = [reasons[0].model_copy(update={"message": reasons[0].message + _hint(reader.ledger, asset)})]
     heads = {name: head for name, head in reader.heads().items() if name != asset}
     seen = {"triggers": tuple(triggers), "runs": tuple(runs), "waivers": reader.waiver_positions(), "heads": heads}
-    return Hearing(case, upstream, [*reasons, *upstream.reasons], Evidence(position=at, **seen))
+    return Hearing(case, upstream, [*reasons, *upstream.reasons], Evidence(position=at, **seen), reader)
 
 
 def _hint(ledger: Ledger, asset: str) -> str:
@@ -159,6 +168,7 @@ def combine(decisions: Sequence[Decision]) -> Decision:
         more_reasons=sum(decision.more_reasons for decision in decisions),
         window=[run for decision in decisions for run in decision.window],
         waived=[waiver for decision in decisions for waiver in decision.waived],
+        steps=tuple(dict.fromkeys(step for decision in decisions for step in decision.steps)),
         message="\n".join(decision.message for decision in sorted(decisions, key=bool)),
         **decisions[0].model_dump(include={"dag_id", "run_id", "task_id", "map_index", "action"}),
     )

@@ -9,6 +9,7 @@ from typing import Any
 from dq_ledger.errors import DQError
 from dq_ledger.gates.case import Case
 from dq_ledger.gates.deciding import Hearing, hear, rehear
+from dq_ledger.gates.message import numbered
 from dq_ledger.gates.policy import QualityPolicy, any_failure
 from dq_ledger.gates.watching import gist
 from dq_ledger.ledger.ancestors import Ancestor
@@ -79,6 +80,8 @@ class Explanation:
             lines.append(f"Decision {decision.position}, {decision.decided_at:%Y-%m-%d %H:%M} UTC{who}; {said}")
         lines += [f"Waiver: {waiver}" for waiver in decision.waived]
         lines += ["", *_drawn(_branch(self.tree))]
+        if decision.steps:
+            lines += ["", "To mend it:", *(f"  {line}" for line in numbered(decision.steps))]
         for (asset, rule), sql in islice(_failing_sql(self.tree).items(), _QUERIES_SHOWN):
             lines += ["", f"The rows of {asset} that fail {rule}:", *(f"  {line}" for line in sql.splitlines())]
         return "\n".join(printable(line).replace("\n", " ") for line in lines)
@@ -111,7 +114,7 @@ def replay(ledger: Ledger, asset: object, position: int | None = None) -> Explan
         return Explanation(recorded, _as_recorded(recorded))
     reader, hearing = rehear(ledger, recorded)
     task = {"dag_id", "run_id", "task_id", "map_index", "action", "event_starts_a_run"}
-    kept = recorded.model_dump(include={"uid", "position", *task})
+    kept = recorded.model_dump(include={"uid", "position", "covers", "owner", "waits_until", "steps", *task})
     hearing = hearing.without(recorded.evidence.overruled)
     again = hearing.decision(recorded.evidence.from_airflow, **kept)
     same = gist(again.reasons) == gist(recorded.reasons) and again.window == recorded.window

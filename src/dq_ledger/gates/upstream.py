@@ -92,9 +92,13 @@ def judge(reader: Reader, ancestor: Ancestor, policy: QualityPolicy, now: dateti
     if pin.partitions and not policy.partition:
         policy = policy.model_copy(update={"partition": pin.partitions})
     case = gather(reader, pin.asset, policy, at=seen.position, now=now, moment=pin.pinned_at, faults=seen.faults)
-    # The walk passes through an asset that has inputs and no checks.
+    return case, [*own_reasons(case), *awaited]
+
+
+def own_reasons(case: Case) -> list[Reason]:
+    """An ancestor's reasons to close. The walk passes through an asset that has inputs and no checks."""
     passed_through = case.carry.reach.as_of is None and case.carry.inputs
-    return case, [*(no_open_fault(case) if passed_through else reasons_to_close(case)), *awaited]
+    return list(no_open_fault(case) if passed_through else reasons_to_close(case))
 
 
 def _overdue_now(reader: Reader, asset: str, now: datetime) -> list[Reason]:

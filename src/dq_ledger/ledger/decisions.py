@@ -19,6 +19,8 @@ Code = Literal[
     "unchecked_update",
     "upstream",
 ]
+# What a step of a plan does. A person has to `repair` and `review`; Airflow can do the rest where it has the task.
+Action = Literal["repair", "check", "load", "rebuild", "release", "start", "wait", "review"]
 
 
 class FailedRule(Record):
@@ -60,6 +62,27 @@ class Reason(Record):
     # For `upstream`: whether the fault has since been closed; the DAG id and run id that built from it.
     mended: bool = False
     built_by: tuple[str, str] | None = None
+
+
+class Step(Record):
+    """One step towards an open gate. With a `run_id` and a `task_id`, that task is cleared with its downstream."""
+
+    action: str
+    asset: str
+    dag_id: str | None = None
+    run_id: str | None = None
+    task_id: str | None = None
+    map_index: int | None = None
+    # Further tasks of that run to clear at the same time.
+    also: tuple[str, ...] = ()
+    why: str
+    # What to do, as a sentence.
+    text: str
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether Airflow can be told to do it."""
+        return self.action != "wait" and bool(self.dag_id and self.task_id)
 
 
 class WindowRun(Record):
@@ -118,8 +141,14 @@ class Decision(Event):
     map_index: int | None = None
     # What the gate's task did about it: pass, quiet_skip, or its `on_block`.
     action: str | None = None
-    # The gate is closed, and an event of the asset would by itself start another run of its DAG.
+    # An event of the asset would by itself start another run of its DAG.
     event_starts_a_run: bool = False
+    # What this run alone is for, such as its logical date or partition. If nothing, any later run does its work.
+    covers: tuple[str, ...] = ()
+    # The owner of the gate's task, and when it stops waiting.
+    owner: str | None = None
+    waits_until: AwareDatetime | None = None
+    steps: tuple[Step, ...] = ()
 
     def __bool__(self) -> bool:
         # Otherwise `if evaluate_gate(...):` would always be true.

@@ -144,6 +144,11 @@ class Wiring(Record):
     checks: dict[str, bool] = Field(default_factory=dict)
     # The tasks downstream of this check that can emit an asset event.
     emitters_after: tuple[str, ...] = ()
+    # The tasks that emit this asset's event, and the first of those that build it.
+    emitters: tuple[str, ...] = ()
+    loads: tuple[str, ...] = ()
+    # The check also checks again a few of the slices that it found at fault.
+    rechecks: bool = False
 
 
 class Dataset(Record):

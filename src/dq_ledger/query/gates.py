@@ -1,4 +1,79 @@
-"""How each gate stands, by its recorded decisions."""
+"""How each gate stands, and who is held, by the recorded decisions."""
+
+from collections import defaultdict
+from typing import Any
+
+import duckdb
+import orjson
+
+from dq_ledger.ledger.decisions import Decision
+from dq_ledger.ledger.holds import REMEMBERED, FailedTask, Hold, holds_of
+from dq_ledger.ledger.runs import RunKey
+from dq_ledger.query.database import records
+from dq_ledger.times import now
+
+_FAILED_TASKS = """
+    WITH checks AS NOT MATERIALIZED (
+        FROM stored.executions SEMI JOIN stored.chains ON stored.in_chain(event, chains)
+        WHERE kind = 'task_run' AND dag_id IS NOT NULL AND NOT staged AND recheck IS NOT true AND recorded_at >= $since
+    )
+    SELECT asset, dag_id, run_id, task_id, map_index, position, recorded_at AS at
+    FROM (FROM checks WHERE (blocked OR unreachable) AND {of_assets}) AS failed
+    WHERE NOT EXISTS (
+        FROM checks AS later
+        WHERE (later.asset, later.dag_id, later.run_id) = (failed.asset, failed.dag_id, failed.run_id)
+            AND later.slot = failed.slot AND later.position > failed.position
+    )
+    UNION
+    SELECT asset, dag_id, run_id, task_id, map_index, position, since FROM open_faults
+    WHERE kind IN ('died', 'failed_load', 'blocked', 'unreachable') AND dag_id IS NOT NULL
+        AND (kind IN ('died', 'failed_load') OR since < $since) AND {of_assets}
+    ORDER BY position
+"""
+# Of a consumer that nothing can be holding, no decision is fetched. Of the others: the first, and all since it may be.
+_DECISIONS = """
+    WITH decided AS (
+        SELECT asset, dag_id, run_id, task_id, position, open, decided_at,
+            min(position) OVER (PARTITION BY asset, dag_id, run_id) AS run_first,
+            max(position) FILTER (action IN ('pass', 'warn')) OVER (PARTITION BY asset, dag_id, task_id) AS last_pass
+        FROM gate_decisions WHERE dag_id IS NOT NULL AND {of_assets}
+    ), failing AS (
+        SELECT unnest($assets::VARCHAR[]) AS asset, unnest($times::TIMESTAMPTZ[]) AS failed_at
+    ), consumers AS (
+        SELECT asset, dag_id, min(position) AS first, least(
+            min(run_first) FILTER (NOT open AND (decided_at >= $since OR position > coalesce(last_pass, 0))),
+            min(run_first) FILTER (decided_at >= failed_at),
+            max(position) FILTER (decided_at < failed_at)
+        ) AS since
+        FROM decided LEFT JOIN failing USING (asset) GROUP BY ALL
+    )
+    SELECT asset, position, open, decided_at, dag_id, run_id, task_id, map_index, action, owner, waits_until, policy,
+        coalesce(covers, []) AS covers, coalesce(event_starts_a_run, false) AS event_starts_a_run, reasons,
+        json_object('position', evidence -> 'position', 'runs', coalesce(evidence -> 'runs', '[]')) AS evidence
+    FROM gate_decisions JOIN consumers USING (asset, dag_id)
+    WHERE position >= since OR (position = first AND since IS NOT NULL AND open)
+    ORDER BY position
+"""
+
+
+def held(views: duckdb.DuckDBPyConnection, of_assets: str = "true") -> list[Hold]:
+    """Each consumer run that is held by a gate on those assets, oldest first. `of_assets` is a condition in SQL."""
+    moment = now()
+
+    def rows(query: str, **values: object) -> list[dict[str, Any]]:
+        sql = query.replace("{of_assets}", f"({of_assets})")
+        return records(views.execute(sql, {"since": moment - REMEMBERED, **values}))
+
+    failed: dict[str, list[FailedTask]] = defaultdict(list)
+    for row in rows(_FAILED_TASKS):
+        failed[row.pop("asset")].append(FailedTask(RunKey(row.pop("dag_id"), row.pop("run_id")), **row))
+    earliest = [min(task.at for task in tasks) for tasks in failed.values()]
+    decisions: dict[str, list[Decision]] = defaultdict(list)
+    for row in rows(_DECISIONS, assets=list(failed), times=earliest):
+        parsed = {name: orjson.loads(row[name]) for name in ("policy", "reasons", "evidence")}
+        decisions[row["asset"]].append(Decision(**row | parsed, uid=""))
+    found = (hold for asset, its in decisions.items() for hold in holds_of(its, failed[asset], moment))
+    return sorted(found, key=lambda hold: hold.since)
 
 
 def latest_decisions(of_assets: str = "true") -> str:

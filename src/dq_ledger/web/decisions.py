@@ -52,6 +52,9 @@ def _decision(sight: Sight, decision: Decision) -> Decision:
         "policy": _policy(sight, decision.policy),
         "waived": [line for line in decision.waived if _is_seen_waiver(sight, line)],
         "evidence": Evidence(),
+        "steps": ()
+        if withheld
+        else tuple(s for s in decision.steps if sight.sees(s.asset) and sight.sees_dag(s.dag_id)),
     }
     return worded(decision.model_copy(update=changes))
 

@@ -20,15 +20,23 @@ def status(ledger: LedgerOption = None, json: JsonOption = False) -> None:
     """Show how each asset stands, worst first."""
     from dq_ledger.cli.viewing import open_views
     from dq_ledger.query.database import records
-    from dq_ledger.query.gates import latest_decisions
+    from dq_ledger.query.gates import held
 
     source = open_ledger(ledger)
     views = open_views(source)
     assets = records(views.execute(_WORST_FIRST))
-    holding = f"SELECT asset, list(DISTINCT dag_id) FROM ({latest_decisions()}) WHERE holds AND dag_id IS NOT NULL"
-    held = dict(views.execute(f"{holding} GROUP BY asset").fetchall())
+    columns = [name for name, *_ in views.description]
+    holding: dict[str, set[str]] = {}
+    for hold in held(views):
+        holding.setdefault(hold.asset, set()).add(hold.dag_id)
+    # A gate may be closed on an asset that has no runs.
+    nothing = dict.fromkeys(columns)
+    unknown = sorted(holding.keys() - {asset["asset"] for asset in assets})
+    assets[:0] = [
+        nothing | {"asset": name, "status": "unchecked", "at_fault": [], "tainted_by": []} for name in unknown
+    ]
     for asset in assets:
-        asset["holds"] = sorted(held.get(asset["asset"], ()))
+        asset["holds"] = sorted(holding.get(asset["asset"], ()))
     if json:
         output.say_json(assets)
     elif assets:

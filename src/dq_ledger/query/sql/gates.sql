@@ -2,7 +2,7 @@
 
 CREATE VIEW gate_decisions AS
 SELECT asset, open, decided_at, dag_id, run_id, task_id, map_index, action, codes, message, policy, reasons, "window",
-    waived, evidence, event_starts_a_run, position, uid
+    waived, evidence, event_starts_a_run, covers, owner, waits_until, position, uid
 FROM stored.decisions SEMI JOIN stored.chains ON stored.in_chain(event, chains);
 
 -- Each event lists the waivers that stand after it, so a waiver is known even when its own grant has expired.

@@ -40,7 +40,8 @@ CREATE TABLE held.inputs (
 CREATE TABLE held.decisions (
     event BIGINT, uid VARCHAR, asset VARCHAR, position BIGINT, open BOOLEAN, decided_at TIMESTAMPTZ,
     dag_id VARCHAR, run_id VARCHAR, task_id VARCHAR, map_index BIGINT, action VARCHAR, policy JSON, reasons JSON,
-    "window" JSON, codes VARCHAR[], waived VARCHAR[], message VARCHAR, evidence JSON, event_starts_a_run BOOLEAN
+    "window" JSON, codes VARCHAR[], waived VARCHAR[], message VARCHAR, evidence JSON, event_starts_a_run BOOLEAN,
+    covers VARCHAR[], owner VARCHAR, waits_until TIMESTAMPTZ
 );
 
 CREATE TABLE held.waivers (

@@ -4,8 +4,8 @@ from fastapi import APIRouter, Request, Response
 
 from dq_ledger.errors import DQError
 from dq_ledger.gates.explaining import replay
+from dq_ledger.gates.message import advice
 from dq_ledger.gates.policy import QualityPolicy
-from dq_ledger.gates.ways_out import ways_out
 from dq_ledger.web.decisions import COLUMNS, decision_of, explanation_of
 from dq_ledger.web.rendering import render
 from dq_ledger.web.sight import Seen, equals, not_found
@@ -25,5 +25,5 @@ def decision(request: Request, sight: Seen, asset: str, position: int) -> Respon
         explanation = explanation_of(sight, replay(sight.ledger, asset, position))
     except DQError:
         explanation = None
-    steps = list(ways_out(recorded, policy, None)) if recorded.reasons else []
+    steps = list(advice(explanation.decision if explanation else recorded, policy)) if recorded.reasons else []
     return render(request, "decision", decision=recorded, policy=str(policy), explanation=explanation, steps=steps)
