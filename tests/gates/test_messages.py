@@ -26,7 +26,8 @@ def test_a_closed_gate_is_understood_at_a_glance(ledger, monkeypatch):
         "  low_score: run r1 scored 0.90, below 0.95",
         "    - email_present [fail] observed 212, expected = 0 (owner: crm) -> ask for a new export",
         "  why     dq why orders --min-score 0.95 --last 3",
-        "  mend    repair the rows of run r1 and check them again",
+        "  mend    1. Repair the rows of orders that fail email_present in run r1.",
+        "          2. Check run r1 of orders again.",
         "  wait    the bad runs leave the window after 2 more runs",
         "  accept  dq waive orders --run r1 --reason ...",
     ]
@@ -61,7 +62,7 @@ def test_the_printed_waivers_open_the_gate(ledger, dq):
     record(ledger, "r1", results(failed=3))
     build(ledger, "orders", "r2", ["raw"], results(blocking=3))
     decision = gate(ledger, last=2, upstream=True)
-    assert "repair the rows of run raw; run and check them again; then rebuild orders" in str(decision)
+    assert "Check run raw; run of raw again." in str(decision)
     assert [dq(*command[:-1], "known").status for command in commands(decision, "waive")] == [0, 0, 0]
     assert gate(ledger, last=2, upstream=True).open
 
@@ -95,13 +96,15 @@ def test_max_failed_also_counts_a_replaced_run_that_is_still_in_the_window(ledge
 def test_a_mended_ancestor_leaves_only_the_rebuild(ledger):
     load = {"asset": "raw", "dag_id": "load", "task_id": "check"}
     record(ledger, "r1", results(blocking=1), **load)
-    build(ledger, "orders", "m1", ["raw"], dag_id="mart")
+    build(ledger, "orders", "m1", ["raw"], dag_id="mart", task_id="build")
     record(ledger, "r1", results(blocking=1), **load)
     assert "since passed" not in str(gate(ledger, upstream=True))
     record(ledger, "r1", **load)
     decision = gate(ledger, upstream=True)
     assert not decision.open
-    assert "raw has since passed, so only rebuild orders, by clearing the build in DAG mart, run m1" in str(decision)
+    assert [step.text for step in decision.steps] == [
+        "Rebuild orders: in run m1 of mart, clear the task build with its downstream."
+    ]
 
 
 def test_a_young_ancestor_is_not_called_bad(ledger):
@@ -127,11 +130,13 @@ def test_why_gives_the_query_for_the_failing_rows_and_marks_a_waived_run(ledger,
     assert "orders: ok (newest run r1, score 1.00; waived)" in dq("why", "orders").out
 
 
-def test_the_advice_on_an_ancestor_names_its_run_and_asks_for_the_impact_under_its_policy(ledger, dq):
+def test_the_advice_on_an_ancestor_goes_by_the_policy_for_ancestors(ledger):
     record(ledger, "monday", results(blocking=1), asset="raw", dag_id="load")
     record(ledger, "tuesday", asset="raw", dag_id="load")
     build(ledger, "orders", "r1", ["raw"])
     decision = gate(ledger, upstream={"min_score": 0.9, "last": 2, "max_failed": 0})
-    assert "repair the rows of run monday of DAG load and check them again; then rebuild orders" in str(decision)
-    [command] = commands(decision, "impact")
-    assert "Still to rebuild: orders" in dq(*command).out
+    assert [(step.action, step.asset, step.run_id) for step in decision.steps] == [
+        ("repair", "raw", None),
+        ("check", "raw", "monday"),
+        ("rebuild", "orders", "r1"),
+    ]

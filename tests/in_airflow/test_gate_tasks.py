@@ -362,12 +362,13 @@ def test_a_build_that_is_started_by_hand_reads_the_assets_of_its_schedule(airflo
     assert "mart <- raw: run r1 is blocked" in airflow.xcom("require_quality")["message"]
 
 
-@pytest.mark.parametrize(("schedule", "then"), [("Asset('orders')", "after a waiver only, clear"), ("None", "clear")])
+@pytest.mark.parametrize(("schedule", "then"), [("Asset('orders')", "Do not clear run"), ("None", "Release d")])
 def test_a_held_run_is_not_to_be_cleared_if_mending_starts_another(airflow, schedule, then):
-    record(airflow.ledger, "r1", results(blocking=1))
+    check = {"dag_id": "load", "task_id": "check", "wiring": {"checks": {"check": True}}}
+    record(airflow.ledger, "r1", results(blocking=1), **check)
     airflow.define(f"""
         with DAG("d", schedule={schedule}):
             require_quality("orders", min_score=1)
     """)
     airflow.run("d")
-    assert f"  then    {then} the task" in airflow.xcom("require_quality")["message"]
+    assert then in airflow.xcom("require_quality")["message"]

@@ -46,7 +46,9 @@ class Hearing:
         reasons = [reason for place, reason in enumerate(self.reasons) if place not in overruled]
         return replace(self, reasons=reasons, evidence=self.evidence.model_copy(update={"overruled": tuple(overruled)}))
 
-    def decision(self, from_airflow: Sequence[Reason] = (), states: StatesOf | None = None, **fields: Any) -> Decision:
+    def decision(
+        self, from_airflow: Sequence[Reason] = (), states: StatesOf | None = None, /, **fields: Any
+    ) -> Decision:
         """The decision, with any further fields of it. `states` tells which of Airflow's tasks are still there."""
         case = self.case
         reasons = [*self.reasons, *from_airflow]

@@ -11,7 +11,7 @@ from dq_ledger.ledger.streaks import fault_text
 from dq_ledger.text import counted, printable, score_text
 from dq_ledger.times import format_duration, parse_duration
 
-_STEPS_SHOWN, _WAIVERS_SHOWN = 6, 3
+_STEPS_SHOWN, _WAIVERS_SHOWN = 5, 3
 _BAD_DATA = ("blocked", "low_score", "rule_not_passed")
 _RUNS_SHOWN = 5
 # For each of the reasons that are shown.
