@@ -364,11 +364,13 @@ def test_a_build_that_is_started_by_hand_reads_the_assets_of_its_schedule(airflo
 
 @pytest.mark.parametrize(("schedule", "then"), [("Asset('orders')", "Do not clear run"), ("None", "Release d")])
 def test_a_held_run_is_not_to_be_cleared_if_mending_starts_another(airflow, schedule, then):
-    check = {"dag_id": "load", "task_id": "check", "wiring": {"checks": {"check": True}}}
-    record(airflow.ledger, "r1", results(blocking=1), **check)
     airflow.define(f"""
+        with DAG("load"):
+            rules = [{{"check": "row_count", "equal_to": 0}}]
+            DQCheckOperator(task_id="check", asset=Asset("orders"), conn_id="warehouse", table="orders", rules=rules)
         with DAG("d", schedule={schedule}):
             require_quality("orders", min_score=1)
     """)
+    assert airflow.run("load") == {"check": "failed"}
     airflow.run("d")
     assert then in airflow.xcom("require_quality")["message"]

@@ -16,7 +16,7 @@ from dq_ledger.ledger.ancestors import Ancestor, Edge
 from dq_ledger.ledger.decisions import Action, Reason, Step
 from dq_ledger.ledger.holds import Hold
 from dq_ledger.ledger.reader import Reader
-from dq_ledger.ledger.runs import CheckEvent, Execution, Fault, OfRun, Pin, RunKey, TaskRun, Wiring
+from dq_ledger.ledger.runs import CheckEvent, Execution, Fault, OfRun, Pin, RunKey, Slice, TaskRun, Wiring
 from dq_ledger.names import first_few
 from dq_ledger.producers.rechecks import SLICES_AT_ONCE
 
@@ -40,6 +40,9 @@ class Planner:
         self._cleared: set[RunKey] = set()
         # How many more slices the last cleared check of a task will check again by itself.
         self._rechecks: dict[object, int] = {}
+        # What was read: the open faults by their position, and each task's place in its DAG.
+        self._faults: dict[str, dict[int, Fault]] = {}
+        self._wirings: dict[object, Wiring] = {}
         # Each asset that was looked at, inputs first.
         self.assets: dict[str, None] = {}
 
@@ -138,24 +141,28 @@ class Planner:
 
     def _check_again(self, reason: Reason) -> None:
         asset, history = reason.asset, self._reader.history(reason.asset)
-        run, faults = RunKey(reason.dag_id, reason.run_id or ""), history.faults(history.head).values()
-        if not reason.faults and reason.kind == "unreachable":
-            self._repair(asset, f"Make the source of {asset} readable again.", reason.message)
+        run = RunKey(reason.dag_id, reason.run_id or "")
+        if asset not in self._faults:
+            self._faults[asset] = {
+                each.position: each for each in history.faults(history.head).values() if not each.pin
+            }
         for position in dict.fromkeys(each.position for each in reason.faults) or [reason.position]:
-            event = history.event(position) if position else None
-            found = event if isinstance(event, Execution) else reason
-            if rules := [each.rule for each in reason.faults if each.position == position]:
-                rows = f" ({event.slice})" if isinstance(event, TaskRun) and str(event.slice) != "all rows" else ""
+            # A run that only pulls the window's score down may have no open fault.
+            fault = self._faults[asset].get(position or 0)
+            event = history.event(position) if position and not fault else None
+            check = fault or (event if isinstance(event, TaskRun) else None)
+            if (fault and fault.kind == "unreachable") or (isinstance(event, TaskRun) and not event.read_its_rows):
+                self._repair(asset, f"Make the source of {asset} readable again.", reason.message)
+            elif rules := [each.rule for each in reason.faults if each.position == position]:
+                rows = f" ({check.slice})" if check and check.slice != Slice() else ""
                 text = f"Repair the rows of {asset} that fail {first_few(rules)} in run {run.run_id}{rows}."
-                if isinstance(event, TaskRun) and not event.read_its_rows:
-                    text = f"Make the source of {asset} readable again."
                 self._repair(asset, text, reason.message)
+            found = check or reason
             task = (asset, run.dag_id, found.task_id, found.map_index)
-            fault = next((each for each in faults if each.position == position and each.rules), None)
             if (position, *task) in self._visited:
                 continue
             self._visited.add((position, *task))
-            if self._rechecks.get(task) and fault and _can_be_rechecked(fault) and reason.kind:
+            if self._rechecks.get(task) and fault and _can_be_rechecked(fault):
                 self._rechecks[task] -= 1
                 continue
             text, emits = f"Check run {run.run_id} of {asset} again", self._emits(asset, found)
@@ -252,7 +259,7 @@ class Planner:
         if run.dag_id and task_id and self._states and action != "release":
             live = [index for index, state in self._states(run, task_id).items() if state != "removed"]
             if not live:
-                task_id, text = None, f"{text}, in a new run: Airflow no longer has that task"
+                task_id, text = None, f"{text}, in a new run: this Airflow does not have its task"
             elif map_index is not None and map_index not in live:
                 # The first instance of a mapped check also checks the rows of those that are gone.
                 map_index = min(live)
@@ -283,8 +290,10 @@ class Planner:
         return next((each for each in reversed(events) if of.task_id in (None, each.task_id)), None)
 
     def _wiring(self, asset: str, of: OfRun | Reason) -> Wiring:
-        event = self._event(asset, of) if of.dag_id else None
-        return event.wiring if isinstance(event, CheckEvent) and event.wiring else Wiring()
+        if (task := (asset, of.dag_id, of.task_id)) not in self._wirings:
+            event = self._event(asset, of) if of.dag_id else None
+            self._wirings[task] = event.wiring if isinstance(event, CheckEvent) and event.wiring else Wiring()
+        return self._wirings[task]
 
     def _emits(self, asset: str, check: OfRun | Reason) -> bool:
         """Whether the check, or a task downstream of it, emits the asset's event once it passes."""
