@@ -366,7 +366,7 @@ def test_a_build_that_is_started_by_hand_reads_the_assets_of_its_schedule(airflo
 def test_a_held_run_is_not_to_be_cleared_if_mending_starts_another(airflow, schedule, then):
     airflow.define(f"""
         with DAG("load"):
-            rules = [{{"check": "row_count", "equal_to": 0}}]
+            rules = [{{"check": "row_count", "condition": {{"equal_to": 0}}}}]
             DQCheckOperator(task_id="check", asset=Asset("orders"), conn_id="warehouse", table="orders", rules=rules)
         with DAG("d", schedule={schedule}):
             require_quality("orders", min_score=1)
