@@ -14,6 +14,7 @@ from benchmarks.timing import ROOT, timed
 
 NAMES = (
     "checks",
+    "slices",
     "diff",
     "diagnosis",
     "interfaces",

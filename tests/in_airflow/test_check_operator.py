@@ -184,3 +184,28 @@ def test_data_that_blocks_is_not_retried_without_retry_on_failure(airflow):
             )
     """)
     assert (airflow.run("d"), airflow.sql("SELECT try_number FROM task_runs")) == ({"check": "failed"}, [(1,)])
+
+
+@pytest.mark.parametrize("task", ["DQCheckOperator(task_id='check', asset=orders)", "check()"])
+def test_a_check_goes_by_its_assets_slices_and_tells_of_them_all(airflow, task):
+    airflow.define(f"""
+        from datetime import timedelta
+
+        rules = {{"name": "orders", "rules": [{{"column": "email", "check": "not_null"}}]}}
+        where = {{"conn_id": "warehouse", "table": "orders", "by": "day", "lookback": timedelta(3)}}
+        orders = asset_quality(Asset("orders"), ruleset=rules, **where)
+
+        @task.dq_check(asset=orders)
+        def check(): ...
+
+        with DAG("d"):
+            {task}
+    """)
+    assert airflow.run("d", "2024-01-09") == {"check": "failed"}
+    told = airflow.xcom("check")
+    assert (told["slices"], told["rows"], told["blocked"]) == (["2024-01-06", "2024-01-07", "2024-01-08"], 3, True)
+    assert airflow.sql("SELECT task_runs, failed FROM runs") == [(3, 1)]
+    airflow.execute("UPDATE orders SET email = 'a'; INSERT INTO orders (day, email) VALUES ('2024-01-09', 'b')")
+    assert airflow.run("d", "2024-01-10") == {"check": "success"}
+    assert [extra["airflow.dq.result"]["slices"] for extra in airflow.events("orders")] == [["2024-01-09"]]
+    assert airflow.sql("SELECT count(*) FROM open_faults") == [(0,)]

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from dq_ledger.engine.cancel import CancelledError
+from dq_ledger.engine.lakes.lake import format_of_object
 from dq_ledger.engine.slices.slicing import Slicing
 from dq_ledger.errors import DQError
 from dq_ledger.ledger.faults import changes_of, cover, is_own, is_retry
@@ -130,6 +131,9 @@ class Rechecks:
     def _can_read(self, start: CheckStart, fault: Fault) -> bool:
         """Whether this check can reach the slice's rows as they were meant, and does not read them anyway."""
         ours, its = start.slice, fault.slice
+        if self._is_of_a_slice(fault) and not its.as_of:
+            # A Delta or Iceberg table that is given as an object has no address, but is no frame.
+            return ours.has_address or format_of_object(self._source) is not None
         same_kind = ours.has_address and its.has_address and bool(ours.table) == bool(its.table)
         if fault.staged or its.as_of or not same_kind or cover(start, ours, fault) == "replaced":
             return False
@@ -165,7 +169,7 @@ class Rechecks:
         if any(reads_clock(rule.definition(), check.templates) for rule in check.ruleset.rules):
             return []
         occasion = self._occasion_of(fault)
-        source = self._source if rows.table else rows.location or rows.source
+        source = self._source if rows.table or self._is_of_a_slice(fault) else rows.location or rows.source
         if rows.by and rows.is_one_value:
             from dq_ledger.producers.slices import SlicedCheck  # Other checks need none of it.
 

@@ -9,6 +9,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from dq_ledger.engine.hindsight import seen_in
+from dq_ledger.engine.lakes.lake import format_of_object
 from dq_ledger.engine.outcome import Evaluation, Outcome
 from dq_ledger.engine.quarantine import Quarantine
 from dq_ledger.engine.slices.evaluating import Evaluated, Found, Slices, too_many
@@ -168,9 +169,10 @@ class SlicedCheck:
             log.info("%s", step)
 
     def _marks(self, occasion: Occasion, start: CheckStart) -> Marks | None:
-        """What the last such check saw. Frames have no address, so nothing is known of them."""
+        """What the last such check saw. Each frame may be other data, so nothing is known of it."""
         position = start.carry.marks.get(marks_key(start))
-        event = occasion.history.event(position) if position and start.slice.has_address else None
+        stays = start.slice.has_address or format_of_object(self.source)
+        event = occasion.history.event(position) if position and stays else None
         return event.marks if isinstance(event, TaskRun) else None
 
     def _evaluate(

@@ -113,13 +113,11 @@ def refuse_other_data(names: Iterable[str], place: str) -> None:
 
 def _below(fs: Any, folder: str, unwanted: Unwanted | None) -> dict[str, Any]:
     """The files in a folder at any depth. Years of unwanted folders in it are not opened."""
-    top = fs.ls(folder, detail=True) if unwanted else []
-    kept = [
-        each for each in top if not (unwanted and unwanted(_keys(each["name"].rstrip("/").rpartition("/")[2] + "/")))
-    ]
-    if len(kept) == len(top):
-        return dict(fs.find(folder, detail=True))
-    return {path: entry for each in kept for path, entry in fs.find(each["name"], detail=True).items()}
+    top = fs.ls(folder, detail=False) if unwanted else []
+    pairs = (path.rstrip("/").rpartition("/")[2].partition("=") for path in top)
+    kept = [path for path, (key, _, value) in zip(top, pairs, strict=True) if unwanted and not unwanted({key: value})]
+    folders = [folder] if len(kept) == len(top) else kept
+    return {path: entry for each in folders for path, entry in fs.find(each, detail=True).items()}
 
 
 def _matching(fs: Any, pattern: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """List the files of a path or of a Delta or Iceberg table, each with a mark that changes when its rows may have."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -37,12 +37,7 @@ class Stored:
 
 def stored(source: Any, by: str, since: datetime | None, options: Mapping[str, Any]) -> Stored:
     """The source's files, less those whose folder or partition shows that they are older than `since`."""
-
-    def is_older(keys: Mapping[str, Any]) -> bool:
-        day = _day(by, keys)
-        return bool(since and day and day < since - DAY)  # A day to spare, for any time zone.
-
-    storage_options = options.get("storage_options") or {}
+    is_older, storage_options = _older_than(by, since), options.get("storage_options") or {}
     if lake := open_lake(source, storage_options):
         live = [file for file in lake.live_files() if not is_older(file.partition)]
         return Stored(LiveFiles(lake, live), {file.path: _mark(file.path, file.size, *file.deletes) for file in live})
@@ -64,10 +59,14 @@ def _mark(*parts: object) -> str:
     return digest(*map(str, parts))[:12]
 
 
-def _day(by: str, keys: Mapping[str, Any]) -> datetime | None:
-    """The day of the slices in a folder or partition, if its keys give it."""
-    values = {key.lower(): value for key, value in keys.items()}
-    parts = [values.get(name.strip().lower()) for name in by.split(",")]
-    if len(parts) == 3 and all(str(part).isdecimal() for part in parts):
-        return day_named("-".join(str(part).zfill(2) for part in parts))
-    return None if parts[0] is None else day_named(str(parts[0]))
+def _older_than(by: str, since: datetime | None) -> Callable[[Mapping[str, Any]], bool]:
+    """Whether the keys of a folder or partition name a day before that one. It is asked of years of them."""
+    names = [name.strip() for name in by.split(",")]
+    in_parts = [name.lower() for name in names] == ["year", "month", "day"]
+    first = since and since - DAY  # A day to spare, for any time zone.
+
+    def is_older(keys: Mapping[str, Any]) -> bool:
+        text = "-".join(str(keys.get(name)).zfill(2) for name in names) if in_parts else str(keys.get(names[0]))
+        return bool(first and (day_named(text) or first) < first)
+
+    return is_older
