@@ -49,3 +49,7 @@ class DataQualityError(DQError):
 
 class GateClosedError(DQError):
     """A gate is closed, and its task was told to fail."""
+
+
+class NoSuchFileError(SourceError):
+    """A path names no file."""

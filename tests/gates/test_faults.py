@@ -17,8 +17,13 @@ from support.histories import codes, day, record, results
 from support.worlds import quick_ledger
 
 from dq_ledger import LedgerDamageError, RuleSet, check_stream, connect, evaluate_gate, run_checks, screen, waive
+from dq_ledger import record as record_results
+from dq_ledger.ledger.faults import NO_LOAD
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.runs import RUNS, CheckStart
+from dq_ledger.producers.address import address_of
+from dq_ledger.producers.checks import Check
+from dq_ledger.producers.occasion import begin
 from dq_ledger.times import now
 
 NOT_NULL = {"name": "email", "column": "email", "check": "not_null"}
@@ -311,7 +316,9 @@ def test_no_waiver_covers_a_source_that_goes_missing_later(shop, tmp_path, waive
 
 def test_a_date_waives_the_older_faults_only(shop, dq):
     shop.load(MONDAY, good=False), shop.load(WEDNESDAY, good=False)
-    assert dq("waive", "orders", "--before", day(TUESDAY).date(), "--reason", "before we cared").status == 0
+    assert dq("waive", "orders", "--before", day(TUESDAY).date(), "--reason", "before we cared").out.count(
+        "It covers 1 open fault. Still at fault or tainted: run d2."
+    )
     assert shop.held_by() == ["d2"] and shop.sql("SELECT run_id FROM open_faults") == [("d2",)]
 
 
@@ -481,3 +488,91 @@ def test_pages_are_written_again_before_a_lifecycle_rule_takes_them(shop):
     for path in old:
         path.unlink()
     assert codes(shop.gate()) == ["incomplete"] * 7
+
+
+@pytest.mark.parametrize(("ruleset", "run_id"), [("legal", "later"), ("finance", "one")])
+def test_another_tools_other_result_does_not_speak_for_its_failure(shop, ruleset, run_id):
+    record_results("orders", {"totals": False}, ruleset="finance", run_id="one", ledger=shop.ledger)
+    record_results("orders", {"signed": True}, ruleset=ruleset, run_id=run_id, ledger=shop.ledger)
+    assert shop.held_by() == ["one"]
+    record_results("orders", {"totals": True}, ruleset="finance", ledger=shop.ledger)
+    assert shop.gate().open
+
+
+def in_task(shop, rules, run_id, *, where=None, asset="orders", dag_id="load", **more):
+    check = Check(rules, table="orders", where=where)
+    check.address = address_of(shop.url, "orders")
+    task = {"dag_id": dag_id, "task_id": "check", "map_index": -1, "run_id": run_id, "checked": check.checked}
+    return check.execute(shop.url, begin(shop.ledger, asset, **task, **more))
+
+
+@pytest.mark.parametrize("saturday", ["day = 5", None])
+def test_a_tasks_lighter_rules_for_the_weekend_say_nothing_of_friday(shop, saturday):
+    shop.execute("INSERT INTO orders VALUES (4, NULL), (5, 'a')")
+    in_task(shop, VOLUME, "friday", where="day = 4")
+    in_task(shop, RuleSet(name="weekend", rules=[{"column": "day", "check": "not_null"}]), "saturday", where=saturday)
+    assert shop.held_by() == ["friday"]
+
+
+def test_a_look_that_never_blocks_leaves_a_block_standing(shop):
+    shop.load(MONDAY, good=False), shop.check(MONDAY, fail_on="never", run_id="a look")
+    assert codes(shop.gate()) == ["blocked"]
+
+
+def test_a_good_file_does_not_speak_for_one_that_cannot_be_read(shop, tmp_path):
+    (tmp_path / "eu.parquet").write_text("not Parquet")
+    for path in (str(tmp_path / "eu.parquet"), csv(tmp_path, "us.csv", good=True)):
+        run_checks(RULES, path, asset="orders", run_id="one", ledger=shop.ledger)
+    assert [reason.kind for reason in shop.gate().reasons] == ["unreachable"]
+
+
+@pytest.mark.parametrize("frames", [False, True])
+def test_a_snapshot_replaces_one_whose_rule_read_the_clock(shop, frames):
+    rules = RuleSet(name="orders", rules=[NOT_NULL | {"where": "current_date IS NOT NULL"}])
+    shop.execute("INSERT INTO orders VALUES (1, NULL)")
+    for rows in (BAD, GOOD):
+        run_checks(rules, rows, asset="orders", ledger=shop.ledger) if frames else shop.check(rules=rules, whole=True)
+        assert shop.gate().open == (rows == GOOD)
+        shop.repair()
+
+
+def test_two_signed_links_are_one_file_and_two_queries_are_not():
+    def place(query):
+        return address_of(f"https://127.0.0.1/orders.csv?{query}", None)
+
+    assert place("X-Amz-Date=1&X-Amz-Signature=a") == place("X-Amz-Date=2&X-Amz-Signature=b")
+    assert place("region=eu") != place("region=us")
+
+
+def test_rebuilding_one_file_leaves_the_taint_of_another(bad_tuesday, tmp_path):
+    def build(name):
+        run_checks(RULES, csv(tmp_path, name, good=True), asset="mart", upstream="orders", ledger=bad_tuesday.ledger)
+
+    build("first.csv")
+    bad_tuesday.repair(), bad_tuesday.check(TUESDAY)
+    build("second.csv"), build("second.csv"), build("second.csv")
+    assert not bad_tuesday.gate("mart", upstream=True).open
+
+
+def test_each_slice_of_one_build_is_tainted(shop):
+    shop.load(MONDAY), shop.build(partition="eu"), shop.load(TUESDAY, good=False)
+    for region in ("eu", "us"):
+        shop.build(partition=region, run_id="both")
+    assert not shop.gate("mart", upstream=True, partition="us").open
+
+
+def test_neither_staging_nor_an_audit_without_a_load_rebuilds_production(bad_tuesday, tmp_path):
+    shop, staging = bad_tuesday, Shop(tmp_path, bad_tuesday.ledger, "staging")
+    rules, build = RuleSet(name="mart", rules=[NOT_NULL], allow_empty=True), {"asset": "mart", "upstream": "orders"}
+    in_task(shop, rules, "built", **build, load="first")
+    shop.repair(), shop.check(TUESDAY)
+    in_task(staging, rules, "elsewhere", **build, load="second")
+    in_task(shop, rules, "audited", dag_id="audit", **build, load=NO_LOAD + "audited")
+    assert shop.held_by("mart", upstream=True) == ["d1"]
+
+
+def test_increments_that_saw_the_same_faults_share_one_taint(bad_tuesday):
+    for _ in range(8):
+        bad_tuesday.build(upstream=["orders", "mart"])
+    history = History(bad_tuesday.ledger, "mart")
+    assert len(history.faults(history.head)) == 1

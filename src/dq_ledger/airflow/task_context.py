@@ -18,7 +18,7 @@ from dq_ledger.airflow.wiring import checked_asset, is_asset, is_gate, schedule_
 from dq_ledger.alerts.outbox import harmless
 from dq_ledger.alerts.overdue import alert_on_overdue
 from dq_ledger.alerts.results import alert_on_results
-from dq_ledger.ledger.faults import is_build
+from dq_ledger.ledger.faults import NO_LOAD, is_build
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.ledger import Ledger
@@ -121,7 +121,9 @@ def _next_loads(context: Any) -> tuple[datetime, ...]:
 def _load_before(context: Any) -> str:
     """A digest that changes whenever a task that may have loaded the asset has run again."""
     ti, loads = context["ti"], _loads_before(context)
-    durations = internals.task_durations(ti) if loads else {}
+    if not loads:
+        return NO_LOAD + str(ti.run_id)
+    durations = internals.task_durations(ti)
     return digest(ti.run_id, repr(sorted(item for item in durations.items() if item[0][0] in loads)))
 
 

@@ -1,5 +1,6 @@
 """Evaluate a ruleset on a source."""
 
+import os
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,7 @@ from dq_ledger.engine.sources.opening import Opened, open_source
 from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT, Limits
 from dq_ledger.engine.sql.builder import Builder
 from dq_ledger.engine.sql.rows import Rows
-from dq_ledger.errors import DQError, SourceError
+from dq_ledger.errors import DQError, NoSuchFileError, SourceError
 from dq_ledger.redact import without_secrets
 from dq_ledger.rules.ruleset import RuleSet
 from dq_ledger.times import to_utc
@@ -88,7 +89,9 @@ def evaluate(
         return limits.cancel.run(work)
     except SourceError as error:
         message = without_secrets(str(error))
-        return Evaluation(None, tuple(Outcome(rule, "error", message=message) for rule in ruleset.rules), (), message)
+        outcomes = tuple(Outcome(rule, "error", message=message) for rule in ruleset.rules)
+        there = table is None and isinstance(source, str | os.PathLike) and not isinstance(error, NoSuchFileError)
+        return Evaluation(None, outcomes, unreachable=message, unreadable=there)
 
 
 def explain(

@@ -52,3 +52,5 @@ class Evaluation:
     """Which version of a Delta or Iceberg table was read."""
     left_out: Mapping[str, int] = field(default_factory=dict)
     """How many rows of files were left out as no data, by where they lie."""
+    unreadable: bool = False
+    """That was not for want of a file: it is there, and cannot be read."""

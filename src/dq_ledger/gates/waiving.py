@@ -9,7 +9,9 @@ from uuid import uuid4
 from dq_ledger.errors import DQError
 from dq_ledger.ledger.chain import Chain
 from dq_ledger.ledger.history import History, run_start
-from dq_ledger.ledger.runs import Execution, RunKey, RunsEvent, TaskRun
+from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.reader import Reader
+from dq_ledger.ledger.runs import Execution, Fault, RunKey, RunsEvent, TaskRun
 from dq_ledger.ledger.store import concurrently
 from dq_ledger.ledger.waivers import WAIVERS, Grant, Revocation, Waiver, WaiversEvent
 from dq_ledger.locate import LedgerLike, find_ledger
@@ -81,6 +83,15 @@ def waive(
         lambda head: Grant(asset=history.asset, waiver=waiver, standing=(*_in_force(head), waiver))
     )
     return waiver
+
+
+def effect_of(waiver: Waiver, ledger: Ledger) -> tuple[int, list[Fault]]:
+    """How many open faults the waiver covers, and those that hold the asset's gates all the same."""
+    reader = Reader(ledger)
+    history = reader.history(waiver.asset)
+    faults = history.faults(history.head).values()
+    left = [fault for fault in reader.unwaived(waiver.asset, faults, now()) if fault.kind != "failed"]
+    return sum(map(waiver.covers, faults)), left
 
 
 def revoke_waiver(

@@ -86,7 +86,9 @@ def walk(
         path, reached = parent.path if parent else (asset,), {}
         for edge in (edge for edge in onward if edge.pin.state != "clean" or not only_tainting):
             pin = edge.pin
-            same = pin if timed or pin.inputs else (*(value for name, value in pin if name != "pinned_at"),)
+            same = (
+                pin if timed or pin.inputs else (*(value for name, value in pin if name not in ("pinned_at", "since")),)
+            )
             reached[same] = found.setdefault(same, Ancestor(pin, edge.built_by, (*path, pin.asset), parent))
         return list(reached.values())
 

@@ -34,6 +34,9 @@ Changes = dict[str, Fault | None]
 # How a check covers a slice: it read those rows or rows that replaced them, or it read a table that holds them.
 Cover = Literal["same", "replaced", "table"]
 
+# With the run id, the `load` of a check that has no task before it. It ends only the taint that its own DAG recorded.
+NO_LOAD = "none:"
+
 
 def changes_of(event: RunsEvent, faults: Faults, carry: Carry) -> Changes:
     """What an event does to the faults. Those and `carry` are as they were before it."""
@@ -86,7 +89,7 @@ def cover(event: CheckEvent, rows: Slice, fault: Fault) -> Cover | None:
     """How the event, which is of those `rows`, covers the slice of a fault."""
     its = fault.slice
     replaces = event.whole and rows.partition in (None, its.partition) and not _is_elsewhere(rows, its)
-    if replaces and not _same_rows(rows, its) and _is_later(event, fault):
+    if replaces and _is_later(event, fault) and not (rows.by and _same_rows(rows, its)):
         return "replaced"
     if _ends_slices(event) and its.partition is None and (its.by or not fault.is_verdict):
         rows = rows.model_copy(update={"partition": None})
@@ -98,9 +101,11 @@ def cover(event: CheckEvent, rows: Slice, fault: Fault) -> Cover | None:
         return None
     if not rows.has_address:
         # The frames of one DAG run or call stand side by side, and those of the next replace them.
-        again = fault.slot == _slot(event) or fault.batch is None
-        if not (again or (fault.batch != _batch(event) and _is_later(event, fault))):
+        replaced = fault.batch not in (None, _batch(event)) and _is_later(event, fault)
+        if not (replaced or fault.slot == _slot(event) or fault.batch is None):
             return None
+        if replaced and _same_rows(rows, its):
+            return "replaced"
     return "same" if _same_rows(rows, its) else "table"
 
 
@@ -116,7 +121,8 @@ def is_own(event: CheckEvent, fault: Fault) -> bool:
 
 def is_retry(event: CheckEvent, fault: Fault) -> bool:
     """Whether the event is another try at a check that never read its rows, though it may name other rows."""
-    if not _same_label(fault, event):
+    # A file that is there and cannot be read is bad data, for which no other file speaks.
+    if fault.unreadable or not _same_label(fault, event):
         return False
     if fault.task_id is not None:
         return event.instance == fault.instance and is_own(event, fault)
@@ -237,7 +243,7 @@ class _Results:
             first = next(filter(scoring.misses, self.in_force), None)
             told = {"owner": first.owner, "message": first.message} if first else {}
             kind: FaultKind = "stopped" if event.read_its_rows else "unreachable"
-            yield _unchecked(event, kind, self.rows, faults, rules=rules, **told)
+            yield _unchecked(event, kind, self.rows, faults, rules=rules, unreadable=event.unreadable, **told)
         for result in self.in_force if event.read_its_rows else ():
             blocks = scoring.blocks(result, event.fail_on)
             if blocks or result.status in ("fail", "error"):
@@ -246,7 +252,8 @@ class _Results:
                 name = digest(*_place(event, self.rows), *checker, result.rule_uid, key.rendering)
                 yield _fault(
                     event,
-                    "blocked" if blocks else "failed",
+                    # A look with fail_on="never" does not make rows better that still fail.
+                    "blocked" if blocks or (name in faults and faults[name].kind == "blocked") else "failed",
                     self.rows,
                     faults,
                     name,
@@ -280,7 +287,7 @@ class _Results:
         if own:
             found = [result for result in self.in_force if uid in (result.rule_uid, result.previous_name)]
             if not found:
-                return True
+                return self._has_dropped_rules(fault, how)
         else:
             found = [result for result in self.in_force if self._key(result).definition == key.definition]
         for result in found:
@@ -294,10 +301,22 @@ class _Results:
             if how == "table":
                 holds = result.status == "pass" and result.every_row and (fault.every_row or not fault.is_verdict)
             else:
-                holds = own or not fault.is_verdict or result.status not in ("fail", "error", fault.status)
+                blocks = scoring.blocks(result, event.fail_on)
+                eased = fault.kind == "blocked" and result.status in ("fail", "error") and not blocks
+                holds = (
+                    (own and not eased) or not fault.is_verdict or result.status not in ("fail", "error", fault.status)
+                )
             if holds:
                 return True
         return False
+
+    def _has_dropped_rules(self, fault: Fault, how: Cover) -> bool:
+        """Whether a rule that its own task or rule file does not check now is gone, and not left for another day."""
+        event = self.event
+        if event.external and event.key == fault.key and event.source is None:
+            return False  # A run may record another tool's results a few at a time.
+        # A task that picks lighter rules for the weekend says nothing of Friday's rows.
+        return event.ruleset == fault.ruleset or (how != "table" and not event.recheck)
 
     def _vouches_for_unknown_rows(self, fault: Fault) -> bool:
         event = self.event
@@ -323,7 +342,9 @@ class _Results:
 
     def _key(self, result: Result) -> RuleKey:
         if result.rule_uid not in self._keys:
-            definition = result.definition or {"rule": result.rule_uid}
+            # Of another tool's rule, its name is all that tells what it tests.
+            named = {"rule": result.rule_uid} if self.event.external or not result.definition else {}
+            definition = result.definition | named
             self._keys[result.rule_uid] = rule_key(definition, self.event.rendered, self.event.as_of)
         return self._keys[result.rule_uid]
 
@@ -341,16 +362,19 @@ def _taint(event: Execution, faults: Faults, carry: Carry) -> Iterable[tuple[str
             continue
         # A check that is cleared by itself has rebuilt nothing.
         rebuilt = not event.incremental and (event.load is None or event.load != fault.load)
-        replaces = _rebuilds(event, rows, fault) if sliced else rows.has_address or _rebuilds_frames(event, fault)
+        rebuilt &= event.load != NO_LOAD + event.run_id or event.dag_id == fault.dag_id
+        replaces = (_rebuilds if sliced else _rebuilds_whole)(event, rows, fault) and not _is_elsewhere(
+            rows, fault.slice
+        )
         ours = fault.pin.asset in named or same_builder(event, fault)
         if fault.id in event.cleared or event.view or (rebuilt and replaces and ours):
             yield fault.id, None
     for pin in event.inputs:
         if pin.state != "clean" and not event.view:
-            # Each increment keeps its own taint, and so does a check's earlier attempt.
-            build = event.position if event.incremental else event.load
-            name = digest("taint", *_place(event, rows), pin.asset, build)
-            if event.load is None or name not in faults:
+            # An increment that saw other faults keeps its own taint, and so does a check's earlier attempt.
+            increment = (rows.key, rows.location, pin.saw or event.position)
+            name = digest("taint", pin.asset, *(increment if event.incremental else (*_place(event, rows), event.load)))
+            if name not in faults or not (event.load or event.incremental):
                 yield name, _fault(event, "tainted", rows, faults, name, pin=pin, load=event.load)
 
 
@@ -364,9 +388,14 @@ def _rebuilds(event: Execution, rows: Slice, fault: Fault) -> bool:
     return _same_rows(rows, its) and rows.same_data(its)
 
 
-def _rebuilds_frames(event: Execution, fault: Fault) -> bool:
-    """Whether a build of a frame replaces a tainted slice. Its siblings in the run hold other rows."""
-    return isinstance(event, Lineage) or event.key != fault.key or event.instance == fault.instance
+def _rebuilds_whole(event: Execution, rows: Slice, fault: Fault) -> bool:
+    """Whether a build with no `where` or label replaces a tainted slice."""
+    if event.whole or rows.table or isinstance(event, Lineage):
+        return True
+    if rows.source:  # A file holds no other file's rows.
+        return rows.same_data(fault.slice) or not fault.slice.has_address
+    # The other frames of its run hold other rows.
+    return event.key != fault.key or event.instance == fault.instance
 
 
 def _unchecked(event: CheckEvent, kind: FaultKind, rows: Slice, faults: Faults, **fields: Any) -> Fault:

@@ -108,7 +108,7 @@ class Fold:
             return event
         rows = event.slice if isinstance(event, TaskRun) else Slice(partition=event.partition)
         sliced = is_sliced(rows, False, event.ruleset if isinstance(event, TaskRun) else None, self._carry)
-        earlier = earlier_pins(self._carry, self._faults, rows)
+        earlier = earlier_pins(self._carry, self._faults, rows, event.key)
 
         def judged(pin: Pin) -> Pin:
             history = self._history.of_asset(pin.asset)

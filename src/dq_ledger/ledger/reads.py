@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from dq_ledger.errors import LedgerDamageError
 from dq_ledger.ledger.carry import advance
 from dq_ledger.ledger.faults import Faults
+from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.runs import Carry, CheckEvent, CheckStart, Fault, Pin, RunKey, Slice, TaskRun
 from dq_ledger.times import parse_duration
 
@@ -23,10 +24,15 @@ RESULT_SEARCHED = 2_000
 def is_on_whole_table(fault: Fault, carry: Carry) -> bool:
     """Whether any reader of the asset may meet the fault."""
     rows = fault.slice
-    if rows.partition or rows.where or rows.as_of:
+    if rows.partition or rows.where or rows.as_of or _is_of_one_rendering(fault):
         return False
     # A file is the whole asset only while it is the one that is still checked.
     return bool(rows.table) or rows.source in (None, *(run.source for run in carry.rulesets.values()))
+
+
+def _is_of_one_rendering(fault: Fault) -> bool:
+    """Whether a rule's own SQL picked the rows, by a template or the clock."""
+    return fault.is_verdict and any(key.rendering for key in fault.rules.values())
 
 
 def selection(
@@ -53,7 +59,7 @@ def selection(
         if slices is None:
             events = (event for run in runs for event in history.latest_of_run(run, at))
             slices = {event.slice.key for event in events if isinstance(event, CheckEvent)}
-        return fault.slice.key in slices
+        return fault.slice.key in slices and not _is_of_one_rendering(fault)
 
     return is_new
 
@@ -78,7 +84,7 @@ class EarlierPins:
         return EarlierPins({pin.asset: pin for pin in latest}, tainting)
 
 
-def earlier_pins(carry: Carry, faults: Faults, rows: Slice) -> EarlierPins:
+def earlier_pins(carry: Carry, faults: Faults, rows: Slice, run: RunKey) -> EarlierPins:
     """What a build of these rows needs to know of the builds before it."""
 
     def is_rebuilt(its: Slice) -> bool:
@@ -87,7 +93,13 @@ def earlier_pins(carry: Carry, faults: Faults, rows: Slice) -> EarlierPins:
         )
 
     tainting = [fault.pin for fault in faults.values() if fault.pin and is_rebuilt(fault.slice)]
-    return EarlierPins({each.pin.asset: each.pin for each in carry.inputs}, tainting)
+    latest = (_before(each.pin) if each.key == run else each.pin for each in carry.inputs)
+    return EarlierPins({pin.asset: pin for pin in latest}, tainting)
+
+
+def _before(pin: Pin) -> Pin:
+    """In place of a pin of the build's own run, such as another slice's: where the build before that run ended."""
+    return pin.model_copy(update={"last": pin.since, "inputs": tuple(map(_before, pin.inputs))})
 
 
 def as_read(
@@ -102,16 +114,17 @@ def as_read(
     """The pin with the slices that a build of these `rows` read, and whether they were clean."""
     counts = selection(history, pin.last, pin.reads, pin.pinned_at, runs)
     faults = [fault for fault in _during(history, pin).values() if in_partitions(fault, pin.partitions)]
+    previous = earlier.latest.get(pin.asset)
+    # A chain that expired whole gives its positions out again.
+    since = previous.last if previous and previous.last <= pin.last else 0
     if pin.reads == "sliced":
-        previous = earlier.latest.get(pin.asset)
         before = [each.slices for each in earlier.tainting if each.asset == pin.asset]
         again = {key for slices in before for key in slices or ()}
 
         def is_read(fault: Fault) -> bool:
             its = fault.slice
             alike = (rows.partition and its.partition == rows.partition) or (rows.where and its.where == rows.where)
-            checked_since = previous is None or fault.position > previous.last or previous.last > pin.last
-            return bool(alike or checked_since or fault.as_of == as_of or None in before or its.key in again)
+            return bool(alike or fault.position > since or fault.as_of == as_of or None in before or its.key in again)
 
         faults = [fault for fault in faults if is_read(fault) or counts(fault)]
     else:
@@ -120,7 +133,11 @@ def as_read(
     states = {"pending" if fault.kind == "running" else "faulty" for fault in faults} | {p.state for p in pin.inputs}
     state = "faulty" if "faulty" in states else "pending" if "pending" in states or pin.unfinished_runs else "clean"
     narrow = pin.reads != "all" and len(keys) <= _SLICES_PINNED
-    return pin.model_copy(update={"slices": tuple(keys) if narrow else None, "state": state})
+    seen = sorted(f"{fault.id} {fault.position}" for fault in faults)
+    saw = digest(*seen, repr(pin.unfinished_runs), *(each.saw for each in pin.inputs)) if state != "clean" else None
+    return pin.model_copy(
+        update={"slices": tuple(keys) if narrow else None, "state": state, "since": since, "saw": saw}
+    )
 
 
 @dataclass(frozen=True)

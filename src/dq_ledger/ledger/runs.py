@@ -126,6 +126,9 @@ class Pin(Record):
     unfinished_runs: tuple[tuple[str, str], ...] = ()
     # Whether what was read had a fault or was tainted, or had a check still to come.
     state: Literal["clean", "pending", "faulty"] = "clean"
+    # A digest of the faults that it saw, and the `last` of the build before this run.
+    saw: str | None = None
+    since: int = 0
     # If the input is a view: its own inputs at that time.
     inputs: "tuple[Pin, ...]" = ()
 
@@ -230,6 +233,7 @@ class Fault(OfRun):
     batch: str | None = None
     # A staged table holds other rows by now, so the slice cannot be checked again.
     staged: bool = False
+    unreadable: bool = False
     # Of a check that is running.
     deadline: AwareDatetime | None = None
     process: str | None = None
@@ -438,6 +442,8 @@ class TaskRun(CheckEvent):
     table_version: str | None = None
     fail_on: FailOn = "error"
     unreachable: bool = False
+    # It was a file that is there, and cannot be read.
+    unreadable: bool = False
     # A stream was not read to its end.
     stopped: bool = False
     # For a window of a stream, the run id of the whole stream.

@@ -72,7 +72,7 @@ def pin_inputs(ledger: Ledger, build: Build, reader: Reader | None = None) -> tu
     own = reader.history(build.asset)
     carry, faults = own.carry(own.head), own.faults(own.head)
     default = "sliced" if is_sliced(build.rows, build.whole, build.ruleset, carry) else "all"
-    earlier = earlier_pins(carry, faults, build.rows)
+    earlier = earlier_pins(carry, faults, build.rows, build.run)
 
     def pinned(asset: str) -> Pin:
         return _pin(reader, build, (build.asset, asset), reads.get(asset, default), earlier, moment)

@@ -1,9 +1,10 @@
 """Name the data that a check reads, so that two checks of one table or file are known to be of the same data."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from dq_ledger.ledger.layout import digest
 from dq_ledger.redact import source_address
@@ -11,6 +12,8 @@ from dq_ledger.redact import source_address
 _USUAL_PORTS = (5432, 3306)
 # What tells one database from another, besides a connection's host and schema.
 _EXTRAS = ("account", "project", "catalog", "database")
+# What differs between two signed links to one object, on S3, GCS and Azure.
+_SIGNING = re.compile(r"(?i)x-(amz|goog)-.*|awsaccesskeyid|googleaccessid|expires|signature|sig|s[eiprtv]|spr|sk.{1,3}")
 
 
 def address_of(source: Any, table: str | None) -> dict[str, str | None]:
@@ -36,7 +39,8 @@ def _file(given: str, name: str) -> str:
         return str(Path(name).absolute()) if "***" in name else os.path.normpath(Path(name).absolute())
     # A web address's query may choose the data, and is not recorded.
     query = urlsplit(given).query if given.lower().startswith(("http:", "https:")) else ""
-    return f"{name}#{digest(query)[:8]}" if query else name
+    chosen = [pair for pair in parse_qsl(query, keep_blank_values=True) if not _SIGNING.fullmatch(pair[0])]
+    return f"{name}#{digest(repr(chosen))[:8]}" if query else name
 
 
 def _database(url: str) -> str | None:

@@ -48,7 +48,8 @@ def diagnose_recorded(task_run: TaskRun, names: Collection[str], source: Any, **
         found.update(diagnose(data, replace(evaluation, outcomes=outcomes), moment))
 
     if rules:
-        ruleset, rows = RuleSet(name=task_run.ruleset, rules=rules), {"table": task_run.table, "where": task_run.where}
+        ruleset = RuleSet(name=task_run.ruleset, rules=rules)
+        rows: dict[str, Any] = {"table": task_run.table, "where": task_run.where}
         if why := evaluate(ruleset, source, now=moment, afterwards=afterwards, **rows, **options).unreachable:
             raise SourceError(why)
     return {name: found[name] for name in results}

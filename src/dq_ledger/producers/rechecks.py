@@ -113,7 +113,7 @@ class Rechecks:
     def _is_mine(self, start: CheckStart, fault: Fault) -> bool:
         if fault.slice.unknown or fault.pin:
             return False
-        if is_own(start, fault):
+        if is_own(start, fault) and start.ruleset == fault.ruleset:
             return True
         # The same rules from elsewhere will do: a renamed task, or the first instance of a mapped one.
         ours = {key.definition for key in start.rules.values()}
@@ -135,7 +135,9 @@ class Rechecks:
             # A Delta or Iceberg table that is given as an object has no address, but is no frame.
             return ours.has_address or format_of_object(self._source) is not None
         same_kind = ours.has_address and its.has_address and bool(ours.table) == bool(its.table)
-        if fault.staged or its.as_of or not same_kind or cover(start, ours, fault) == "replaced":
+        # Airflow masks a secret in SQL before it is recorded, and what is left would pick other rows.
+        masked = "***" in f"{its.table} {its.where}"
+        if masked or fault.staged or its.as_of or not same_kind or cover(start, ours, fault) == "replaced":
             return False
         # Under another label, the same table or file holds other rows by now. Templates in the rules pick their own.
         templated = any(key.rendering for key in fault.rules.values()) and ours.partition == its.partition
@@ -166,7 +168,8 @@ class Rechecks:
             check = self._check.of_other_rows(address, rows.where, self._renderer(fault))
         except DQError:
             return []  # A template has changed since, and only its own run can render it.
-        if any(reads_clock(rule.definition(), check.templates) for rule in check.ruleset.rules):
+        by_clock = any(reads_clock(rule.definition(), check.templates) for rule in check.ruleset.rules)
+        if (by_clock and fault not in self._overtaken) or any("***" in text for text in check.templates.values()):
             return []
         occasion = self._occasion_of(fault)
         source = self._source if rows.table or self._is_of_a_slice(fault) else rows.location or rows.source

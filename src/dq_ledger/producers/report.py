@@ -119,6 +119,7 @@ class Report:
     stopped: bool = False
     # Why the source could not be reached, if it could not.
     unreachable: str | None = None
+    unreadable: bool = False
     # How many rows of files were left out as no data, by where they lie: {"above the header": 2}.
     left_out: Mapping[str, int] = field(default_factory=dict)
     # For a Delta table, the version that was checked; for an Iceberg table, the id of the snapshot.

@@ -42,7 +42,8 @@ def impact(
         output.say_table(("built from them", "run", "through", "bad runs"), built)
         output.say(f"\nStill to rebuild: {', '.join(found.tainted) or 'nothing'}\n")
     else:
-        output.say("Nothing is recorded as built from them.")
+        views = f" These views show them: {', '.join(found.tainted)}" if found.tainted else ""
+        output.say(f"Nothing is recorded as built from them.{views}")
     if found.held:
         held = [
             (each.dag_id, each.run_id, output.minute(each.decided_at), each.asset, each.decision) for each in found.held

@@ -1,5 +1,6 @@
 """dq waive"""
 
+import shlex
 from typing import Annotated
 
 import typer
@@ -7,6 +8,8 @@ import typer
 from dq_ledger.cli import output
 from dq_ledger.cli.options import ByOption, JsonOption, LedgerOption, open_ledger
 from dq_ledger.errors import DQError
+from dq_ledger.names import first_few
+from dq_ledger.text import counted
 
 
 def waive(
@@ -62,4 +65,9 @@ def waive(
             output.say_json(waiver.model_dump(mode="json"))
         else:
             output.say(f"Waiver {waiver.id} on {waiver.asset}: {waiver}")
-            output.say("A gate that waits will open by itself. Clear one that skipped or failed, with its downstream.")
+            covered, left = waiving.effect_of(waiver, found)
+            runs = first_few(list(dict.fromkeys(fault.run_id for fault in left)))
+            output.say(
+                f"It covers {counted(covered, 'open fault')}." + f" Still at fault or tainted: run {runs}." * bool(left)
+            )
+            output.say(f"To see what releases a held consumer: dq mend {shlex.quote(waiver.asset)}")

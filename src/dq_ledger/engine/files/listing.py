@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from dq_ledger.engine.filesystems import QUARANTINED, filesystem, is_local, reaching
 from dq_ledger.engine.lakes.lake import refuse_part_of_table
-from dq_ledger.errors import SourceError
+from dq_ledger.errors import NoSuchFileError, SourceError
 from dq_ledger.redact import source_address
 
 _FORMATS = {
@@ -101,7 +101,7 @@ def find(
         files = [file for file in files if file.format or file.compression or "." not in file.name.rpartition("/")[2]]
     if not files:
         where = f" (looked for {path})" if is_local(fs) and path != location == shown else ""
-        raise SourceError(f"{shown} holds no data file" if paths else f"no file matches {shown}{where}")
+        raise NoSuchFileError(f"{shown} holds no data file" if paths else f"no file matches {shown}{where}")
     return Listing(fs, files, shown, entries)
 
 
