@@ -30,6 +30,7 @@ NAMES = (
     "screening",
     "stream",
     "lakes",
+    "project",
 )
 
 

@@ -27,6 +27,9 @@ class Host(Protocol):
     def database_hook(self, conn_id: str) -> Any:
         """The hook of a connection, in a task or outside one."""
 
+    def file_options(self, url: str, conn_id: str | None) -> dict[str, Any]:
+        """The engine's options for reading files with a connection's credentials, if there is one."""
+
     def task_context(self) -> Any:
         """The context of the task that runs in this process, or None."""
 

@@ -1,14 +1,17 @@
 """Find faults in the set-up, and in how DAGs wire their checks and gates."""
 
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from dq_ledger.airflow import wiring
+from dq_ledger.airflow import internals, wiring
 from dq_ledger.airflow.assets import quality_settings
+from dq_ledger.airflow.attaching import DQProjectCheck, read_project
 from dq_ledger.airflow.openlineage import provider_is_missing
 from dq_ledger.airflow.provider import get_provider_info
 from dq_ledger.errors import DQError
@@ -23,6 +26,12 @@ from dq_ledger.rules.ruleset import RuleSet
 
 # Not `one_failed` and `all_failed`: tasks under those are there to handle a failure.
 _NOT_STOPPED_BY_FAILURE = ("all_done", "one_done", "none_skipped", "all_done_min_one_success")
+
+# A template that needs the run's logical date, and does not provide for a run that has none.
+_DATED = re.compile(
+    r"\{\{(?![^}]*\b(?:default|defined|or|if)\b)[^}]*?"
+    r"(?<![\w.'\"])(ds|ts|ds_nodash|ts_nodash\w*|logical_date|data_interval_start|data_interval_end)\b[^}]*\}\}"
+)
 
 
 @dataclass(frozen=True)
@@ -79,6 +88,7 @@ def examine_dags(dags: Iterable[Any], ledger: Ledger | None, on_block: str) -> I
                 yield from _unsatisfiable(gate, asset_name(asset), checked, ledger)
     yield from _bypasses(gates, on_block)
     yield from _conflicts(tasks)
+    yield from _undated(tasks)
 
 
 def _claims(info: dict[str, Any]) -> set[str]:
@@ -113,7 +123,7 @@ def _unsatisfiable(
     if asset not in checked and not names:
         message = f"nothing checks {asset!r}{suggestion(asset, checked)}, so the gate can never open; add a check"
         yield Finding("unchecked_asset", _where(gate), message)
-    elif None not in checked.get(asset, ()):
+    elif gate.policy and None not in checked.get(asset, ()):
         for rule in (rule for rule in gate.policy.must_pass if rule not in rules):
             hint = suggestion(rule, filter(None, rules))
             yield Finding("unknown_rule", _where(gate), f"must_pass names {rule!r}, no rule of {asset!r}{hint}")
@@ -148,6 +158,23 @@ def _slips_past(task: Any, gate: Any, on_block: str) -> bool:
     starts_early = rule == "always" or (rule in ("one_success", "one_done") and not task.upstream_task_ids <= held)
     gate_fails = (getattr(gate, "on_block", "wait") or on_block) in ("fail", "wait")
     return starts_early or (gate_fails and rule in _NOT_STOPPED_BY_FAILURE)
+
+
+def _undated(tasks: list[Any]) -> Iterator[Finding]:
+    for task in tasks:
+        if next(wiring.schedule_assets(task.dag), None) is None or internals.waits_for_the_clock(task.dag.timetable):
+            continue
+        texts = [wiring.argument(task, name) for name in task.template_fields]
+        with suppress(DQError):  # That is a finding of its own.
+            ruleset = _ruleset(task) if wiring.checked_asset(task) else None
+            if isinstance(task, DQProjectCheck):
+                entry = read_project(task.project_file)[task.recorded_as]
+                ruleset, texts = entry.ruleset(), [entry.keys.get("where"), entry.data_path]
+            texts += [text for rule in (ruleset.rules if ruleset else ()) for text in rule.sql_texts.values()]
+        if found := _DATED.search(str(texts)):
+            message = f"{found[0]} fails in a run that an asset starts, which has no logical date; "
+            way_out = "check the new rows with `by`" if wiring.checked_asset(task) else "use {{ dag_run.run_after }}"
+            yield Finding("no_logical_date", _where(task), message + way_out)
 
 
 def _conflicts(tasks: list[Any]) -> Iterator[Finding]:

@@ -32,6 +32,13 @@ class AirflowHost(Host):
         internals.let_hooks_read_the_database()
         return hooks.database_hook(conn_id)
 
+    def file_options(self, url: str, conn_id: str | None) -> dict[str, Any]:
+        if conn_id is None:
+            return {}
+        from dq_ledger.airflow import hooks
+
+        return hooks.file_options(url, conn_id)
+
     def task_context(self) -> Any:
         # Where Airflow is not loaded no task is running, and loading it takes seconds.
         if "airflow.sdk" not in sys.modules:

@@ -4,9 +4,10 @@ Nothing here has a fallback: if Airflow renames something, the call fails instea
 Imports are late, since DAG files, tasks, commands and the API server each need only a part.
 """
 
+import inspect
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -107,6 +108,46 @@ def mapped_class(task: Any) -> Any:
     return task.operator_class
 
 
+def skips_downstream(task: Any) -> bool:
+    """Whether the task may skip those after it, as a branch does."""
+    return bool(task.inherits_from_skipmixin)
+
+
+def add_post_execute(task: Any, hook: Callable[..., None]) -> None:
+    """Have the hook called when the task has succeeded, after its own `post_execute`."""
+    earlier = task.partial_kwargs.get("post_execute") if task.is_mapped else task._post_execute_hook
+
+    def both(context: Any, result: Any = None) -> Iterator[Any]:
+        # Airflow puts the `Metadata` that a hook yields on the task's events.
+        if earlier and inspect.isgenerator(returned := earlier(context, result)):
+            yield from returned
+        hook(context, result)
+
+    if task.is_mapped:
+        task.partial_kwargs["post_execute"] = both
+    else:
+        task._post_execute_hook = both
+
+
+def in_place_of(stand_in: Any, real: Any) -> Any:
+    """The operator to run for a task: `real`, with the stand-in's place in its DAG and all of its settings."""
+    vars(real).update(vars(stand_in))
+    return real.prepare_for_execution()
+
+
+def event_contents(accessor: Any) -> dict[str, Any]:
+    """What a task has put on one of its asset events; nothing if that is empty."""
+    keys = sorted(accessor.partition_keys) if _airflow_version() >= (3, 3) else []
+    return {"extra": dict(accessor.extra), "partition_keys": keys} if accessor.extra or keys else {}
+
+
+def add_to_event(accessor: Any, contents: Mapping[str, Any]) -> None:
+    """Put on an event what `event_contents` gave."""
+    accessor.extra.update(contents["extra"])
+    if contents["partition_keys"]:
+        accessor.add_partitions(contents["partition_keys"])
+
+
 def asset_condition(timetable: Any) -> Any:
     """The assets that a timetable waits for, as an asset, an alias or a combination; None for a clock alone."""
     return timetable.asset_condition
@@ -124,6 +165,11 @@ def waits_for_more(timetable: Any) -> bool:
     if isinstance(timetable, PartitionedAssetTimetable):
         mappers = [timetable.default_partition_mapper, *timetable.partition_mapper_config.values()]
     return flag(timetable, "asset_gated") or any(flag(mapper, "is_rollup") for mapper in mappers)
+
+
+def waits_for_the_clock(timetable: Any) -> bool:
+    """Whether a timetable with assets starts its runs by the clock, so that each has a logical date."""
+    return _airflow_version() >= (3, 4) and bool(timetable.asset_gated)
 
 
 def next_runs(dag: Any, after: datetime) -> Iterator[datetime]:

@@ -24,11 +24,12 @@ class QualityLink(BaseOperatorLink):
     @cached_property
     def operators(self) -> list[Any]:  # type: ignore[override]
         from dq_ledger import DataQualitySensor, DQCheckOperator, DQGateOperator, DQScreenOperator, DQStreamOperator
+        from dq_ledger.airflow.attaching import DQProjectCheck, DQProjectGate
         from dq_ledger.airflow.check_decorator import DecoratedCheck
         from dq_ledger.airflow.screen_operator import DecoratedScreen
 
         checks = [DQCheckOperator, DecoratedCheck, DQStreamOperator, DQScreenOperator, DecoratedScreen]
-        return [*checks, DQGateOperator, DataQualitySensor]
+        return [*checks, DQGateOperator, DataQualitySensor, DQProjectCheck, DQProjectGate]
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
         task = {name: getattr(ti_key, name) for name in ("dag_id", "run_id", "task_id", "map_index")}

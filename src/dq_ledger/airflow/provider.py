@@ -34,6 +34,10 @@ def get_provider_info() -> dict[str, Any]:
                     ),
                     "results_conn_id": _option("The connection that holds the ledger's credentials.", "aws_default"),
                     "on_block": _option("What a closed gate does: skip, fail, wait or warn.", default="skip"),
+                    "project": _option("The project file. A relative path is from the DAGs folder.", "quality/dq.yaml"),
+                    "attach": _option(
+                        "Whether DAGs get the project's checks and gates: off, observe or enforce.", default="off"
+                    ),
                 },
             }
         },

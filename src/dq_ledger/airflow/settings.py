@@ -1,5 +1,6 @@
 """Airflow's `[dq]` settings and connections."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from airflow.sdk import Connection, conf
@@ -23,6 +24,20 @@ def setting(name: str) -> str | None:
 def api_url() -> str | None:
     """The address of Airflow's API server, if it is set."""
     return conf.get("api", "base_url", fallback=None) or None
+
+
+def attach_mode() -> str:
+    """`off`, `observe` or `enforce`. A misspelt one opens no gate, so it counts as the last."""
+    mode = (setting("attach") or "off").lower()
+    return "off" if mode in ("off", "false", "no", "0") else "observe" if mode == "observe" else "enforce"
+
+
+def project_file() -> Path | None:
+    """The file that `[dq] project` names. A relative path is from the DAGs folder."""
+    if (path := setting("project")) is None:
+        return None
+    found = (Path(conf.get_mandatory_value("core", "dags_folder")) / Path(path).expanduser()).absolute()
+    return found / "dq.yaml" if found.is_dir() else found
 
 
 def pages_url(path: str) -> str:

@@ -36,6 +36,12 @@ def is_gate(task: Any) -> bool:
     return bool(vars(task).get("gated_assets")) if not task.is_mapped else False
 
 
+def is_ours(task: Any) -> bool:
+    """Whether the task is a check, a screen or a gate, mapped or not."""
+    kind = internals.mapped_class(task) if task.is_mapped else task
+    return bool(getattr(kind, "records_results", False)) or hasattr(kind, "set_gate") or is_gate(task)
+
+
 def is_asset(candidate: object, asset: str) -> bool:
     """Whether an inlet, an outlet or a part of a schedule is the asset of that name."""
     return bool(getattr(candidate, "name", None)) and asset_name(candidate) == asset

@@ -17,7 +17,7 @@ from dq_ledger.errors import DQError
 
 # Each command is the function of that name in cli/commands/NAME.py.
 _COMMANDS = {
-    "Check": ("check", "diff", "screen", "record"),
+    "Check": ("init", "run", "check", "diff", "screen", "record"),
     "Gate": ("gate", "why", "mend", "impact", "waive", "retire"),
     "Look": ("status", "history", "sql", "serve", "demo"),
     "Write rules": ("profile", "suggest", "review", "backtest", "import_", "export", "schema"),

@@ -15,13 +15,15 @@ from dq_ledger.rules.ruleset import RuleSet
 _VERDICTS: dict[str, reviewing.Verdict] = {"p": "promoted", "a": "adjusted", "r": "rejected"}
 
 
-def walk(path: Path, by: str) -> RuleSet:
-    """Ask for a verdict on each open rule. Each is saved at once, so leaving early loses none."""
-    ruleset = RuleSet.from_file(path)
-    waiting, last = [rule for rule in ruleset.rules if is_open(rule)], dict[str, str]()
+def walk(path: Path, ruleset: RuleSet, by: str, last: dict[str, str]) -> bool:
+    """Ask for a verdict on each open rule of the file. Each is saved at once. False if the person left early.
+
+    `last` has the answers that are offered again.
+    """
+    waiting = [rule for rule in ruleset.rules if is_open(rule)]
     try:
         for number, rule in enumerate(waiting, 1):
-            _show(rule, f"{number} of {len(waiting)}")
+            _show(rule, f"{number} of {len(waiting)} in {ruleset.name}")
             while (choice := _ask("[p]romote, [a]djust, [r]eject, [s]kip or [q]uit? ")[:1].lower()) not in ("s", "q"):
                 try:
                     if choice in _VERDICTS:
@@ -30,11 +32,14 @@ def walk(path: Path, by: str) -> RuleSet:
                 except RuleError as error:
                     output.say(error)
             if choice == "q":
-                break
+                return False
     except (EOFError, KeyboardInterrupt):
         output.say()
-    output.say()
-    return RuleSet.from_file(path)
+        return False
+    finally:
+        if waiting:
+            output.say()
+    return True
 
 
 def _ask(question: str) -> str:

@@ -10,7 +10,7 @@ from dq_ledger.gates.conditions import UNFINISHED, Standing, fault_reason, no_op
 from dq_ledger.gates.policy import QualityPolicy
 from dq_ledger.ledger.ancestors import Ancestor, Edge, LineageTooLargeError, edges_now, edges_of, walk
 from dq_ledger.ledger.decisions import Reason
-from dq_ledger.ledger.overdue import overdue
+from dq_ledger.ledger.overdue import overdue_now
 from dq_ledger.ledger.reader import Reader
 
 
@@ -54,7 +54,7 @@ def judge_upstream(reader: Reader, case: Case, now: datetime) -> Upstream:
         found.own_reasons[ancestor] = []
         if ancestor.pin.asset not in policy.ignore:
             found.own_reasons[ancestor] += [_with_progress(reader, ancestor, each) for each in reasons]
-            found.own_reasons[ancestor] += _overdue_now(reader, ancestor.pin.asset, now)
+            found.own_reasons[ancestor] += _silence(reader, ancestor.pin.asset, now)
 
     timed = wanted.max_age is not None or wanted.within is not None or wanted.reads not in ("all", "new")
     try:
@@ -101,12 +101,10 @@ def own_reasons(case: Case) -> list[Reason]:
     return list(no_open_fault(case) if passed_through else reasons_to_close(case))
 
 
-def _overdue_now(reader: Reader, asset: str, now: datetime) -> list[Reason]:
+def _silence(reader: Reader, asset: str, now: datetime) -> list[Reason]:
     """An ancestor that has stopped spoils no build, but all that is below it is out of date while that lasts."""
     with suppress(LedgerDamageError):  # Later damage takes nothing from the verdict.
-        history = reader.history(asset)
-        faults = reader.unwaived(asset, overdue(history.carry(history.head), now), now)
-        return [fault_reason(Standing(asset, now), [fault]) for fault in faults]
+        return [fault_reason(Standing(asset, now), [fault]) for fault in overdue_now(reader, asset, now)]
     return []
 
 

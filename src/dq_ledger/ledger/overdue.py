@@ -6,7 +6,7 @@ Time alone opens that fault, so no event records it: each reader derives it from
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.runs import (
@@ -24,8 +24,12 @@ from dq_ledger.ledger.runs import (
 )
 from dq_ledger.times import TimeError, format_duration, to_utc
 
+if TYPE_CHECKING:
+    from dq_ledger.ledger.reader import Reader
+
 _FINGERPRINTS = 8
 _NOT_DUE: dict[str, Any] = {"ruleset": None, "owner": None, "every": None, "overdue_at": None}
+_NOT_DUE["paced_by"] = (None, None)
 
 
 def overdue(carry: Carry, moment: datetime) -> list[Fault]:
@@ -46,6 +50,12 @@ def overdue(carry: Carry, moment: datetime) -> list[Fault]:
     return [fault]
 
 
+def overdue_now(reader: "Reader", asset: str, moment: datetime) -> list[Fault]:
+    """The same from the asset's newest object, unless it is waived."""
+    history = reader.history(asset)
+    return reader.unwaived(asset, overdue(history.carry(history.head), moment), moment)
+
+
 def data_time(last: Arrival) -> datetime:
     """The time that the newest data stands for: its partition's, if that is a date."""
     with suppress(TimeError):
@@ -59,6 +69,8 @@ def arrival_after(event: RunsEvent, last: Arrival | None) -> Arrival | None:
         return last.model_copy(update=_NOT_DUE)
     if not isinstance(event, TaskRun) or event.staged or event.recheck or not event.read_its_rows:
         return last
+    if last and _is_an_earlier_day(event, last):
+        return last
     seen = _fingerprint(event)
     others = [each for each in (last.seen if last else ()) if each[:2] != seen[:2]]
     arrival = last
@@ -66,6 +78,13 @@ def arrival_after(event: RunsEvent, last: Arrival | None) -> Arrival | None:
         fields = event.model_dump(include={*OfRun.model_fields, "position", "partition", "checked_at"})
         arrival = Arrival(**fields)
     return arrival.model_copy(update={"seen": (*others, seen)[-_FINGERPRINTS:], **_pace(event, arrival, last)})
+
+
+def _is_an_earlier_day(event: TaskRun, last: Arrival) -> bool:
+    """Late rows of an old day do not show that the source is still alive. A day yet to come is a placeholder."""
+    with suppress(TimeError):
+        return to_utc((event.partition or "")[:10]) < to_utc((last.partition or "")[:10]) <= event.recorded_at
+    return False
 
 
 def _is_new(event: TaskRun, seen: Fingerprint, last: Arrival) -> bool:
@@ -88,11 +107,17 @@ def _is_new(event: TaskRun, seen: Fingerprint, last: Arrival) -> bool:
 
 def _pace(event: TaskRun, arrival: Arrival, last: Arrival | None) -> dict[str, Any]:
     """When the asset will be overdue, and which ruleset's checks say so."""
-    said = {"ruleset": event.ruleset, "owner": next((each.owner for each in event.results if each.owner), None)}
+    said: dict[str, Any] = {
+        "ruleset": event.ruleset,
+        "owner": next((each.owner for each in event.results if each.owner), None),
+    }
+    task = said["paced_by"] = (event.dag_id, event.task_id)
     if event.every:
         return said | {"every": event.every, "overdue_at": arrival.checked_at + 2 * timedelta(seconds=event.every)}
     # What a check said stands until the same check says otherwise. One by hand knows nothing of the timetable.
-    again = last is not None and last.ruleset == event.ruleset and (last.every or event.task_id == last.task_id)
+    again = (
+        last is not None and last.ruleset == event.ruleset and (task == last.paced_by or (last.every and event.task_id))
+    )
     if event.due and arrival is not last and (again or last is None or not last.every):
         return said | {"every": None, "overdue_at": event.due[-1]}
     if last is None or last.overdue_at is None or (again and not event.due):

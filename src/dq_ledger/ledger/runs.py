@@ -319,10 +319,11 @@ class Arrival(OfRun):
     checked_at: AwareDatetime
     partition: str | None = None
     overdue_at: AwareDatetime | None = None
-    # The ruleset whose checks say when loads are due; and the seconds between loads, unless a timetable sets them.
+    # The ruleset, DAG and task whose checks say when loads are due; the seconds between loads, if no timetable does.
     ruleset: str | None = None
     owner: str | None = None
     every: float | None = None
+    paced_by: tuple[str | None, str | None] = (None, None)
     seen: tuple[Fingerprint, ...] = ()
 
 

@@ -57,6 +57,7 @@ def run_checks(
     partition: str | None = None,
     whole: bool = False,
     recheck: bool = True,
+    every: str | timedelta | None = None,
     upstream: object = None,
     reads: object = None,
     view: bool = False,
@@ -89,6 +90,7 @@ def run_checks(
         partition: A label for the rows that are checked.
         whole: These rows replace all earlier ones of the partition or, if there is none, of the asset.
         recheck: Also check again a few slices that these rules once found at fault.
+        every: How often new data comes, such as "1d". Once two loads are missing, the asset is overdue.
         upstream: The assets that this one was just built from. Name the asset itself if it is incremental.
         reads: How much of its inputs the build read: "all", "new" or a period, for all inputs or in a dict by input.
         view: The asset has no data of its own, so gates judge its inputs as they are now.
@@ -131,6 +133,7 @@ def run_checks(
         return check.run(source, moment=check.moment(as_of, partition), **engine_options)
     check.address = address_of(source, table)
     run = {"run_id": run_id, "as_of": as_of, "partition": partition, "whole": whole, "checked": check.checked}
+    run |= {"every": every}  # type: ignore[dict-item]
     occasion = begin(find_ledger(ledger), asset, upstream=upstream, reads=reads, view=view, **run)  # type: ignore[arg-type]
 
     def dataset(report: Report) -> dict[str, Any]:

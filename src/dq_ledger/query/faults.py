@@ -58,7 +58,8 @@ class FaultTables:
         taints = [row for asset, its in zip(assets, found, strict=True) for row in _taints(reader, asset, its, moment)]
         with database.cursor() as loader:
             loads = [_loading(loader, "stored.faults", faults), _loading(loader, "stored.taints", taints)]
-            loads.append(_loading(loader, "stored.arrivals", [each.model_dump(include=_ARRIVAL) for each in runs]))
+            arrivals = [each.model_dump(mode="json", include=_ARRIVAL) for each in runs]
+            loads.append(_loading(loader, "stored.arrivals", arrivals))
             loader.execute(";".join(["BEGIN", *loads, "COMMIT"]))
         deadlines = (fault.deadline for its in found for fault in its)
         expiries = (waiver.expires_at for asset in waivers for waiver in _waivers(reader, asset, moment))

@@ -1,6 +1,7 @@
 """Several tables' imported rules, written as a project: dq.yaml, and a rule file for each table that has rules."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,17 @@ from dq_ledger.authoring.exchange.translation import Import, Translation, write_
 from dq_ledger.authoring.rule_file import comment_text, inline, ruleset_text
 
 PROJECT_FILE = "dq.yaml"
+
+
+def file_stems(names: Iterable[str]) -> list[str]:
+    """A rule file's name for each asset. Some file systems ignore case, and an asset's name may be a URI."""
+    stems: dict[str, None] = {}
+    for name in names:
+        stem = re.sub(r"[^a-z0-9_.]+", "_", name.lower()).lstrip(".")[:100] or "rules"
+        while stem in stems:
+            stem += "_"
+        stems[stem] = None
+    return list(stems)
 
 
 @dataclass
@@ -37,13 +49,7 @@ class ProjectImport(Translation):
     def entries(self) -> dict[str, dict[str, Any]]:
         """What the project file says of each asset."""
         entries: dict[str, dict[str, Any]] = {}
-        stems: set[str] = set()
-        for name, asset in self.assets.items():
-            # Some file systems ignore case, and an asset's name may be a URI.
-            stem = re.sub(r"[^a-z0-9_.]+", "_", name.lower()).lstrip(".")[:100] or "rules"
-            while stem in stems:
-                stem += "_"
-            stems.add(stem)
+        for (name, asset), stem in zip(self.assets.items(), file_stems(self.assets), strict=True):
             keys = {
                 "table": asset.table,
                 "upstream": asset.upstream,

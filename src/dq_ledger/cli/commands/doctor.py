@@ -16,11 +16,14 @@ from dq_ledger.text import counted
 def doctor(
     dags: Annotated[Path | None, typer.Argument(metavar="DAGS_FOLDER", help="By default, Airflow's.")] = None,
     no_ledger: Annotated[bool, typer.Option("--no-ledger", help="Check the DAGs alone, as in CI.")] = False,
+    project: Annotated[Path | None, typer.Option(metavar="FILE", help="By default, Airflow's [dq] project.")] = None,
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Check the set-up, and the wiring of checks and gates. Exits with 1 on a fault."""
+    """Check the set-up, the wiring of checks and gates, and a project's coverage. Exits with 1 on a fault."""
     from dq_ledger.airflow import settings
+    from dq_ledger.airflow.attaching import read_project
+    from dq_ledger.airflow.coverage import coverage, examine_project
     from dq_ledger.airflow.doctor import Finding, examine_dags, examine_ledger, examine_providers
     from dq_ledger.airflow.internals import load_dags
 
@@ -38,9 +41,24 @@ def doctor(
         loaded, broken = load_dags(dags)
     findings += [Finding("import_error", file, _gist(error)) for file, error in broken.items()]
     findings += examine_dags(loaded, found, settings.setting("on_block") or "skip")
+    covered, mode = None, settings.attach_mode()
+    if mode == "enforce" and (given := str(settings.setting("attach"))).lower() != mode:
+        findings.append(
+            Finding("settings", "[dq] attach", f"{given!r} is taken for enforce; write off, observe or enforce")
+        )
+    if (file := project or settings.project_file()) or mode != "off":
+        try:
+            read = read_project(file)
+            findings += examine_project(read)
+            covered = coverage(read, loaded)
+        except DQError as error:
+            findings.append(Finding("bad_project", "[dq] project", str(error)))
     if json:
-        output.say_json({"ok": not findings, "dags": len(loaded), "findings": [asdict(each) for each in findings]})
+        found_in = {"dags": len(loaded), "findings": [asdict(each) for each in findings]}
+        output.say_json({"ok": not findings, **found_in, "coverage": covered and asdict(covered)})
     else:
+        if covered:
+            output.say(covered)
         for finding in findings:
             output.say(f"{finding.code}: {finding.where}: {finding.message}")
         examined = f"{counted(len(loaded), 'DAG')}{f' and the ledger at {found.location}' if found else ''}"

@@ -42,6 +42,9 @@ class Dialect:
     """Each column's name and type, and optionally whether it has few values. None leaves the columns untyped."""
     tables: str | None = None
     """The tables' names, to suggest one for a misspelt name."""
+    listing: str = "SELECT table_name FROM {database}INFORMATION_SCHEMA.TABLES WHERE table_schema = {schema}"
+    """The names of one schema's tables and views."""
+    current_schema: str = "CURRENT_SCHEMA()"
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     """Types that mean something else here than elsewhere, by their first word."""
     read_as: Mapping[str, tuple[Kind, str]] = field(default_factory=dict)

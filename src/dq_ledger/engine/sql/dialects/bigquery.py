@@ -8,6 +8,7 @@ BIGQUERY = Dialect(
     "bigquery",
     ("bigquery", "gcpbigquery", "google_cloud_platform"),
     fold=str,
+    listing="SELECT table_name FROM {prefix}INFORMATION_SCHEMA.TABLES",
     quotes_paths=True,
     hides_columns=True,
     describe="SELECT column_name, data_type FROM {prefix}INFORMATION_SCHEMA.COLUMNS"

@@ -11,6 +11,8 @@ CLICKHOUSE = Dialect(
     "clickhouse",
     ("clickhouse", "clickhousedb"),
     fold=str,
+    listing="SELECT name FROM system.tables WHERE database = {schema}",
+    current_schema="currentDatabase()",
     describe="SELECT name, replaceRegexpOne(replaceRegexpOne(type, '^LowCardinality[(](.*)[)]$', '\\\\1'),"
     " '^Nullable[(](.*)[)]$', '\\\\1') FROM system.columns"
     " WHERE table = {name} AND database = COALESCE({schema}, currentDatabase()) ORDER BY position",

@@ -17,6 +17,7 @@ MYSQL = Dialect(
     "mysql",
     ("mysql", "mariadb"),
     fold=str,
+    current_schema="DATABASE()",
     describe="SHOW COLUMNS FROM {table}",
     kinds={"year": "integer", "enum": "text", "bit": "other"},
     read_as={"bit": ("integer", "CAST({x} AS UNSIGNED)")},

@@ -17,6 +17,9 @@ POSTGRES = Dialect(
     "postgres",
     ("postgres", "postgresql"),
     fold=str.lower,
+    # A partitioned table is listed once, without its parts.
+    listing="SELECT relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
+    " WHERE nspname = {schema} AND relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition",
     describe="""
         WITH RECURSIVE a AS (
             SELECT attrelid, attnum, attname, atttypid, atttypmod FROM pg_catalog.pg_attribute

@@ -40,6 +40,7 @@ SQL_SERVER = Dialect(
     "tsql",
     ("mssql",),
     fold=str,
+    current_schema="SCHEMA_NAME()",
     describe="SELECT name, system_type_name FROM sys.dm_exec_describe_first_result_set("
     "N'SELECT * FROM ' + {quoted}, NULL, 0) WHERE name IS NOT NULL ORDER BY column_ordinal",
     kinds={"float": "float", "bit": "integer", "timestamp": "other"},

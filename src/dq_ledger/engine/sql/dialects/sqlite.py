@@ -9,6 +9,7 @@ SQLITE = Dialect(
     fold=str,
     quote="`",
     describe="SELECT name, type FROM pragma_table_xinfo({name}, {schema}) WHERE hidden <> 1",
+    listing="SELECT name FROM {prefix}sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'",
     tables="SELECT name FROM sqlite_master WHERE type IN ('table', 'view')",
     kinds={"real": "float", "float": "float"},
     loose=True,

@@ -12,6 +12,7 @@ TRINO = Dialect(
     "trino",
     ("trino",),
     fold=str.lower,
+    current_schema="CURRENT_SCHEMA",
     describe="DESCRIBE {table}",
     to_text="CAST({x} AS VARCHAR)",
     texts={"json": "JSON_FORMAT({x})"},

@@ -1,0 +1,84 @@
+"""dq run"""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dq_ledger.cli import output
+from dq_ledger.cli.options import AsOfOption, JsonOption, LedgerOption, RunIdOption, open_ledger
+from dq_ledger.cli.pull_requests import JunitOption, MarkdownOption, write_reports
+from dq_ledger.errors import DQError
+from dq_ledger.text import counted
+
+if TYPE_CHECKING:
+    from dq_ledger.ledger.ledger import Ledger
+    from dq_ledger.producers.report import Report
+
+
+def run(
+    assets: Annotated[list[str] | None, typer.Argument(metavar="[ASSET]...", help="By default, all.")] = None,
+    project: Annotated[Path, typer.Option(metavar="FILE", help="The project file.")] = Path("dq.yaml"),
+    source: Annotated[
+        str | None, typer.Option(metavar="URL", help="A SQLAlchemy URL or conn:ID, in place of the project's.")
+    ] = None,
+    as_of: AsOfOption = None,
+    run_id: RunIdOption = None,
+    junit: JunitOption = None,
+    markdown: MarkdownOption = None,
+    ledger: LedgerOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Check a project's assets, and record the results."""
+    from dq_ledger.project.file import Project
+    from dq_ledger.project.running import run_project
+
+    entries = Project(project).entries(assets or ())
+    if not any(entry.has_rules for entry in entries):
+        raise DQError(f"no asset to check has rules; give each its rules in {project}")
+    found = open_ledger(ledger)
+    with output.working("Checking") as progress:
+        reports = list(run_project(entries, found, source=source, as_of=as_of, run_id=run_id, progress=progress))
+    write_reports(reports, junit, markdown)
+    if json:
+        output.say_json([report.to_dict() for report in reports])
+    else:
+        _say(reports, found)
+    for report in (report for report in reports if report.unreachable):
+        output.note(f"dq: {report.asset} was not checked: {report.unreachable}")
+    if waiting := sum(report.awaiting_review for report in reports):
+        output.note(f"{counted(waiting, 'rule')} not in force. Run: dq review {shlex.quote(str(project))}")
+    if any(report.blocked and not report.unreachable for report in reports):
+        raise typer.Exit(output.BLOCKED)
+    raise typer.Exit(output.COULD_NOT_RUN if any(report.unreachable for report in reports) else output.PASSED)
+
+
+def _say(reports: list["Report"], ledger: "Ledger") -> None:
+    """A line for each asset, and then the results of those that are blocked."""
+    from dq_ledger.ledger.overdue import overdue_now
+    from dq_ledger.ledger.reader import Reader
+    from dq_ledger.names import first_few
+    from dq_ledger.text import score_text
+    from dq_ledger.times import now
+
+    def verdict(report: "Report") -> str:
+        if report.unreachable or report.blocked:
+            return "not checked" if report.unreachable else "BLOCKED"
+        if overdue_now(Reader(ledger), str(report.asset), now()):
+            return "OVERDUE"
+        return "no result" if report.score is None else "not blocked" if report.failed or report.warned else "passed"
+
+    for report in (report for report in reports if report.blocked and not report.unreachable):
+        output.say(f"{report}\n")
+    rows = [
+        (
+            report.asset,
+            verdict(report),
+            score_text(report.score),
+            report.rows,
+            first_few([] if report.unreachable else report.failed_rules + report.warned_rules),
+        )
+        for report in reports
+    ]
+    output.say_table(("asset", "verdict", "score", "rows", "missed"), rows)
