@@ -150,6 +150,8 @@ class Profile(Record):
     loads: Loads | None = None
     # What could not be measured, and why.
     notes: tuple[str, ...] = ()
+    # Of a Delta or Iceberg table.
+    table_version: str | None = None
 
     def column(self, name: str) -> ColumnProfile:
         """The column of that name."""

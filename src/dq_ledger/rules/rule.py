@@ -12,7 +12,7 @@ from dq_ledger.errors import RuleError
 from dq_ledger.names import nearest, nearest_or_all
 from dq_ledger.rules.condition import Condition
 from dq_ledger.rules.model import KeyedError, Model
-from dq_ledger.rules.sql import Ask, Sql
+from dq_ledger.rules.sql import Ask, Sql, may_select_all_rows
 from dq_ledger.rules.values import MAX_NAME, Day, Name, Names, Observed, Prose, Text, as_text, json_safe
 from dq_ledger.scoring import Severity
 from dq_ledger.text import brief
@@ -161,7 +161,7 @@ class DQRule(Model):
     @property
     def reads_whole_table(self) -> bool:
         """Whether it looks at rows that the check's `where` leaves out, so that no file may be skipped."""
-        return False
+        return any(map(may_select_all_rows, self.sql_texts.values()))
 
     def definition(self) -> dict[str, Any]:
         """The rule as the ledger keeps it: JSON's types, nothing rounded, and no evidence."""

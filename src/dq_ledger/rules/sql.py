@@ -219,3 +219,8 @@ class Sql(Protocol):
 
     def known(self, value: object) -> Ask:
         """A value that needs no query."""
+
+
+def may_select_all_rows(sql: str) -> bool:
+    """Whether users' SQL may select from `data`, which unlike `{table}` has the rows that `where` leaves out."""
+    return bool(re.search(r"\bdata\b", sql.lower().partition("from")[2]))

@@ -19,6 +19,7 @@ from support import clouds
 from support.lakes import Delta, Iceberg, rows_of
 
 from dq_ledger import DQError, SourceError, backtest, profile, run_checks, screen
+from dq_ledger.engine.files.workplace import SMALL_ROWS
 from dq_ledger.engine.filesystems import filesystem
 from dq_ledger.engine.lakes.lake import open_lake
 from dq_ledger.ledger.runs import RUNS
@@ -69,6 +70,29 @@ def test_rows_that_are_only_marked_as_deleted_are_left_out(make):
     lake.mark_deleted([0, 7, 8, 26])
     agree(lake, orders(n for n in range(30) if n not in (3, 10, 11, 29)).to_pylist())
     assert 27 in [file.rows for file in open_lake(lake.path).live_files() if file not in before]
+
+
+def test_sql_that_selects_from_the_whole_table_sees_the_files_that_where_rules_out(make):
+    lake = make(orders(range(6)), ["day"])
+    assert_all_rows_are_seen(lake.path, 6, "day = '2024-01-02'")
+
+
+def test_so_does_such_sql_on_parquet(tmp_path):
+    rows = pa.table({"id": range(SMALL_ROWS), "day": [1] * (SMALL_ROWS - 3) + [2] * 3})
+    pq.write_table(rows, tmp_path / "one.parquet")
+    pq.write_to_dataset(rows, tmp_path / "hive", ["day"])
+    for source in ("one.parquet", "hive"):
+        assert_all_rows_are_seen(tmp_path / source, SMALL_ROWS, "day = 2")
+
+
+def assert_all_rows_are_seen(source, count, last_three):
+    def observed(rule, where):
+        return run_checks({"name": "orders", "rules": [{"name": "r", **rule}]}, source, where=where).results[0].observed
+
+    alone = {"check": "expression", "sql": "(SELECT COUNT(*) FROM data) = 3"}
+    assert observed(alone, last_three) == 3
+    rows = {"check": "row_count", "condition": {"geq_to": 0}}
+    assert observed(rows, f"{last_three} AND (SELECT COUNT(*) FROM data) = {count}") == 3
 
 
 def test_a_new_column_is_null_in_older_rows(make):
@@ -184,7 +208,8 @@ def test_checks_quarantines_splits_profiles_and_screens_take_a_table(make, tmp_p
     assert (report.rows, report.failed_rules) == (4, ["id_unique", "amount_between"])
     assert pq.read_table(report.quarantine)["id"].to_pylist() == [0, 2]
     assert report.split().good["id"].to_pylist() == [1, 2]
-    assert profile(source).rows == 4
+    profiled = profile(source).without_text()
+    assert (profiled.rows, profiled.table_version) == (4, lake.version)
     screened = screen(source, source="orders", ledger=ledger).task_run
     assert (screened.rows, screened.table_version) == (4, lake.version)
 

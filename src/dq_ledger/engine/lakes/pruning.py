@@ -41,9 +41,7 @@ def files_in_scope(work: Workplace, lake: Lake, where: str | None) -> list[LiveF
     """The live files that may hold a row for which `where` is true."""
     test, condition = _BoundsTest(lake.schema), "true"
     with suppress(SqlglotError, CheckError):  # The engine says what is wrong with it.
-        tree = parse(where or "true", "duckdb", query=False)
-        if not tree.find(exp.Select):  # A subquery may look at the rows that the rest rules out.
-            condition = test.of(tree)
+        condition = test.of(parse(where or "true", "duckdb", query=False))
     files = lake.live_files(test.columns)
     if not test.columns:
         return files

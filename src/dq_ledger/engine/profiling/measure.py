@@ -26,7 +26,7 @@ def measure(
     unconfirmed = not (by or links) and any(column.unconfirmed for column in data.rows.table.columns)
     kind = UnconfirmedProfile if unconfirmed else Profile
     if not rows:
-        return kind(rows=0, columns=tuple(columns))
+        return kind(rows=0, columns=tuple(columns), table_version=data.source.version)
     shaped, keys, record_types, null_together, orders, *of_loads = survey.together(
         with_shapes(survey, columns, rows, samples),
         relations.candidate_keys(survey, columns, rows),
@@ -45,4 +45,5 @@ def measure(
         null_together=tuple(null_together),
         orders=tuple(orders),
         notes=tuple(map(without_secrets, survey.notes)),
+        table_version=data.source.version,
     )

@@ -16,7 +16,7 @@ from dq_ledger.engine.sql.rows import Rows
 from dq_ledger.engine.sql.table import Table
 from dq_ledger.errors import SourceError
 from dq_ledger.host import host
-from dq_ledger.rules.sql import CheckError
+from dq_ledger.rules.sql import CheckError, may_select_all_rows
 
 if TYPE_CHECKING:
     from dq_ledger.rules.ruleset import RuleSet
@@ -126,7 +126,7 @@ def open_source(
     if reader and table:
         raise SourceError("reader options are for files, not for tables; leave them out")
     files: dict[str, Any] = {"storage_options": storage_options or {}, "reader": reader, "only_for": only_for}
-    files |= {"where": where if prune else None, "only": only}
+    files |= {"where": where if prune and not may_select_all_rows(where or "") else None, "only": only}
     source, others = _source(data, bool(table), related, limits or Limits(), **files), dict[str, Source]()
     try:
         rows = Rows(source.table(table or None))

@@ -28,7 +28,7 @@ class Unique(OfKey, NullableCheck):
 
     @property
     def reads_whole_table(self) -> bool:
-        return self.scope == "table"
+        return self.scope == "table" or super().reads_whole_table
 
     def _is_null(self, sql: Sql) -> Term:
         return sql.all([is_null(sql, sql.column(name)) for name in self.key])
