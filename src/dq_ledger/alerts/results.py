@@ -5,8 +5,10 @@ from typing import Any
 
 from dq_ledger import links, scoring
 from dq_ledger.alerts.alert import Alert
+from dq_ledger.alerts.held import alert_to_held, plan_after, plan_lines
 from dq_ledger.alerts.outbox import Outbox, harmless
 from dq_ledger.alerts.routes import Routes
+from dq_ledger.gates.mending import Plan
 from dq_ledger.host import host
 from dq_ledger.ledger.alerts import Told
 from dq_ledger.ledger.history import History
@@ -38,7 +40,11 @@ def alert_on_results(
                 outbox.before[result.rule_uid] = outbox.standing[result.rule_uid] = told.model_copy(
                     update={"subject": result.rule_uid}
                 )
-        writer = _Writer(History(ledger, task_run.asset), task_run, results, notes or {})
+        plan = None
+        if task_run.blocked and "fail" in routes.targets and not task_run.staged:
+            with harmless("Planning the mend"):
+                plan = plan_after(ledger, task_run)
+        writer = _Writer(History(ledger, task_run.asset), task_run, results, notes or {}, plan)
         missing = [_told(outbox.sender, task_run, result) for result in task_run.results if scoring.misses(result)]
         for kind in ("fail", "warn"):
             facts = [told for told in missing if _kind(routes, told) == kind]
@@ -53,6 +59,7 @@ def alert_on_results(
             if told in reached or told not in news or routes.route("recover", told.owner) is None:
                 del outbox.standing[told.subject]
         outbox.remember()
+        alert_to_held(context, routes, ledger, task_run, plan)
 
 
 def _told(sender: str, task_run: TaskRun, result: Result) -> Told:
@@ -82,8 +89,11 @@ def _is_over(result: Result | None, task_run: TaskRun) -> bool:
 
 
 class _Writer:
-    def __init__(self, history: History, task_run: TaskRun, results: dict[str, Result], notes: dict[str, str]) -> None:
+    def __init__(
+        self, history: History, task_run: TaskRun, results: dict[str, Result], notes: dict[str, str], plan: Plan | None
+    ) -> None:
         self._history, self._task_run, self._results, self._notes = history, task_run, results, notes
+        self._plan = plan_lines(plan) if plan else []
 
     def of(self, kind: str) -> Callable[[str | None, list[Told]], Alert]:
         return lambda owner, news: self._alert(kind, owner, news)
@@ -109,7 +119,7 @@ class _Writer:
             owner=owner,
             rules=tuple(names),
             headline=headline,
-            lines=(*lines, *last, where + ", blocked" * run.blocked),
+            lines=(*lines, *last, where + ", blocked" * run.blocked, *(self._plan if kind == "fail" else ())),
             link=host().pages_url(links.run_path(run.asset, run.dag_id, run.run_id)),
         )
 

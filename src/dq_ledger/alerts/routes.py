@@ -33,6 +33,10 @@ class Routes:
                     raise DQError(f"on_{kind} takes a notifier or a function, a list of them, or a dict by owner")
         return cls(targets, repeat) if targets else None
 
+    def owners(self, kind: str) -> set[str]:
+        """The owners who have targets of their own."""
+        return self.targets.get(kind, {}).keys() - {EVERYONE_ELSE}
+
     def route(self, kind: str, owner: str | None) -> str | None:
         """The key under which this owner's alerts of that kind go, if they go anywhere."""
         return next((key for key in (owner, EVERYONE_ELSE) if key in self.targets.get(kind, {})), None)

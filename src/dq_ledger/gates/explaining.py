@@ -1,7 +1,7 @@
 """Explain a decision as a tree, down to its root causes."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -9,11 +9,12 @@ from typing import Any
 from dq_ledger.errors import DQError
 from dq_ledger.gates.case import Case
 from dq_ledger.gates.deciding import Hearing, hear, rehear
+from dq_ledger.gates.mending import Plan, make_plan
 from dq_ledger.gates.message import numbered
 from dq_ledger.gates.policy import QualityPolicy, any_failure
 from dq_ledger.gates.watching import gist
 from dq_ledger.ledger.ancestors import Ancestor
-from dq_ledger.ledger.decisions import DECISIONS, Decision, Reason
+from dq_ledger.ledger.decisions import DECISIONS, Decision, Reason, Step
 from dq_ledger.ledger.events import FORMAT_VERSION, Record
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.ledger import Ledger
@@ -66,10 +67,25 @@ class Explanation:
     tree: Node
     # For a replay: whether the ledger gave the recorded answer again.
     same_as_recorded: bool | None = None
+    # The asset's plan as it is now, in place of the decision's own steps.
+    plan: Plan | None = None
+
+    @property
+    def is_over(self) -> bool:
+        """Whether it is a closed gate's decision whose run is no longer held."""
+        decision = self.decision
+        if self.plan is None or decision.open or decision.action not in ("skip", "fail", "wait"):
+            return False
+        return (decision.dag_id, decision.run_id) not in {(hold.dag_id, hold.run_id) for hold in self.plan.held}
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        return () if self.is_over else self.plan.steps if self.plan else self.decision.steps
 
     def to_dict(self) -> dict[str, object]:
         replay = {} if self.same_as_recorded is None else {"same_as_recorded": self.same_as_recorded}
-        return self.decision.to_dict() | {"tree": self.tree.model_dump(mode="json")} | replay
+        now = {"steps": [step.model_dump(mode="json") for step in self.steps], "over": self.is_over}
+        return self.decision.to_dict() | {"tree": self.tree.model_dump(mode="json")} | replay | now
 
     def __str__(self) -> str:
         decision = self.decision
@@ -80,8 +96,10 @@ class Explanation:
             lines.append(f"Decision {decision.position}, {decision.decided_at:%Y-%m-%d %H:%M} UTC{who}; {said}")
         lines += [f"Waiver: {waiver}" for waiver in decision.waived]
         lines += ["", *_drawn(_branch(self.tree))]
-        if decision.steps:
-            lines += ["", "To mend it:", *(f"  {line}" for line in numbered(decision.steps))]
+        if self.is_over:
+            lines += ["", f"This is over: run {decision.run_id} is no longer held, so do not clear it."]
+        elif self.steps:
+            lines += ["", "To mend it:", *(f"  {line}" for line in numbered(self.steps))]
         for (asset, rule), sql in islice(_failing_sql(self.tree).items(), _QUERIES_SHOWN):
             lines += ["", f"The rows of {asset} that fail {rule}:", *(f"  {line}" for line in sql.splitlines())]
         return "\n".join(printable(line).replace("\n", " ") for line in lines)
@@ -119,6 +137,14 @@ def replay(ledger: Ledger, asset: object, position: int | None = None) -> Explan
     again = hearing.decision(recorded.evidence.from_airflow, **kept)
     same = gist(again.reasons) == gist(recorded.reasons) and again.window == recorded.window
     return Explanation(again, _tree(reader, hearing, again), same)
+
+
+def with_plan(ledger: Ledger, explanation: Explanation) -> Explanation:
+    """The explanation with what is still to do. A decision from outside a task keeps the steps of its own policy."""
+    decision = explanation.decision
+    if (decision.position and not decision.task_id) or not decision.evidence.position:
+        return explanation
+    return replace(explanation, plan=make_plan(ledger, decision.asset))
 
 
 def _as_recorded(decision: Decision) -> Node:

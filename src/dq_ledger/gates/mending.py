@@ -16,10 +16,8 @@ from dq_ledger.ledger.decisions import Step
 from dq_ledger.ledger.holds import Hold
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.reader import Reader
-from dq_ledger.ledger.runs import Execution, RunKey
+from dq_ledger.ledger.runs import RUNS, Execution, RunKey
 from dq_ledger.names import asset_name
-from dq_ledger.query.connection import connect
-from dq_ledger.query.gates import held
 from dq_ledger.text import counted, printable
 
 if TYPE_CHECKING:
@@ -93,16 +91,33 @@ def make_plan(
         airflow: Tells which runs are gone, over or under way. Without it, the ledger alone decides.
         optional: If nothing else is to be done, plan for the rules that failed without blocking.
     """
+    # A task plans without the views, and need not load DuckDB for it.
+    from dq_ledger.query.connection import connect
+    from dq_ledger.query.gates import held
+
     if views is None:
         with connect(ledger) as opened:
             return make_plan(ledger, asset, views=opened, holds=holds, airflow=airflow, optional=optional)
-    name, reader, now = asset_name(asset), Reader(ledger), times.now()
+    name = asset_name(asset)
     below = "SELECT asset FROM taints WHERE list_contains(path, $asset) GROUP BY asset ORDER BY max(len(path)), asset"
     assets = dict.fromkeys([name, *(each for (each,) in views.execute(below, {"asset": name}).fetchall())])
     holds = [each for each in (held(views) if holds is None else holds) if each.asset in assets or name in each.causes]
-    if not holds and not reader.history(name).head:
+    if not holds and not ledger.chain(RUNS, name).last_position():
         similar = next((f" (did you mean {each!r}?)" for each in ledger.similar_assets(name)), "")
         raise DQError(f"the ledger has no runs of {name!r}{similar}; `dq status` lists the assets that it knows")
+    return plan_of(ledger, list(assets), holds, airflow=airflow, optional=optional)
+
+
+def plan_of(
+    ledger: Ledger,
+    assets: Sequence[str],
+    holds: Sequence[Hold],
+    *,
+    airflow: AirflowState | None = None,
+    optional: bool = False,
+) -> Plan:
+    """The plan for the first of the assets, given the others that it taints and the runs that they hold."""
+    name, reader, now = assets[0], Reader(ledger), times.now()
     holds = [known for hold in holds if (known := _as_airflow_has_it(hold, airflow))] if airflow else holds
     planner = Planner(reader, now, airflow.states if airflow else None)
     # The gates' own policies come first, since they ask the most of the ancestors.

@@ -44,18 +44,24 @@ def numbered(steps: Sequence[Step]) -> list[str]:
     return [f"{number}. {step.text}" for number, step in enumerate(steps, 1)]
 
 
+def first_steps(steps: Sequence[Step]) -> list[str]:
+    """As many of those lines as a log or an alert has room for."""
+    lines = numbered(steps)
+    if len(lines) > _STEPS_SHOWN:
+        lines[_STEPS_SHOWN - 1 :] = [f"and {counted(len(lines) - _STEPS_SHOWN + 1, 'more step')}"]
+    return lines
+
+
 def advice(decision: Decision, policy: QualityPolicy, ledger: str | None = None) -> Iterator[tuple[str, str]]:
     """The plan, and commands that work as printed, each with a label. `ledger` is given if they would not find it."""
 
     def dq(*words: str) -> str:
         return shlex.join(["dq", *words, *(("--ledger", ledger) if ledger else ())])
 
-    asset, reasons, steps = decision.asset, decision.reasons, numbered(decision.steps)
+    asset, reasons, steps = decision.asset, decision.reasons, first_steps(decision.steps)
     if [reason.code for reason in reasons] != ["no_runs"]:
         which = ("--decision", str(decision.position)) if decision.position else _options(policy)
         yield "why", dq("why", asset, *which)
-    if len(steps) > _STEPS_SHOWN:
-        steps[_STEPS_SHOWN - 1 :] = [f"and {counted(len(steps) - _STEPS_SHOWN + 1, 'more step')}"]
     yield from (("" if number else "mend", step) for number, step in enumerate(steps))
     if decision.task_id or any(step.is_automatic for step in decision.steps):
         yield "plan", f"{dq('mend', asset)}  # what is left, also after a waiver; --apply does it"

@@ -38,7 +38,7 @@ def why(
 
     With no policy, it walks the lineage and takes any failed rule as bad.
     """
-    from dq_ledger.gates.explaining import explain, replay
+    from dq_ledger.gates.explaining import explain, replay, with_plan
 
     refuse_unless(diagnose, "--diagnose", source=source, reader=reader)
     if decision is None:
@@ -49,6 +49,8 @@ def why(
         explanation = replay(open_ledger(ledger), asset, None if decision == "last" else int(decision))
     else:
         raise PolicyError(f"--decision is {decision!r}; give the number from a gate's message, or 'last'")
+    if policy is None:
+        explanation = with_plan(open_ledger(ledger), explanation)
     if not diagnose:
         output.answer(explanation, json)
     else:
