@@ -1,4 +1,4 @@
-"""Follow `dq mend` under a real scheduler: each held consumer publishes exactly once. The incidents run side by side."""
+"""Follow `dq mend` under a real scheduler: each held consumer publishes once. The incidents run side by side."""
 
 import json
 import subprocess
