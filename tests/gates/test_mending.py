@@ -14,8 +14,9 @@ from dq_ledger.alerts.routes import Routes
 from dq_ledger.gates import applying
 from dq_ledger.gates.deciding import hear, record_decision
 from dq_ledger.gates.mending import make_plan
+from dq_ledger.ledger.decisions import Reason
 from dq_ledger.ledger.reader import Reader
-from dq_ledger.ledger.runs import RunKey
+from dq_ledger.ledger.runs import CheckStart, RunKey
 from dq_ledger.query.gates import held
 from dq_ledger.times import now
 
@@ -122,7 +123,9 @@ def test_a_partition_that_never_came_is_held_though_later_ones_did(ledger):
     for number, outcomes in enumerate([None, BAD, None]):
         check(ledger, f"r{number}", outcomes, partition=str(number))
         if outcomes is None:
-            decide(ledger, f"of_{number}", after=[f"r{number}"], covers=[str(number)], policy={"partition": str(number)})
+            decide(
+                ledger, f"of_{number}", after=[f"r{number}"], covers=[str(number)], policy={"partition": str(number)}
+            )
     assert holds(ledger) == [(None, "not_started")]
     assert steps(ledger) == [REPAIR, ("check", "load", "r1"), ("wait", "report", None)]
 
@@ -216,6 +219,23 @@ def test_airflow_knows_of_a_consumer_that_is_no_longer_held(ledger, gate):
     check(ledger, "r1", BAD)
     decide(ledger, "held")
     assert make_plan(ledger, "orders", airflow=Known(check={-1: "failed"}, **gate)).held == []
+
+
+def test_a_check_that_was_killed_is_run_again_and_not_waited_for(ledger):
+    run = {"dag_id": "load", "run_id": "r1", "task_id": "check", "as_of": now()}
+    ledger.record(CheckStart(asset="orders", ruleset="main", deadline=now() + timedelta(hours=1), **run))
+    assert steps(ledger) == [("wait", "load", "r1")]
+    assert steps(ledger, airflow=Known(check={-1: "failed"})) == [("check", "load", "r1")]
+
+
+def test_an_update_that_only_the_gate_saw_is_checked_before_the_run_is_released(ledger):
+    check(ledger, "r1")
+    update = Reason(code="unchecked_update", asset="orders", message="fix.update updated it")
+    task = {"dag_id": "report", "run_id": "held", "task_id": "gate", "action": "skip"}
+    record_decision(ledger, hear(Reader(ledger), "orders", QualityPolicy()).decision([update], **task))
+    assert steps(ledger) == [("check", None, None), ("release", "report", "held")]
+    check(ledger, "r2")
+    assert steps(ledger) == [("release", "report", "held")]
 
 
 def test_no_step_clears_a_task_that_is_gone(ledger):

@@ -143,9 +143,9 @@ def several_held_days(airflow):
 
 
 def a_diamond(airflow):
-    airflow.write("built", good=True)
     airflow.write("raw", good=False)
     airflow.run("load_raw", "r1")
+    airflow.write("built", good=True)
     airflow.started("build_left", 1)
     airflow.run("build_right", "r1")
     airflow.run("build_mart", "r1")

@@ -9,6 +9,7 @@ from dq_ledger.errors import LedgerError
 from dq_ledger.gates.case import Case
 from dq_ledger.gates.conditions import DIED, UNFINISHED, task_name
 from dq_ledger.gates.deciding import Hearing
+from dq_ledger.gates.steps import ENDED
 from dq_ledger.ledger.decisions import Reason
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.reader import Reader
@@ -20,7 +21,6 @@ States = Mapping[int, str | None]
 StatesOf = Callable[[RunKey, str], States]
 
 LEFT_OUT = ("skipped", "removed")
-ENDED = ("success", "failed", "upstream_failed", *LEFT_OUT)
 # How far back a producer's DAG is looked for, to learn which of its tasks are checks.
 _WIRING_SEARCHED = 64
 

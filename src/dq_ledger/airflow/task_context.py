@@ -12,12 +12,13 @@ from airflow.sdk.exceptions import AirflowRuntimeError
 
 from dq_ledger.airflow import internals
 from dq_ledger.airflow.assets import FACETS_KEY, RESULT_KEY
-from dq_ledger.airflow.evidence import ENDED, States, StatesOf, wiring_of
+from dq_ledger.airflow.evidence import States, StatesOf, wiring_of
 from dq_ledger.airflow.settings import airflow_ledger
 from dq_ledger.airflow.wiring import checked_asset, is_asset, is_gate, schedule_assets
 from dq_ledger.alerts.outbox import harmless
 from dq_ledger.alerts.overdue import alert_on_overdue
 from dq_ledger.alerts.results import alert_on_results
+from dq_ledger.gates.steps import ENDED
 from dq_ledger.ledger.faults import NO_LOAD, is_build
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.layout import digest

@@ -11,7 +11,8 @@ import httpx
 
 from dq_ledger import times
 from dq_ledger.errors import DQError
-from dq_ledger.gates.mending import ENDED, Plan
+from dq_ledger.gates.mending import Plan
+from dq_ledger.gates.steps import ENDED
 from dq_ledger.ledger.decisions import Step
 from dq_ledger.ledger.runs import RunKey
 

@@ -80,7 +80,8 @@ class Hearing:
         if reasons and "steps" not in fields:
             planner = Planner(self.reader, case.moment, states)
             planner.open_gate(case, self.upstream, decision.reasons)
-            if decision.task_id and decision.action != "warn":
+            # After a quiet skip, another run is to come.
+            if decision.task_id and decision.action not in ("warn", "quiet_skip"):
                 planner.release([hold_of(decision, case.moment)])
             decision = decision.model_copy(update={"steps": tuple(planner.steps[:_STEPS_LISTED])})
         return worded(decision)

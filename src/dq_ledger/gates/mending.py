@@ -10,7 +10,7 @@ from dq_ledger.errors import DQError
 from dq_ledger.gates.deciding import hear
 from dq_ledger.gates.message import numbered
 from dq_ledger.gates.policy import QualityPolicy, any_failure
-from dq_ledger.gates.steps import Planner
+from dq_ledger.gates.steps import ENDED, Planner
 from dq_ledger.gates.upstream import Upstream, judge_upstream
 from dq_ledger.ledger.decisions import Step
 from dq_ledger.ledger.holds import Hold
@@ -22,8 +22,6 @@ from dq_ledger.text import counted, printable
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
-
-ENDED = ("success", "failed", "upstream_failed", "skipped", "removed")
 
 
 class AirflowState(Protocol):
@@ -121,17 +119,28 @@ def plan_of(
     holds = [known for hold in holds if (known := _as_airflow_has_it(hold, airflow))] if airflow else holds
     planner = Planner(reader, now, airflow.states if airflow else None)
     # The gates' own policies come first, since they ask the most of the ancestors.
-    for hold in {(each.asset, repr(each.policy), each.triggers): each for each in holds}.values():
-        hearing = hear(reader, hold.asset, QualityPolicy(**hold.policy), now=now, runs=hold.triggers)
-        planner.open_gate(hearing.case, hearing.upstream, hearing.reasons)
+    gates = {(hold.asset, repr(hold.policy), hold.covers and hold.triggers): hold for hold in holds}
+    for hold in gates.values():
+        with planner.despite_damage(hold.asset):
+            _open_gate(planner, reader, hold, now)
     for each in assets:
-        _close_faults(planner, reader, each, QualityPolicy(), now)
+        with planner.despite_damage(each):
+            _close_faults(planner, reader, each, QualityPolicy(), now)
     planner.release(holds)
     if optional and not planner.steps:
         _close_faults(planner, reader, name, any_failure(), now)
         return Plan(name, planner.steps, [], optional=True)
     waits = list(_under_way(airflow, reader, planner, holds)) if airflow else []
     return Plan(name, [*waits, *planner.steps], list(holds))
+
+
+def _open_gate(planner: Planner, reader: Reader, hold: Hold, now: datetime) -> None:
+    hearing = hear(reader, hold.asset, QualityPolicy(**hold.policy), now=now, runs=hold.triggers)
+    # What only Airflow could tell the gate still stands if no check has been recorded since.
+    told = hold.evidence.from_airflow if hold.evidence.position == hearing.evidence.position else ()
+    waived = {waiver.run for waiver in reader.waivers(hold.asset, now)} if told else set()
+    standing = (each for each in told if each.kind in (None, "died") and (each.dag_id, each.run_id) not in waived)
+    planner.open_gate(hearing.case, hearing.upstream, [*hearing.reasons, *standing])
 
 
 def _close_faults(planner: Planner, reader: Reader, asset: str, policy: QualityPolicy, now: datetime) -> None:

@@ -1,7 +1,8 @@
 """The fewest steps that open a gate: what to repair, check again and rebuild, and which held runs to release."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
@@ -22,6 +23,7 @@ from dq_ledger.producers.rechecks import SLICES_AT_ONCE
 
 # The state of each instance of a task, by map index; nothing if Airflow no longer has the run or the task.
 StatesOf = Callable[[RunKey, str], Mapping[int, str | None]]
+ENDED = ("success", "failed", "upstream_failed", "skipped", "removed")
 # The kinds of reason that end without a rebuild of what is below them.
 _PASSING = ("running", "overdue")
 
@@ -52,10 +54,16 @@ class Planner:
 
     def open_gate(self, case: Case, upstream: Upstream, reasons: Iterable[Reason]) -> None:
         """Add what answers the gate's `reasons`, its ancestors' first."""
-        try:
+        with self.despite_damage(case.asset):
             self._mend_case(case, upstream, [reason for reason in reasons if not reason.cause])
+
+    @contextmanager
+    def despite_damage(self, asset: str) -> Iterator[None]:
+        """Damage that the block meets becomes a step, and takes nothing from the others."""
+        try:
+            yield
         except LedgerDamageError as error:
-            self._add("review", case.asset, "Run `dq verify`: part of the ledger cannot be read.", str(error))
+            self._add("review", asset, "Run `dq verify`: part of the ledger cannot be read.", str(error))
 
     def release(self, holds: Sequence[Hold]) -> None:
         """Add what runs each held consumer once. Of runs that would all do the same work, that is the newest."""
@@ -115,7 +123,7 @@ class Planner:
         self.assets[asset] = None
         for reason in reversed(reasons):
             why, run = reason.message, RunKey(reason.dag_id, reason.run_id or "")
-            if reason.kind in ("running", "queued"):
+            if reason.kind in ("running", "queued") and not self._was_killed(reason):
                 self._add("wait", asset, f"Let the check of {asset} in run {run.run_id} finish.", why, run)
                 self._emitting[asset] |= {run} if reason.kind == "running" and self._emits(asset, reason) else set()
             elif reason.kind == "failed_load":
@@ -138,6 +146,13 @@ class Planner:
                 self._add("review", asset, f"Wait for more runs of {asset}, or give {whose} a lower min_runs.", why)
             elif reason.code != "too_few_runs":
                 self._add("review", asset, f"Correct the gate's policy or the checks of {asset}: {why}.", why)
+
+    def _was_killed(self, check: Reason) -> bool:
+        """A check that is killed cannot record that, so the ledger has it running until its deadline."""
+        if not (self._states and check.dag_id and check.run_id and check.task_id):
+            return False
+        states = self._states(RunKey(check.dag_id, check.run_id), check.task_id)
+        return states.get(-1 if check.map_index is None else check.map_index) == "failed"
 
     def _check_again(self, reason: Reason) -> None:
         asset, history = reason.asset, self._reader.history(reason.asset)
@@ -209,7 +224,7 @@ class Planner:
         why = f"its gate on {asset} {_HELD[hold.state]}"
         if _waits(hold):
             end = f"after {hold.waits_until:%Y-%m-%d %H:%M} UTC" if hold.waits_until else "if it has timed out"
-            text = f"Leave {hold}: its gate waits, and opens by itself; {end}, clear {_instances(*gate)}."
+            text = f"The gate of {hold} waits, and opens by itself; {end}, clear {_instances(*gate)}."
             self._add("wait", asset, text, why, run, task_id=hold.task_id, map_index=hold.map_index)
             return
         if hold.run_id is None and not self._event_comes(hold):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from dq_ledger.ledger.decisions import Decision
+from dq_ledger.ledger.decisions import Decision, Evidence
 from dq_ledger.ledger.runs import RunKey
 
 # After this long, a run that later ones have gone past is taken as given up, and a silent consumer as gone.
@@ -50,6 +50,7 @@ class Hold:
     covers: tuple[str, ...]
     event_starts_a_run: bool
     waits_until: datetime | None
+    evidence: Evidence
 
     def __str__(self) -> str:
         return f"run {self.run_id} of {self.dag_id}" if self.run_id else self.dag_id
@@ -64,6 +65,7 @@ def hold_of(decision: Decision, moment: datetime, failed: Sequence[FailedTask] =
     same = ("asset", "run_id", "task_id", "map_index", "owner", "policy", "covers", "event_starts_a_run", "waits_until")
     return Hold(
         **{name: getattr(decision, name) for name in same},
+        evidence=decision.evidence,
         dag_id=decision.dag_id or "",
         state=state,
         since=decision.decided_at,

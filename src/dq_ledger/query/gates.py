@@ -49,7 +49,7 @@ _DECISIONS = """
     )
     SELECT asset, position, open, decided_at, dag_id, run_id, task_id, map_index, action, owner, waits_until, policy,
         coalesce(covers, []) AS covers, coalesce(event_starts_a_run, false) AS event_starts_a_run, reasons,
-        json_object('position', evidence -> 'position', 'runs', coalesce(evidence -> 'runs', '[]')) AS evidence
+        evidence
     FROM gate_decisions JOIN consumers USING (asset, dag_id)
     WHERE position >= since OR (position = first AND since IS NOT NULL AND open)
     ORDER BY position

@@ -49,8 +49,8 @@ consumer("use_window", "window", min_score=1, last=3, min_runs=1)
 
 
 @task
-def dawdle(run_id=None):
-    while not (DATA / f"quiet_{run_id}.csv").exists():
+def wait_for(file):
+    while not (DATA / f"{file}.csv").exists():
         time.sleep(0.3)
 
 
@@ -60,7 +60,7 @@ def tell_finance(context):
 
 with DAG("load_quiet"):
     checking = check("quiet", "quiet_{{ run_id }}", on_fail={"finance": tell_finance})
-    load.override(outlets=[Asset("quiet")])() >> dawdle() >> checking
+    load.override(outlets=[Asset("quiet")])() >> wait_for("quiet_{{ run_id }}") >> checking
 consumer("use_quiet", "quiet", owner="finance")
 
 
@@ -73,7 +73,7 @@ consumer("use_days", "days")
 with DAG("load_raw"):
     load.override(outlets=[Asset("raw")])() >> check("raw")
 with DAG("build_left", schedule=Asset("raw")):
-    load() >> check("left", "built")
+    wait_for("built") >> check("left", "built")
 with DAG("build_right"):
     load() >> check("right", "built", upstream=["raw"])
 with DAG("build_mart"):
