@@ -20,6 +20,7 @@ class DQCheckOperator(CheckTask):
     """
 
     records_results = True
+    reads_stream = False
     ui_color = "#dff3e8"
 
     def __init__(
@@ -32,6 +33,7 @@ class DQCheckOperator(CheckTask):
     ) -> None:
         super().__init__(**kwargs)
         others = {name: getattr(self, name) for name in ("partition", "whole", "staged", "dead_letter")}
+        others["a stream"] = self.reads_stream
         # A task that says for itself which rows it checks does not go by its asset's slices.
         if by is None and not (self.partition_clause or any(others.values())):
             settings = quality_settings(self.asset)

@@ -18,6 +18,7 @@ class DQStreamOperator(DQCheckOperator):
     >>> DQStreamOperator(task_id="check", asset=orders, python_callable=read_pages, stop_on_block=True)
     """
 
+    reads_stream = True
     template_fields: Sequence[str] = (*DQCheckOperator.template_fields, "op_kwargs")
     shallow_copy_attrs: Sequence[str] = ("python_callable", "op_kwargs")
 
