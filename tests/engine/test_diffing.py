@@ -18,7 +18,7 @@ from dq_ledger.engine import differ
 from dq_ledger.engine.diffing import diff
 from dq_ledger.engine.evaluate import evaluate
 from dq_ledger.engine.sources.opening import open_source
-from dq_ledger.engine.sql import comparison
+from dq_ledger.engine.sql.dialects import DUCKDB
 from dq_ledger.errors import DQError
 
 NOON = datetime(2024, 3, 31, 12)
@@ -139,7 +139,7 @@ def test_equal_rows_stay_in_their_databases(put, ours, theirs):
 
 
 def test_a_server_that_cannot_hash_sends_all_rows(put, monkeypatch):
-    monkeypatch.setitem(comparison._HASHING, "duckdb", replace(comparison._HASHING["duckdb"], hash="NO_SUCH({x})"))
+    monkeypatch.setitem(vars(DUCKDB), "hashing", replace(DUCKDB.hashing, hash="NO_SUCH({x})"))
     left, right = (put("duckdb", {"id": "int", "x": "int"}, [(1, 1), (2, x)]) for x in (2, 3))
     found, _ = compared(left, right, ["id"])
     assert (found.changed, found.fetched) == (1, 4)

@@ -10,6 +10,7 @@ from support.engines import NOW, ruleset
 from dq_ledger.engine.diagnosis import asking, diagnosing
 from dq_ledger.engine.evaluate import evaluate
 from dq_ledger.engine.sources.source import Session
+from dq_ledger.engine.sql.dialects import LOCAL
 
 COLUMNS = {"id": "int", "region": "text", "shop": "int", "day": "date", "seen": "timestamp", "amount": "int"}
 START = datetime(2024, 1, 1)
@@ -185,7 +186,7 @@ def test_the_segment_that_moved_a_level_is_named():
 
 
 def test_a_diagnosis_that_fails_says_why_and_raises_nothing(monkeypatch):
-    monkeypatch.setitem(asking._RANDOM, "duckdb", "NO_SUCH()")
+    monkeypatch.setitem(vars(LOCAL), "random", "NO_SUCH()")
     monkeypatch.setattr(asking, "_SAMPLED_ROWS", 600)
     (found,) = diagnosed(orders(lambda _: 0.1), NOT_NULL)
     assert "could not be diagnosed" in found["diagnosis"]

@@ -15,12 +15,6 @@ from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.sql import Sql
 
 _SAMPLED_ROWS, _SAMPLED_CELLS = 10_000, 400_000
-# A number from 0 to 1 for each row, where RAND() is not that.
-_RANDOM = {
-    "sqlite": "RANDOM() / 18446744073709551616.0 + 0.5",
-    "snowflake": "UNIFORM(0::FLOAT, 1::FLOAT, RANDOM())",
-    "tsql": "RAND(CHECKSUM(NEWID()))",
-}
 _LISTABLE = ("enum", "uuid")
 
 
@@ -32,7 +26,7 @@ def selected_columns(sql: Builder) -> list[str]:
 
 
 def draw(sql: Builder) -> Term:
-    return sql.spelt(_RANDOM.get(sql.dialect.sqlglot) or standard(sql.dialect, "RAND()"), "float")
+    return sql.spelt(sql.dialect.random or standard(sql.dialect, "RAND()"), "float")
 
 
 def sample_size(data: Opened) -> int:

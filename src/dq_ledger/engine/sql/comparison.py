@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, cast
 
+from dq_ledger.engine.sql.dialect import Hashing
 from dq_ledger.engine.sql.dialects import STANDARD
 from dq_ledger.engine.sql.expressions import PADDED, Expressions
 from dq_ledger.engine.sql.rows import Rows, derived, select
@@ -26,46 +27,6 @@ BUCKETS = 16_381
 
 Form = Literal["number", "moment", "text", "json", "binary", "other"]
 _MOST_ARGUMENTS = 90
-
-
-@dataclass(frozen=True)
-class Hashing:
-    """How one engine writes lines and hashes them. Its templates are sent as they are."""
-
-    hash: str
-    """The first 60 bits of the MD5 of UTF-8 text, as an integer."""
-    decimal: str
-    """A decimal as text with no trailing zeros."""
-    float: str
-    """A double as text that reads back as the same double."""
-    hex: str
-    own_hash: str | None = None
-    """A quicker hash, for two databases of this engine."""
-    line: str = "{x}"
-    exact_text: str = ".*"
-    """A pattern for the other types whose text tells any two values apart."""
-
-
-_DUCKDB_NUMBER = r"REGEXP_REPLACE(CAST({x} AS VARCHAR), '\.0*$|(\.\d*[1-9])0+$', '\1')"
-_HASHING = {
-    "postgres": Hashing(
-        "CAST(CAST('x' || MD5(CONVERT_TO({x}, 'UTF8')) AS BIT(60)) AS BIGINT)",
-        "CAST(TRIM_SCALE(CAST({x} AS NUMERIC)) AS TEXT)",
-        "CAST({x} AS TEXT)",
-        "ENCODE({x}, 'hex')",
-        # The same bytes are other text in another encoding, so that is the seed.
-        own_hash="HASHTEXTEXTENDED({x}, (SELECT PG_CHAR_TO_ENCODING(GETDATABASEENCODING()))) & 1152921504606846975",
-    ),
-    "duckdb": Hashing("CAST('0x' || LEFT(MD5({x}), 15) AS BIGINT)", _DUCKDB_NUMBER, _DUCKDB_NUMBER, "LOWER(HEX({x}))"),
-    "mysql": Hashing(
-        "CAST(CONV(LEFT(MD5({x}), 15), 16, 10) AS SIGNED)",
-        "TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM CAST({x} + 0.0 AS CHAR)))",
-        "CAST(CAST({x} AS DOUBLE) AS CHAR)",
-        "LOWER(HEX({x}))",
-        line="CONVERT({x} USING utf8mb4)",
-        exact_text=r"(time|set|uuid|inet[46])\b.*",
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -104,7 +65,7 @@ class Comparison:
 
     def hashing(self, side: int) -> Hashing | None:
         """None if this side's lines have to be written from fetched values."""
-        ours, theirs = (_HASHING.get(rows.table.dialect.sqlglot) for rows in (self.rows[side], self.rows[1 - side]))
+        ours, theirs = (rows.table.dialect.hashing for rows in (self.rows[side], self.rows[1 - side]))
         for pair in self.pairs:
             if ours and pair.form == "other":
                 types = {value.column.type.lower() if value.column else "" for value in pair.values}

@@ -19,6 +19,24 @@ class Cost(IntEnum):
     PATTERN = 2
 
 
+@dataclass(frozen=True)
+class Hashing:
+    """How one engine writes a row as a line of text and hashes it, to compare two tables."""
+
+    hash: str
+    """The first 60 bits of the MD5 of UTF-8 text, as an integer."""
+    decimal: str
+    """A decimal as text with no trailing zeros."""
+    float: str
+    """A double as text that reads back as the same double."""
+    hex: str
+    own_hash: str | None = None
+    """A quicker hash, for two databases of this engine."""
+    line: str = "{x}"
+    exact_text: str = ".*"
+    """A pattern for the other types whose text tells any two values apart."""
+
+
 @dataclass(frozen=True, eq=False)
 class Dialect:
     """One engine. Its templates are sent as they are written here; None means that it cannot."""
@@ -117,6 +135,10 @@ class Dialect:
     """True only of text that starts with a visible character, where that is quicker than a pattern."""
     flavor: Flavor | None = field(default_factory=Flavor)
     """None if `matches` is a function of ours, which takes a pattern as it was written."""
+    random: str | None = None
+    """A new number from 0 to 1 for each row, where sqlglot's spelling of `RAND()` is not that."""
+    hashing: Hashing | None = None
+    """Without it, the rows of a table are fetched to be compared with those on another connection."""
 
     # Aggregates
     count: str = "COUNT({x})"

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
-from dq_ledger.engine.sql.dialect import Cost, Dialect
+from dq_ledger.engine.sql.dialect import Cost, Dialect, Hashing
+
+_TRIMMED = r"REGEXP_REPLACE(CAST({x} AS VARCHAR), '\.0*$|(\.\d*[1-9])0+$', '\1')"
 
 DUCKDB = Dialect(
     "DuckDB",
@@ -38,6 +40,9 @@ DUCKDB = Dialect(
     json_value="JSON_EXTRACT_STRING({x}, {path})",
     matches="REGEXP_MATCHES({x}, {pattern})",
     starts_visibly="ASCII({x}) BETWEEN 33 AND 126",
+    hashing=Hashing(
+        hash="CAST('0x' || LEFT(MD5({x}), 15) AS BIGINT)", decimal=_TRIMMED, float=_TRIMMED, hex="LOWER(HEX({x}))"
+    ),
     count_if="COUNT_IF({x})",
     sums=dict.fromkeys(("hugeint", "uhugeint", "bignum"), "SUM(CAST({x} AS BIGNUM))"),
     quantile="QUANTILE_CONT({x}, {q})",

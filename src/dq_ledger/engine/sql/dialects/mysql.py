@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dq_ledger.engine.sql.dialect import MOST_WARNINGS, Dialect
+from dq_ledger.engine.sql.dialect import MOST_WARNINGS, Dialect, Hashing
 from dq_ledger.engine.sql.templates import shortest
 from dq_ledger.rules.patterns import PERL
 
@@ -43,6 +43,14 @@ MYSQL = Dialect(
     " THEN JSON_UNQUOTE(JSON_EXTRACT({x}, {path})) END",
     matches="CONVERT({x} USING utf8mb4) REGEXP {pattern}",
     flavor=replace(PERL, prefix="(?-i)"),
+    hashing=Hashing(
+        hash="CAST(CONV(LEFT(MD5({x}), 15), 16, 10) AS SIGNED)",
+        decimal="TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM CAST({x} + 0.0 AS CHAR)))",
+        float="CAST(CAST({x} AS DOUBLE) AS CHAR)",
+        hex="LOWER(HEX({x}))",
+        line="CONVERT({x} USING utf8mb4)",
+        exact_text=r"(time|set|uuid|inet[46])\b.*",
+    ),
     sums={"float": "SUM({x}) + 0"},  # By itself, a sum that has overflowed comes back as 0.
     splits=True,
     connections=3,

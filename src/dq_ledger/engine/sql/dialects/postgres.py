@@ -1,6 +1,6 @@
 """Postgres."""
 
-from dq_ledger.engine.sql.dialect import Dialect
+from dq_ledger.engine.sql.dialect import Dialect, Hashing
 from dq_ledger.rules.patterns import Flavor
 
 # Before version 16 Postgres cannot try a cast. So strings become \1 and other values \2, and brackets are folded.
@@ -61,6 +61,14 @@ POSTGRES = Dialect(
     contains='STRPOS(CAST({x} AS TEXT) COLLATE "C", {text}) > 0',
     starts_visibly="ASCII(CAST({x} AS TEXT)) BETWEEN 33 AND 126",
     flavor=Flavor(looks_around=True),
+    hashing=Hashing(
+        hash="CAST(CAST('x' || MD5(CONVERT_TO({x}, 'UTF8')) AS BIT(60)) AS BIGINT)",
+        decimal="CAST(TRIM_SCALE(CAST({x} AS NUMERIC)) AS TEXT)",
+        float="CAST({x} AS TEXT)",
+        hex="ENCODE({x}, 'hex')",
+        # The same bytes are other text in another encoding, so that is the seed.
+        own_hash="HASHTEXTEXTENDED({x}, (SELECT PG_CHAR_TO_ENCODING(GETDATABASEENCODING()))) & 1152921504606846975",
+    ),
     count_if="COUNT(*) FILTER (WHERE {x})",
     quantile="PERCENTILE_CONT({q}) WITHIN GROUP (ORDER BY {x})",
     width=1600,

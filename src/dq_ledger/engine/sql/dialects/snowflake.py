@@ -29,6 +29,7 @@ SNOWFLAKE = Dialect(
     json_value="JSON_EXTRACT_PATH_TEXT(TO_VARCHAR({x}), LTRIM({path}, '$.'))",
     matches="REGEXP_INSTR(COLLATE({x}, ''), {pattern}, 1, 1, 0, 'c') > 0",  # REGEXP_LIKE anchors the pattern.
     skips_empty=True,
+    random="UNIFORM(0::FLOAT, 1::FLOAT, RANDOM())",
     quantile="PERCENTILE_CONT({q}) WITHIN GROUP (ORDER BY {x})",
     billed=True,
     begin=("ALTER SESSION SET STATEMENT_TIMEOUT_IN_SECONDS = {seconds}",),

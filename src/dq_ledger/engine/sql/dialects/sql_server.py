@@ -71,6 +71,7 @@ SQL_SERVER = Dialect(
     " - LEN(JSON_MODIFY(CAST({x} AS NVARCHAR(MAX)), {path}, NULL)) > 4000"
     " THEN JSON_VALUE({x}, N'strict ' + {path}) END)",
     matches="REGEXP_LIKE({x}, {pattern}, 'c')",
+    random="RAND(CHECKSUM(NEWID()))",
     count="COUNT_BIG({x})",
     count_if="COUNT_BIG(CASE WHEN {x} THEN 1 END)",
     sums={"integer": "SUM(CAST({x} AS DECIMAL(38, 0)))"},

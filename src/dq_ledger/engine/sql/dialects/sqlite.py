@@ -35,6 +35,7 @@ SQLITE = Dialect(
     is_blank="TRIM({x}, CHAR(32, 9, 10, 11, 12, 13, 133, 160, 5760, 8192, 8193, 8194, 8195, 8196, 8197, 8198, 8199,"
     " 8200, 8201, 8202, 8232, 8233, 8239, 8287, 12288)) = ''",
     flavor=None,
+    random="RANDOM() / 18446744073709551616.0 + 0.5",
     # The high and the low 32 bits are summed apart, so that neither overflows.
     sums={"decimal": "dq_sum({x})", "integer": "dq_join(SUM({x} >> 32), SUM({x} - ({x} >> 32 << 32)))"},
     stddev="dq_stddev({x})",
