@@ -119,7 +119,7 @@ def _readable(arrow: Any) -> Any:
     """The table with the types that DuckDB lacks changed for ones that hold the same values."""
     if isinstance(arrow, pa.Table):
         for index, kind in enumerate(arrow.schema.types):
-            if pa.types.is_float16(kind) or pa.types.is_decimal256(kind):
+            if pa.types.is_float16(kind) or has_wide_decimals(kind):
                 column = arrow.column(index)
                 column = column.cast(pa.float32()) if pa.types.is_float16(kind) else narrowed(column)
                 field = pa.field(
@@ -129,11 +129,28 @@ def _readable(arrow: Any) -> Any:
     return arrow
 
 
-def narrowed(column: Any) -> Any:
-    """Decimals of over 38 digits in a type of 38 that loses none of them, or else as text."""
-    for scale in (18, 28, 9, 0):
+def has_wide_decimals(kind: Any) -> bool:
+    """Whether an Arrow type is a decimal of over 38 digits, or holds one."""
+    return pa.types.is_decimal256(kind) or any(has_wide_decimals(kind.field(n).type) for n in range(kind.num_fields))
+
+
+def narrowed(column: Any, *, nested: bool = False) -> Any:
+    """Decimals of over 38 digits in a type of 38 that loses none of them, or else as text. Also nested ones."""
+    kind = column.type
+    if not has_wide_decimals(kind):
+        return column
+    if pa.types.is_struct(kind):
+        members = zip(kind, column.flatten(), strict=True)
+        return column.cast(pa.struct(field.with_type(narrowed(each, nested=True).type) for field, each in members))
+    if hasattr(kind, "value_type"):
+        import pyarrow.compute as pc  # Slow to import.
+
+        return column.cast(pa.large_list(narrowed(pc.list_flatten(column), nested=True).type))
+    for scale in (18, 28, 9, 0) if pa.types.is_decimal256(kind) else ():
         with suppress(pa.ArrowInvalid):
-            return column.cast(pa.decimal128(38, max(min(scale, column.type.scale), 0)))
+            return column.cast(pa.decimal128(38, max(min(scale, kind.scale), 0)))
+    if nested or not pa.types.is_decimal256(kind):
+        raise SourceError("a struct, list or map holds decimals that do not fit 38 digits; cast them to text")
     return column.cast(pa.string())
 
 
