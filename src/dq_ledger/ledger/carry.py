@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dq_ledger.ledger.faults import Faults, applied, changes_of, is_build, is_sliced, same_builder
+from dq_ledger.ledger.faults import Changes, Faults, applied, changes_of, is_build, is_sliced, same_builder
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.overdue import arrival_after
 from dq_ledger.ledger.runs import (
@@ -24,9 +24,12 @@ _RECENT_RUNS = 16
 _MARKS_KEPT = 64
 
 
-def advance(carry: Carry, faults: Faults, event: RunsEvent) -> tuple[Carry, Faults]:
-    """The carry and the open faults after an event. The faults are not yet stored in that carry."""
-    changed = changes_of(event, faults, carry)
+def advance(carry: Carry, faults: Faults, event: RunsEvent, changed: Changes | None = None) -> tuple[Carry, Faults]:
+    """The carry and the open faults after an event. The faults are not yet stored in that carry.
+
+    `changed` is what the event does to the faults, if that is known already.
+    """
+    changed = changes_of(event, faults, carry) if changed is None else changed
     changes: dict[str, Any] = {"reach_before": carry.reach, "arrival": arrival_after(event, carry.arrival)}
     if any(fault is None and faults[name].kind != "running" for name, fault in changed.items()):
         changes["mended"] = event.position

@@ -62,7 +62,13 @@ def changes_of(event: RunsEvent, faults: Faults, carry: Carry) -> Changes:
 
 def applied(faults: Faults, changes: Changes) -> dict[str, Fault]:
     """The faults after those changes."""
-    return {name: fault for name, fault in {**faults, **changes}.items() if fault is not None}
+    after = dict(faults)
+    for name, fault in changes.items():
+        if fault is None:
+            after.pop(name, None)
+        else:
+            after[name] = fault
+    return after
 
 
 def is_build(event: RunsEvent) -> bool:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from dq_ledger.errors import LedgerDamageError
 from dq_ledger.ledger.carry import advance
-from dq_ledger.ledger.faults import Faults, is_build, is_sliced, lost
+from dq_ledger.ledger.faults import Changes, Faults, applied, changes_of, is_build, is_sliced, lost
 from dq_ledger.ledger.reads import as_read, earlier_pins
 from dq_ledger.ledger.runs import Carry, Execution, Fault, Pin, Result, RunKey, RunsEvent, Slice, TaskRun
 from dq_ledger.redact import source_address
@@ -59,7 +59,7 @@ class Fold:
         self._faults: Faults = {}
         self._carries: dict[int, Carry] = {}
         # Each position at which faults changed, with the changes: a copy of all faults for each would not fit.
-        self._log: list[tuple[int, dict[str, Fault | None]]] = []
+        self._log: list[tuple[int, Changes]] = []
         self._replayed: tuple[int, dict[str, Fault]] = (0, {})
         self._ahead: dict[int, RunsEvent | LedgerDamageError] = {}
 
@@ -74,10 +74,10 @@ class Fold:
         # Builds ask in the order of their positions, so each replay goes on from the last.
         steps, (done, faults) = bisect_right(self._log, position, key=lambda entry: entry[0]), self._replayed
         if steps != done:
-            done, faults = (done, dict(faults)) if done < steps else (0, {})
-            for _, changes in self._log[done:steps]:
-                for name, fault in changes.items():
-                    faults.pop(name, None) if fault is None else faults.update({name: fault})
+            done, faults = (done, faults) if done < steps else (0, {})
+            faults = applied(
+                faults, {name: fault for _, changes in self._log[done:steps] for name, fault in changes.items()}
+            )
             self._replayed = (steps, faults)
         return faults
 
@@ -89,18 +89,15 @@ class Fold:
             if position not in self._ahead:
                 span = range(position, min(position + _BATCH, max(wanted, self._history.head) + 1))
                 self._ahead = dict(zip(span, self._history.chain.read(span), strict=True))
-            event, before = self._ahead[position], self._faults
+            event, changes = self._ahead[position], Changes()
             if isinstance(event, LedgerDamageError):
-                self._faults = {
-                    **before,
-                    **lost(str(position), position, self._carry.reach.as_of or now(), self._carry),
-                }
+                changes |= lost(str(position), position, self._carry.reach.as_of or now(), self._carry)
+                self._faults = applied(self._faults, changes)
             else:
-                self._carry, self._faults = advance(self._carry, before, self._with_taint(upgraded(event)))
-            if self._faults is not before:
-                changes: dict[str, Fault | None] = dict.fromkeys(before.keys() - self._faults.keys())
-                changes |= {name: fault for name, fault in self._faults.items() if before.get(name) is not fault}
-                self._log.append((position, changes))
+                event = self._with_taint(upgraded(event))
+                changes = changes_of(event, self._faults, self._carry)
+                self._carry, self._faults = advance(self._carry, self._faults, event, changes)
+            self._log += [(position, changes)] if changes else []
             self._carries[position], self._position = self._carry, position
 
     def _with_taint(self, event: RunsEvent) -> RunsEvent:
