@@ -14,8 +14,10 @@ from typing import NamedTuple
 from support.histories import day
 from support.worlds import quick_ledger
 
-from dq_ledger import LedgerError, RuleSet, evaluate_gate, waive
+from dq_ledger import LedgerError, QualityPolicy, RuleSet, evaluate_gate, waive
 from dq_ledger.engine.outcome import Evaluation, Outcome
+from dq_ledger.gates.deciding import hear
+from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import RUNS, Lineage, LoadFailure, RunKey
 from dq_ledger.producers.address import address_of
 from dq_ledger.producers.checks import Check
@@ -99,9 +101,13 @@ class Warehouse:
     def ask_gates(self):
         for asset in (*SOURCES, *INPUTS):
             if self.rows[asset] and (self.checks_builds or asset != "mart") and self.chance(0.5):
-                bad, is_open = self.defects(asset) - self.accepted, self.gate(asset).open
+                bad, is_open = self.defects(asset) - self.accepted, self.is_open(asset)
                 assert not (bad and is_open), f"the gate on {asset} opened on {bad}"
                 self.tally["bad, held" if bad else "good, open" if is_open else "good, held"] += 1
+
+    def is_open(self, asset):
+        """As `gate` has it, without the advice."""
+        return not hear(Reader(self.ledger), asset, QualityPolicy(upstream=asset in INPUTS)).reasons
 
     def gate(self, asset):
         return evaluate_gate(asset, ledger=self.ledger, upstream=asset in INPUTS)

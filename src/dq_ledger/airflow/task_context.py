@@ -19,7 +19,7 @@ from dq_ledger.alerts.outbox import harmless
 from dq_ledger.alerts.overdue import alert_on_overdue
 from dq_ledger.alerts.results import alert_on_results
 from dq_ledger.gates.steps import ENDED
-from dq_ledger.ledger.faults import NO_LOAD, is_build
+from dq_ledger.ledger.faults import NO_LOAD
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.ledger import Ledger
@@ -62,7 +62,7 @@ def begin_in_task(
         *(each for given in implied for each in concrete_names(context, given) if asset_name(each) != name),
     ]
     load = _load_before(context) if pin and inputs and not builds else None
-    if not pin or (load and _has_checked(History(ledger, name), ti, load)):
+    if not pin:
         inputs, fields = [], fields | {"reads": None, "view": False}
     began = began or (_reading_began(context) if inputs else None)
     states = cache(partial(task_states, ti))
@@ -126,14 +126,6 @@ def _load_before(context: Any) -> str:
         return NO_LOAD + str(ti.run_id)
     durations = internals.task_durations(ti)
     return digest(ti.run_id, repr(sorted(item for item in durations.items() if item[0][0] in loads)))
-
-
-def _has_checked(history: History, ti: Any, load: str) -> bool:
-    """Whether an earlier attempt of this check has recorded that same load. Then nothing was rebuilt since."""
-    earlier = history.latest_of_run(RunKey(ti.dag_id, ti.run_id)) if ti.try_number > 1 else []
-    own = (each for each in earlier if (each.task_id, each.map_index) == (ti.task_id, _map_index(ti)))
-    own = (each for each in own if not (isinstance(each, TaskRun) and each.more))
-    return any(is_build(each) and each.load == load and each.try_number != ti.try_number for each in own)
 
 
 def _reading_began(context: Any) -> datetime | None:

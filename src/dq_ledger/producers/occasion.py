@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
+from itertools import chain
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -165,6 +166,9 @@ def begin(
         raise DQError("the run id is empty; give one, or leave it out to get a new one")
     run = RunKey(dag_id, f"{started_at:%Y%m%dT%H%M%S}-{uuid4().hex[:6]}" if run_id is None else str(run_id))
     named = {*map(asset_name, listed(upstream))}
+    history = History(ledger, name)
+    if _was_checked(history, run, fields):
+        named, triggers, reads, view = set(), (), None, False
     if view and not named - {name} and not triggers:
         raise DQError(f"the view {name!r} is judged by its inputs, and has none; name them with upstream")
     moment = started_at if as_of is None else min(to_utc(as_of), started_at)
@@ -189,7 +193,7 @@ def begin(
     inputs, cleared = pin_inputs(ledger, build, reader)
     fields.setdefault("incremental", name in named)
     return Occasion(
-        History(ledger, name),
+        history,
         run,
         moment,
         started_at,
@@ -203,3 +207,12 @@ def begin(
         pins_of=lambda rows: pin_inputs(ledger, replace(build, rows=rows), reader),
         **fields,
     )
+
+
+def _was_checked(history: History, run: RunKey, task: Mapping[str, Any]) -> bool:
+    """Whether an earlier try of this task has recorded the same load. Then nothing has been rebuilt since."""
+    if not task.get("load") or (task.get("try_number") or 1) == 1:
+        return False
+    same = {name: task.get(name) for name in ("task_id", "map_index", "iteration", "load")}
+    earlier = chain(history.latest_of_run(run), history.first_of_run(run))
+    return any(each.try_number != task["try_number"] and each.model_dump(include=set(same)) == same for each in earlier)
