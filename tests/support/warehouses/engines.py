@@ -26,7 +26,6 @@ TYPES = {
 GAPS = {
     "bigquery": {
         "test_column_names_are_taken_as_written": "it allows no such names",
-        "test_the_same_rules_are_drafted_and_backtested_on_each_engine": "we compare a DATE with a TIMESTAMP",
     },
     "snowflake": {
         "test_table_names_may_be_quoted_or_reserved": "a name without quotes is in upper case there",

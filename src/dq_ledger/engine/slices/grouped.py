@@ -111,7 +111,9 @@ class Replay:
         value = sql.key_of(key) if isinstance(key, str) and self.by.kind == "text" else key
         if isinstance(key, bool):
             return sql("{x}" if key else "NOT {x}", x=self.by)
-        return sql("{x} IS NULL" if key is None else "{x} = {key}", x=self.by, key=value)
+        # A day is written as a timestamp, which BigQuery does not compare with a date.
+        by = sql.moment(self.by) if self.by.kind == "date" and not sql.dialect.loose else self.by
+        return sql("{x} IS NULL" if key is None else "{x} = {key}", x=by, key=value)
 
     def _request(self, rule: DQRule, rows: Rows, by: Term | None) -> Request | Verdict:
         try:
