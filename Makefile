@@ -9,15 +9,19 @@ demo: .venv-demo/installed
 test: .venv/installed
 	.venv/bin/pytest -m "not service" --numprocesses auto --maxprocesses 4 --dist loadfile -q
 
-# These need the servers that .ci/run starts.
+# Runs two commands at once, and fails if either does.
+both = $(1) & $(2); second=$$?; wait $$! && exit $$second
+
+# These need the servers that .ci/run starts. Those that wait for a scheduler run beside the others.
+SERVICE_TESTS = .venv/bin/pytest -m "service and not warehouse" -q --durations 10
+SCHEDULED = tests/scheduler tests/web
 test-services: .venv/installed
-	.venv/bin/pytest -m "service and not warehouse" -q --durations 10
+	$(call both,$(SERVICE_TESTS) $(SCHEDULED),$(SERVICE_TESTS) $(SCHEDULED:%=--ignore %))
 
 # The warehouses' providers would slow each start of Airflow, so these have an environment of their own.
 WAREHOUSE_TESTS = .venv-warehouses/bin/pytest -m warehouse tests/engine -q --durations 10
 test-warehouses: .venv-warehouses/installed
-	$(WAREHOUSE_TESTS) -k "trino or snowflake" & \
-		$(WAREHOUSE_TESTS) -k "not (trino or snowflake)"; other=$$?; wait $$! && exit $$other
+	$(call both,$(WAREHOUSE_TESTS) -k "trino or snowflake",$(WAREHOUSE_TESTS) -k "not (trino or snowflake)")
 
 .venv-warehouses/installed: .venv/installed .ci/services/warehouses.txt
 	.venv/bin/uv venv --quiet --allow-existing --python .venv/bin/python .venv-warehouses
