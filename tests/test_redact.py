@@ -1,8 +1,9 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.file_checks import refusal
+from support.file_checks import ANY, refusal, report
 
+from dq_ledger import Ledger, evaluate_gate
 from dq_ledger.lineage.naming import dataset_of
 from dq_ledger.names import asset_name
 from dq_ledger.redact import source_address, without_secrets
@@ -114,3 +115,23 @@ def test_an_asset_keeps_the_name_that_its_history_is_under(name, recorded):
 def test_a_connection_string_that_is_taken_for_a_file_is_in_no_message_or_dataset(source):
     assert "hunter2" not in refusal(source)
     assert "hunter2" not in repr(dataset_of(source, None))
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["https://h/f?code={}", "https://h/f?{}", "https://h/f?day=1;c={}", "https://h/f#c={}", "s3://b/f.csv?day=1&c={}"],
+)
+def test_a_query_in_an_assets_name_tells_assets_apart_and_is_not_recorded(tmp_path, form):
+    ledger, (good, bad) = Ledger(tmp_path), (form.format(f"hunter{n}") for n in (1, 2))
+    report([{"id": None}], {"check": "not_null", "column": "id"}, asset=bad, ledger=ledger)
+    report([{"id": 1}], {"check": "not_null", "column": "id"}, asset=good, upstream=[bad], ledger=ledger)
+    assert [evaluate_gate(each, ledger=ledger).open for each in (good, asset_name(good), bad)] == [True, True, False]
+    assert not any("hunter" in f"{path}{path.read_text()}" for path in tmp_path.rglob("*.jsonl"))
+
+
+@pytest.mark.parametrize(
+    "rest", ["127.0.0.1:1/d&password=hunter2", "127.0.0.1:1/d password=hunter2", "u:a@hunter2@127.0.0.1:1/d"]
+)
+def test_a_url_whose_password_would_be_taken_for_a_name_is_refused(rest):
+    why = report(f"postgresql://{rest}", {"check": "row_count", **ANY}, table="t").unreachable
+    assert "URL is unclear" in why and "hunter2" not in why

@@ -4,6 +4,7 @@ import getpass
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from hashlib import sha256
 from typing import Any
 
 from dq_ledger.errors import DQError
@@ -23,13 +24,23 @@ _LOGIN_IN_QUERY = (
     r"|odbc_connect|(?:api|access|account|private|secret)[_-]?key|(?<![a-z])sig)|(?<!;)(?:key|auth))=)"
     r"(?:[^\s&;]|;(?=[^\s&;=]+(?:[\s&;]|\Z)))+"
 )
+_QUERY = re.compile(r"(?i)\Ahttps?://[^?]*\?|[?#](?=[\w.-]+=)")
+# The options that are known to choose data and to hold no secret, and the values that are hidden already.
+_READABLE_OPTION = re.compile(
+    r"(?is)(?:host|port|dbname|database|catalog|schema|warehouse|table|sslmode|format|version|sv|region|country"
+    r"|partition(?:_key)?|date|day|month|year)=[^;#]*|(?:[\w.-]+=)?(?:|\*\*\*|~[0-9a-f]{12}|\{\{[^{}]*\}\})"
+)
 
 
 def asset_name(asset: object) -> str:
     """The name under which an asset is recorded: the given text or an Airflow asset's name, less a URL's login.
 
+    In a URL's query, a value that may be a secret gives way to its digest, so that two assets stay two.
+
     >>> asset_name("postgres://ann:hunter2@db/shop/token=BTC")
     'postgres://db/shop/token=BTC'
+    >>> asset_name("https://host/export?region=eu&code=hunter2")
+    'https://host/export?region=eu&code=~f52fbd32b2b3'
     """
     name = asset if isinstance(asset, str) else getattr(asset, "name", None)
     if not isinstance(name, str) or not name.strip():
@@ -38,7 +49,17 @@ def asset_name(asset: object) -> str:
         return name
     for login in _LOGINS:
         name = re.sub(login, r"\1", name)
-    return re.sub(_LOGIN_IN_QUERY, r"\1***", name)
+    name = re.sub(_LOGIN_IN_QUERY, r"\1***", name)
+    if not (query := _QUERY.search(name)):
+        return name
+    return name[: query.end()] + "&".join(map(_safe_option, name[query.end() :].split("&")))
+
+
+def _safe_option(option: str) -> str:
+    if _READABLE_OPTION.fullmatch(option):
+        return option
+    key = found[0] if (found := re.match(r"[\w.-]+=", option)) else ""
+    return f"{key}~{sha256(option.removeprefix(key).encode(errors='replace')).hexdigest()[:12]}"
 
 
 def author(given: str | None) -> str:

@@ -43,6 +43,9 @@ def test_the_first_row_of_a_file_without_a_header_stays_out_of_the_ledger(tmp_pa
         "Ann Smith,Berlin,Secret\nBob Ray,Berlin,34\n",
         "Ann Smith,Berlin\nBob Ray,Paris\n",
         "Ann Smith,Berlin\n",
+        "Smith,Berlin,Withheld\nRay,Paris,34\n",
+        "smith,berlin,refused\nray,paris,34\n",
+        "Smith,Berlin,No value\nRay,Paris,34\n",
     ],
 )
 def test_no_cell_is_recorded_as_a_name_by_a_check_a_screen_or_a_profile(saved, tmp_path, text):
@@ -86,3 +89,27 @@ def test_unpacking_stops_before_the_disk_is_full(tmp_path, monkeypatch):
     (path := tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"a\n" * 2**20))
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2**20))
     assert "TMPDIR" in refusal(path)
+
+
+@pytest.mark.parametrize("names", ["Name,Town,Height", "who,town,unit_price", "customerId,town,spent", "a,b,c"])
+def test_a_row_with_a_usual_name_is_a_header_even_above_one_column_of_numbers(saved, names):
+    assert names.replace(",", ", ") in observed(saved(f"{names}\nAnn,Oslo,7\n"), "not_null", "zzzz")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["id,a\n1,2\n2,3\n3,4\n,9\n", "id;a\n1;1.000,5\n2;3,25\n3;-4\n;999,75\n", 'id,a\nx,.1\ny,.2\nz,999.7\n,"1,000"\n'],
+)
+def test_totals_without_a_label_are_not_checked_as_data(saved, text):
+    assert "looks like totals" in refusal(saved(text))
+    assert observed(saved(text), "row_count", reader={"skip_footer": 0}) == 4
+
+
+@pytest.mark.parametrize("text", ["id,a\n1,2\n2,3\n3,4\n,8\n", "id,a\n1,0\n2,0\n3,5\n,5\n", "id,a\n1,1\n2,2\n,3\n"])
+def test_a_last_row_that_only_lacks_its_key_is_data(saved, text):
+    assert observed(saved(text), "not_null", "id") == 1
+
+
+def test_a_record_with_a_key_twice_is_named(tmp_path):
+    (path := tmp_path / "a.jsonl").write_text('{"a": 1, "b": {"a": 1}}\n{"a": 1, "a": -1}\n')
+    assert f"record 2 of {path} has a key twice" in refusal(path)

@@ -120,3 +120,4 @@ def test_a_file_that_goes_while_it_is_read_passes_no_rule(bucket):
         rule = {"check": "not_null", "column": "a"}
         found = report(f"{bucket.url}/a.parquet", rule, storage_options=s3.options(proxy.endpoint))
     assert found.results[0].status == "error"
+    assert "could not be fetched" in found.results[0].message

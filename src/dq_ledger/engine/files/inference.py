@@ -45,7 +45,11 @@ _TYPES = {
 _CODE = re.compile("[A-Z]{2}|EMEA|APAC|LATAM")
 # With %Y%m%d, many a plain number is a date of some other century.
 _YEAR = re.compile("1[89]|2[01]|9999")
-_NO_VALUE = re.compile(r"(?i)\W*(unknown|unbekannt|missing|none|null|nil|n\W?[ad]|tb[acd]|pending|not .*|x*)\W*")
+_NO_VALUE = re.compile(r"(?i)\W*(unknown|unbekannt|missing|none|null|nil|n\W?[ad]|tb[acd]|pending|not?[ _].*|x*)\W*")
+_USUAL_NAME = re.compile(
+    r"\w*[a-z](Id|ID|Name|Date|At)|(?i:([a-z]+[ _])*(id|key|name|code|number|date|day|month|year|time|timestamp|amount"
+    r"|price|cost|total|value|count|quantity|qty|score|age|status|type|category|country|region|e-?mail)|\w+_at|is_\w+)"
+)
 _UNKNOWN = "[^\\s\\S]"
 
 
@@ -64,22 +68,19 @@ class _Reading:
 def _has_header(readings: Sequence[_Reading]) -> bool:
     """Whether the first row is plainly no data: it has words above numbers, dates or truth values.
 
-    One such word may be a cell like `unknown`, so it must also be written as the others are, and no name may be among
-    its own column's cells.
+    One such word may be a cell like `Withheld`, so the row must then also have a usual name of a column. No name may be
+    among its own column's cells.
     """
-    names = [reading.stored.name for reading in readings if reading.stored.named]
+    named = [reading for reading in readings if reading.stored.named]
     words = [
         name
-        for reading in readings
-        if reading.stored.named and spellings.family(reading.cells) in _TYPES
-        if spellings.family_of(name := reading.stored.name) == "text"
-        and not (is_marker(name) or _NO_VALUE.fullmatch(name))
+        for reading in named
+        if spellings.family(reading.cells) in _TYPES and spellings.family_of(name := reading.stored.name) == "text"
+        if not (is_marker(name) or _NO_VALUE.fullmatch(name))
     ]
     if not words or any(reading.stored.name in reading.cells for reading in readings):
         return False
-    return len(words) > 1 or not (
-        words[0].islower() and any(name[0].isupper() and not name.isupper() for name in names)
-    )
+    return len(words) > 1 or len(words[0]) == 1 or any(_USUAL_NAME.fullmatch(each.stored.name) for each in named)
 
 
 @dataclass(frozen=True)

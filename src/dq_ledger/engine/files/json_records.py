@@ -20,6 +20,11 @@ _USUAL_RECORD = 1 << 22
 _LARGEST_SEARCHED = 1 << 26
 _NEXT_VALUE = re.compile(r"\S")
 _INTEGERS = ("UBIGINT", "BIGINT", "HUGEINT")
+_FAULTS = {
+    "NOT STARTS_WITH(json, '{')": 'is no object like {"id": 1}',
+    # DuckDB would check the first value, and most other readers take the last.
+    "LEN(JSON_KEYS(json)) > LIST_UNIQUE(JSON_KEYS(json))": "has a key twice, so its value is unclear; remove one",
+}
 
 
 def load_all(staged: Staged, files: Sequence[tuple[int, File]]) -> None:
@@ -28,10 +33,11 @@ def load_all(staged: Staged, files: Sequence[tuple[int, File]]) -> None:
     work.rows(f"CREATE TABLE {records} (file INTEGER, json JSON)")
     for number, file in files:
         _read(work, records, number, as_utf8(work, file))
-    stray = work.rows(f"SELECT MIN(rowid), MIN(file) FROM {records} WHERE NOT STARTS_WITH(json, '{{')")[0]
-    if stray[0] is not None:
-        place = work.rows(f"SELECT COUNT(*) FROM {records} WHERE file = {stray[1]} AND rowid <= {stray[0]}")[0][0]
-        raise SourceError(f'record {place:,} of {dict(files)[stray[1]].name} is no object like {{"id": 1}}')
+    for test, fault in _FAULTS.items():
+        row, number = work.rows(f"SELECT MIN(rowid), MIN(file) FROM {records} WHERE {test}")[0]
+        if row is not None:
+            place = work.rows(f"SELECT COUNT(*) FROM {records} WHERE file = {number} AND rowid <= {row}")[0][0]
+            raise SourceError(f"record {place:,} of {dict(files)[number].name} {fault}")
     shape, count, long = work.rows(
         f"SELECT JSON_GROUP_STRUCTURE(json), COUNT(*), BOOL_OR(REGEXP_MATCHES(json, '[0-9]{{19}}')) FROM {records}"
     )[0]

@@ -11,7 +11,7 @@ from dq_ledger.errors import SourceError
 
 _TOTAL = re.compile(r"(?i)\s*((grand |sub-?)?tota(l|ls|le|al|ux)|sum(me|a)?|gesamt(summe)?|итого|合计|合計)\s*:?\s*")
 _LABEL = re.compile(r"[^\d:]+:(\s|$)")
-_LAST_ROWS = 10
+_LAST_ROWS, _MOST_TOTALS = 10, 5
 
 
 class NeedsAllColumnsError(Exception):
@@ -99,9 +99,23 @@ class Staged:
             same = f"{label} = (SELECT {label} FROM {self.table} WHERE rowid = {self.rows - 1})"
             if self.work.rows(f"SELECT COUNT_IF({same}) = 1 AND COUNT(*) > 2 FROM {own}")[0][0]:
                 raise SourceError(f"the last row of {name} looks like totals; {advice}")
+        if not last[0].strip() and len(others) > 2 and self._adds_up(own, loaded, last):
+            raise SourceError(f"the last row of {name} looks like totals; {advice}")
         named = [index for index, column in enumerate(loaded) if column.named]
         if header.filled(last) < len(named) and _is_note(last, others, named[0]):
             raise SourceError(f"the last row of {name} looks like a note; {advice}")
+
+    def _adds_up(self, own: str, columns: Sequence[Stored], last: Row) -> bool:
+        """Whether a file's last row has the sum of three or more numbers above it, with either decimal mark."""
+        cells = [column.sql for column, cell in zip(columns, last, strict=True) if re.search("[1-9]", cell)]
+        numbers = [
+            f"TRY_CAST(TRANSLATE({cell}, {marks}) AS DECIMAL(18, 4))"
+            for cell in cells[:_MOST_TOTALS]
+            for marks in ("',', ''", "',.', '.'")
+        ]
+        is_last = f"FILTER (rowid = {self.rows - 1})"
+        tests = [f"COUNT_IF({x} <> 0) > 3 AND SUM({x}) = 2 * SUM({x}) {is_last}" for x in numbers]
+        return bool(tests and self.work.rows(f"SELECT {' OR '.join(tests)} FROM {own}")[0][0])
 
 
 def _is_note(row: Row, above: Sequence[Row], first: int) -> bool:

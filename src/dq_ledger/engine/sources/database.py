@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from dq_ledger.engine.sources import sqlite_functions
 from dq_ledger.engine.sources.drivers import connection_of, dialect_of, driver_of
@@ -19,6 +20,7 @@ from dq_ledger.engine.sql.terms import Term, fill
 from dq_ledger.errors import SourceError
 from dq_ledger.extras import install_driver, install_scheme
 from dq_ledger.names import suggestion
+from dq_ledger.redact import source_address
 from dq_ledger.rules.sql import Column
 
 _DRIVERS = {"postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg", "mysql": "mysql+pymysql"}
@@ -193,6 +195,10 @@ def from_url(text: str, limits: Limits) -> Database:
     except Exception:
         raise SourceError("with a table, the source is a database URL like postgresql://host/database") from None
     dialect, path = dialect_named(url.get_backend_name()), Path(url.database or "")
+    place = "" if dialect in (SQLITE, DUCKDB) else f"{url.host or ''}/{url.database or ''}"
+    # The driver's errors would quote a password that was taken for a part of the host or of the database's name.
+    if re.search(r"[&;\s][\w.-]+ ?=", place) or (url.password and "@" in place):
+        raise SourceError("the database's URL is unclear; put its options after a ?, and write a password's @ as %40")
 
     def connect() -> Any:
         if dialect in (SQLITE, DUCKDB) and not path.is_file():  # Connecting would make an empty one.
@@ -207,7 +213,7 @@ def from_url(text: str, limits: Limits) -> Database:
         return engine.dialect.connect(*arguments, **options)
 
     label = url.set(query={})._replace(username=None, password=None).render_as_string()
-    return Database(dialect, connect, limits, label, url.password)
+    return Database(dialect, connect, limits, source_address(unquote(label)), url.password)
 
 
 def _duckdb_file(path: Path) -> Any:

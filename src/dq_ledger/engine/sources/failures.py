@@ -52,6 +52,7 @@ _TROUBLES = {
 _UNFILTERED = re.compile(rf"\S+ \S* {_BIGQUERY}Cannot query over table|\S+ (QUERY_REJECTED Filter req|INDEX_NOT_USED )")
 _CAUSES = {
     r"permission error|disabled by configuration": "the SQL may read only the data that is checked",
+    r"\Atraceback": "a part of a remote file could not be fetched; see that it is still there, and run the check again",
     r"read.?only": "checks only read",
     r"timeout exceeded in regular|backtrack stack": "the engine gave up on the pattern for a long value",
     r"invalid perl operator|invalid escape|invalid regular|invalid repetition": "the engine does not take the pattern",
