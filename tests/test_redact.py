@@ -3,11 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.file_checks import ANY, refusal, report
 
-from dq_ledger import Ledger, evaluate_gate
+from dq_ledger import DQError, Ledger, evaluate_gate, profile, screen
+from dq_ledger.airflow.wiring import recorded_name
 from dq_ledger.lineage.naming import dataset_of
 from dq_ledger.names import asset_name
 from dq_ledger.redact import source_address, without_secrets
 
+NOT_NULL = {"check": "not_null", "column": "id"}
 LOGINS = [
     ("postgres://ann:hunter2@db/shop", "postgres://db/shop"),
     ("mysql://ann:p@ss/w:rd@db:3306/shop", "mysql://db:3306/shop"),
@@ -121,12 +123,29 @@ def test_a_connection_string_that_is_taken_for_a_file_is_in_no_message_or_datase
     "form",
     ["https://h/f?code={}", "https://h/f?{}", "https://h/f?day=1;c={}", "https://h/f#c={}", "s3://b/f.csv?day=1&c={}"],
 )
-def test_a_query_in_an_assets_name_tells_assets_apart_and_is_not_recorded(tmp_path, form):
-    ledger, (good, bad) = Ledger(tmp_path), (form.format(f"hunter{n}") for n in (1, 2))
-    report([{"id": None}], {"check": "not_null", "column": "id"}, asset=bad, ledger=ledger)
-    report([{"id": 1}], {"check": "not_null", "column": "id"}, asset=good, upstream=[bad], ledger=ledger)
-    assert [evaluate_gate(each, ledger=ledger).open for each in (good, asset_name(good), bad)] == [True, True, False]
+def test_a_query_in_an_assets_name_is_not_recorded(tmp_path, form):
+    ledger, rows, (one, other) = Ledger(tmp_path), [{"id": 1}], (form.format(f"hunter{n}") for n in (1, 2))
+    with pytest.raises(DQError, match="plain name"):
+        report(rows, NOT_NULL, asset=one, ledger=ledger)
+    with pytest.raises(DQError, match="plain name"):
+        profile(rows, asset=one, ledger=ledger)
+    with pytest.raises(DQError, match="plain name"):
+        screen(rows, source=one, ledger=ledger)
+    of_path = recorded_name(None, None, None, one)
+    assert of_path != recorded_name(None, None, None, other)
+    report(rows, NOT_NULL, asset=of_path, upstream=[other], ledger=ledger)
+    assert evaluate_gate(of_path, ledger=ledger).open
     assert not any("hunter" in f"{path}{path.read_text()}" for path in tmp_path.rglob("*.jsonl"))
+
+
+def test_an_asset_whose_history_is_under_a_name_with_a_query_keeps_it(tmp_path, monkeypatch):
+    keys = {"asset": "https://h/f?shop=1", "ledger": Ledger(tmp_path)}
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("dq_ledger.producers.occasion.with_safe_query", str)
+        report([{"id": None}], NOT_NULL, **keys)
+    assert not evaluate_gate(keys["asset"], ledger=keys["ledger"]).open
+    report([{"id": 1}], NOT_NULL, whole=True, **keys)
+    assert evaluate_gate(keys["asset"], ledger=keys["ledger"]).open
 
 
 @pytest.mark.parametrize(

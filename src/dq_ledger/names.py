@@ -24,7 +24,7 @@ _LOGIN_IN_QUERY = (
     r"|odbc_connect|(?:api|access|account|private|secret)[_-]?key|(?<![a-z])sig)|(?<!;)(?:key|auth))=)"
     r"(?:[^\s&;]|;(?=[^\s&;=]+(?:[\s&;]|\Z)))+"
 )
-_QUERY = re.compile(r"(?i)\Ahttps?://[^?]*\?|[?#](?=[\w.-]+=)")
+_QUERY = re.compile(r"(?i)\bhttps?://[^?]*\?|[?#](?=[\w.-]+=)")
 # The options that are known to choose data and to hold no secret, and the values that are hidden already.
 _READABLE_OPTION = re.compile(
     r"(?is)(?:host|port|dbname|database|catalog|schema|warehouse|table|sslmode|format|version|sv|region|country"
@@ -35,12 +35,8 @@ _READABLE_OPTION = re.compile(
 def asset_name(asset: object) -> str:
     """The name under which an asset is recorded: the given text or an Airflow asset's name, less a URL's login.
 
-    In a URL's query, a value that may be a secret gives way to its digest, so that two assets stay two.
-
     >>> asset_name("postgres://ann:hunter2@db/shop/token=BTC")
     'postgres://db/shop/token=BTC'
-    >>> asset_name("https://host/export?region=eu&code=hunter2")
-    'https://host/export?region=eu&code=~f52fbd32b2b3'
     """
     name = asset if isinstance(asset, str) else getattr(asset, "name", None)
     if not isinstance(name, str) or not name.strip():
@@ -49,8 +45,16 @@ def asset_name(asset: object) -> str:
         return name
     for login in _LOGINS:
         name = re.sub(login, r"\1", name)
-    name = re.sub(_LOGIN_IN_QUERY, r"\1***", name)
-    if not (query := _QUERY.search(name)):
+    return re.sub(_LOGIN_IN_QUERY, r"\1***", name)
+
+
+def with_safe_query(name: str) -> str:
+    """The name with a digest for each value in its URL's query that may be a secret, so that two names stay two.
+
+    >>> with_safe_query("https://host/export?region=eu&code=hunter2")
+    'https://host/export?region=eu&code=~f52fbd32b2b3'
+    """
+    if "://" not in name or not (query := _QUERY.search(name)):
         return name
     return name[: query.end()] + "&".join(map(_safe_option, name[query.end() :].split("&")))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from dq_ledger.airflow import internals
-from dq_ledger.names import asset_name
+from dq_ledger.names import asset_name, with_safe_query
 
 
 def recorded_name(asset: object, conn_id: object, table: object, data_path: object) -> str | None:
@@ -12,7 +12,7 @@ def recorded_name(asset: object, conn_id: object, table: object, data_path: obje
     if asset is not None:
         return asset_name(asset)
     if data_path is not None:
-        return asset_name(str(data_path))
+        return with_safe_query(asset_name(str(data_path)))
     return None if table is None else f"{conn_id}/{table}"
 
 

@@ -11,7 +11,8 @@ from dq_ledger.engine.sources.reading import read
 from dq_ledger.errors import DQError
 from dq_ledger.ledger.profiles import Profile, record_profile
 from dq_ledger.locate import LedgerLike, find_ledger
-from dq_ledger.names import asset_name, listed
+from dq_ledger.names import listed
+from dq_ledger.producers.occasion import name_to_record
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def profile(
     50094
     """
     profiler = Profiler.of(related, references, by)
-    place = None if asset is None else (find_ledger(ledger), asset_name(asset))
+    place = None if asset is None else (opened := find_ledger(ledger), name_to_record(opened, asset))
     found = read(profiler, source, profiler.tables, table=table, where=where, **options)
     if place:
         record_profile(*place, found, table=table, where=where)

@@ -17,6 +17,7 @@ from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.recording import record
 from dq_ledger.ledger.runs import (
+    RUNS,
     CheckSkip,
     CheckStart,
     Fault,
@@ -29,7 +30,7 @@ from dq_ledger.ledger.runs import (
     slice_of,
 )
 from dq_ledger.lineage.pins import Build, Trigger, Unfinished, pin_inputs
-from dq_ledger.names import asset_name, listed
+from dq_ledger.names import asset_name, listed, with_safe_query
 from dq_ledger.times import now, parse_duration, to_utc
 
 # A check that has no time limit of its own is taken for dead after this long.
@@ -161,11 +162,11 @@ def begin(
 
     `checked` has the check's `ruleset`, `where` and address. An asset that is its own `upstream` is incremental.
     """
-    name, started_at, triggers = asset_name(asset), now(), tuple(triggers)
+    name, started_at, triggers = name_to_record(ledger, asset), now(), tuple(triggers)
     if run_id is not None and not str(run_id).strip():
         raise DQError("the run id is empty; give one, or leave it out to get a new one")
     run = RunKey(dag_id, f"{started_at:%Y%m%dT%H%M%S}-{uuid4().hex[:6]}" if run_id is None else str(run_id))
-    named = {*map(asset_name, listed(upstream))}
+    named = {_safe_name(ledger, each) for each in listed(upstream)}
     history = History(ledger, name)
     if _was_checked(history, run, fields):
         named, triggers, reads, view = set(), (), None, False
@@ -216,3 +217,19 @@ def _was_checked(history: History, run: RunKey, task: Mapping[str, Any]) -> bool
     same = {name: task.get(name) for name in ("task_id", "map_index", "iteration", "load")}
     earlier = chain(history.latest_of_run(run), history.first_of_run(run))
     return any(each.try_number != task["try_number"] and each.model_dump(include=set(same)) == same for each in earlier)
+
+
+def name_to_record(ledger: Ledger, asset: object) -> str:
+    """The asset's name. Raises `DQError` rather than start a history under a name that may hold a secret."""
+    if (name := _safe_name(ledger, asset)) != asset_name(asset):
+        raise DQError(
+            f"the name of the asset {name} has a query, which may hold a secret and would be recorded; "
+            "give it a plain name, as in Asset(name=..., uri=...)"
+        )
+    return name
+
+
+def _safe_name(ledger: Ledger, asset: object) -> str:
+    """A name that has a history is kept, whatever it holds, since that history is found by it."""
+    safe = with_safe_query(name := asset_name(asset))
+    return name if safe != name and ledger.chain(RUNS, name).last_position() else safe
