@@ -26,6 +26,7 @@ from dq_ledger.ledger.runs import (
     RunKey,
     RunsEvent,
     Slice,
+    TaskRun,
     Wiring,
     slice_of,
 )
@@ -215,7 +216,11 @@ def _was_checked(history: History, run: RunKey, task: Mapping[str, Any]) -> bool
     if not task.get("load") or (task.get("try_number") or 1) == 1:
         return False
     same = {name: task.get(name) for name in ("task_id", "map_index", "iteration", "load")}
-    earlier = chain(history.latest_of_run(run), history.first_of_run(run))
+    events = chain(history.latest_of_run(run), history.first_of_run(run))
+    # A check by slices records the build with each slice, so it has all of it only with the last.
+    earlier = (
+        each for each in events if not getattr(each, "by", None) or (isinstance(each, TaskRun) and not each.more)
+    )
     return any(each.try_number != task["try_number"] and each.model_dump(include=set(same)) == same for each in earlier)
 
 
