@@ -242,6 +242,7 @@ def test_no_step_clears_a_task_that_is_gone(ledger):
     check(ledger, "r1", BAD, map_index=1)
     _, shrunk = make_plan(ledger, "orders", airflow=Known(check={0: "success", 1: "removed"})).steps
     _, deleted = make_plan(ledger, "orders", airflow=Known()).steps
+    assert make_plan(ledger, "orders").steps[1].text.endswith("If it is gone, clear check[0].")
     assert (shrunk.map_index, shrunk.is_automatic, deleted.is_automatic) == (0, True, False)
 
 

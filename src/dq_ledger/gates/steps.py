@@ -282,6 +282,8 @@ class Planner:
             self._add(action, asset, f"{text}.", why, run)
             return False
         text = f"{text}: in run {run.run_id} of {run.dag_id}, clear {_instances(task_id, map_index, also)}."
+        if action == "check" and (map_index or 0) > 0 and not self._states:
+            text += f" If it is gone, clear {task_name(task_id, 0)}."
         self._add(action, asset, text, why, run, task_id=task_id, map_index=map_index, also=tuple(also))
         self._emitting[asset] |= {run} if emits else set()
         self._cleared |= set() if action == "release" else {run}

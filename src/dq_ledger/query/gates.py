@@ -32,26 +32,27 @@ _FAILED_TASKS = """
 """
 # Of a consumer that nothing can be holding, no decision is fetched. Of the others: the first, and all since it may be.
 _DECISIONS = """
-    WITH decided AS (
-        SELECT asset, dag_id, run_id, task_id, position, open, decided_at,
-            min(position) OVER (PARTITION BY asset, dag_id, run_id) AS run_first,
-            max(position) FILTER (action IN ('pass', 'warn')) OVER (PARTITION BY asset, dag_id, task_id) AS last_pass
+    WITH decided AS NOT MATERIALIZED (
         FROM gate_decisions WHERE dag_id IS NOT NULL AND {of_assets}
     ), failing AS (
         SELECT unnest($assets::VARCHAR[]) AS asset, unnest($times::TIMESTAMPTZ[]) AS failed_at
-    ), consumers AS (
+    ), gates AS (
         SELECT asset, dag_id, min(position) AS first, least(
-            min(run_first) FILTER (NOT open AND (decided_at >= $since OR position > coalesce(last_pass, 0))),
-            min(run_first) FILTER (decided_at >= failed_at),
+            min(position) FILTER (NOT open AND decided_at >= $since),
+            min(position) FILTER (NOT open AND position > coalesce(last_pass, 0)),
+            min(position) FILTER (decided_at >= failed_at),
             max(position) FILTER (decided_at < failed_at)
         ) AS since
-        FROM decided LEFT JOIN failing USING (asset) GROUP BY ALL
+        FROM decided LEFT JOIN failing USING (asset) LEFT JOIN (
+            SELECT asset, dag_id, task_id, max(position) AS last_pass FROM decided
+            WHERE action IN ('pass', 'warn') GROUP BY ALL
+        ) USING (asset, dag_id, task_id)
+        GROUP BY ALL HAVING since IS NOT NULL
     )
     SELECT asset, position, open, decided_at, dag_id, run_id, task_id, map_index, action, owner, waits_until, policy,
-        coalesce(covers, []) AS covers, coalesce(event_starts_a_run, false) AS event_starts_a_run, reasons,
-        evidence
-    FROM gate_decisions JOIN consumers USING (asset, dag_id)
-    WHERE position >= since OR (position = first AND since IS NOT NULL AND open)
+        coalesce(covers, []) AS covers, coalesce(event_starts_a_run, false) AS event_starts_a_run, reasons, evidence
+    FROM gate_decisions JOIN gates USING (asset, dag_id)
+    WHERE position >= since OR (position = first AND open)
     ORDER BY position
 """
 
