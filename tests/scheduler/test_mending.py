@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -24,6 +25,10 @@ class OnCall(LocalAirflow):
         # A gate keeps its worker while it waits for a check, which needs one too.
         env["AIRFLOW__CORE__PARALLELISM"] = "6"
         super().__init__(folder / "airflow", Path(__file__).with_name("mend_dags"), env, triggerer=True)
+
+    def until(self, condition, what, seconds=300):
+        # Eight threads that poll at the usual rate would leave the API server little time for the tasks.
+        return super().until(lambda: condition() or time.sleep(1), what, seconds)
 
     def write(self, *names, good):
         for name in names:
