@@ -22,6 +22,7 @@ _QUIET = (
 OPEN_PATHS = [
     "/",
     "/?status=held",
+    "/metrics",
     asset_path("shop/mart"),
     asset_path("shop/raw"),
     run_path("shop/mart", "build_mart", "r1"),

@@ -25,8 +25,8 @@ def test_a_user_sees_nothing_of_what_they_may_not_read(ledger, client):
     guest = TestClient(create_app(lambda: views, NoSecrets))
     assert_nothing_secret(guest)
     totals = [guest.get(f"/api/{name}").json()["total"] for name in ("assets", "runs", "task-runs", "decisions")]
-    assert totals == [2, 2, 2, 2]
-    assert "<b>2</b> all" in guest.get("/").text
+    assert totals == [3, 2, 2, 2]
+    assert "<b>3</b> all" in guest.get("/").text
     assert [client.get(path).status_code for path in SECRET_PATHS] == [200] * len(SECRET_PATHS)
     assert "secret_table" in client.get(OPEN_PATHS[2]).text
 

@@ -1,7 +1,6 @@
 import html
 import re
 
-import pytest
 from support.histories import build, day, fail_load, record, result
 from support.views import file_of
 from support.web import decide, fill
@@ -12,7 +11,6 @@ from dq_ledger.gates.deciding import hear, record_decision
 from dq_ledger.gates.policy import QualityPolicy
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.links import asset_path, decision_path, rule_path, run_path
-from dq_ledger.web.charts import bounds
 
 
 def page(client, path):
@@ -53,7 +51,7 @@ def test_assets_come_worst_first_and_a_new_run_shows_on_the_next_load(client, le
 def test_markup_stays_text_on_every_page_and_every_link_works(client, ledger):
     evil = "<img src=x>\"'&/%?#"
     fields = dict.fromkeys(("message", "owner", "response", "failing_sql", "expected", "dimension"), evil)
-    outcomes = [result(evil, "fail", definition={evil: evil}, **fields)]
+    outcomes = [result(evil, "fail", definition={evil: evil}, **fields), result(evil * 2, "fail", **fields)]
     names = {"ruleset": evil, "dag_id": evil, "task_id": evil, "quarantine": evil, "partition": evil}
     record(ledger, evil, outcomes, asset=evil, **names)
     build(ledger, "s3://bucket/a b", evil, [evil])
@@ -65,7 +63,7 @@ def test_markup_stays_text_on_every_page_and_every_link_works(client, ledger):
         ["/", client.get("/dag-run", params={"dag_id": evil, "run_id": evil}).request.url.raw_path.decode()],
     )
     while due:
-        if (path := due.pop()) not in seen and not path.startswith(("/api", "/static")):
+        if (path := due.pop()) not in seen and not path.startswith(("/api", "/static", "/metrics")):
             seen.add(path)
             text = page(client, path)
             assert "<img src=x" not in text and evil in words(text), path
@@ -73,6 +71,7 @@ def test_markup_stays_text_on_every_page_and_every_link_works(client, ledger):
     assert {re.match(r"/[a-z-]*", path)[0] for path in seen} == {
         "/",
         "/assets",
+        "/fault",
         "/run",
         "/rule",
         "/decision",
@@ -98,7 +97,7 @@ def test_an_asset_without_runs_or_with_damage_says_what_to_do(client, ledger):
     fail_load(ledger, "r1", asset="unloaded")
     assert "dq verify" in attention(client)
     assert "cannot be replayed" in page(client, decision_path("orders", 1))
-    assert "Run the load and its check" in attention(client, "unloaded")
+    assert "Load and check run r1 again" in attention(client, "unloaded")
 
 
 def test_a_run_shows_the_results_that_count_and_each_attempt(client, ledger):
@@ -120,22 +119,7 @@ def test_a_rule_keeps_its_history_over_a_rename_and_marks_a_new_definition(clien
     text = page(client, rule_path("orders", "main", "old"))
     assert text == page(client, rule_path("orders", "main", "new")).replace("rule=new", "rule=old")
     assert "From run r2 max 1 → 2" in words(text) and "Missed 2 of 4" in words(text)
-    assert text.count("<circle") == 2 and '<g class="mark"><path' in text and f"{day(1):%Y-%m-%d}" in text
-
-
-@pytest.mark.parametrize(
-    ("expected", "drawn"),
-    [
-        ("= 0", (0, 0)),
-        ("<= 0.05", (None, 0.05)),
-        (">= -10 and < 20 ± 10%", (-11, 22)),
-        ("3 to 9.5", (3, 9.5)),
-        (">= 2024-01-01", (None, None)),
-        (None, (None, None)),
-    ],
-)
-def test_bounds_are_read_from_what_was_expected(expected, drawn):
-    assert bounds(expected) == drawn
+    assert text.count("<circle") == 3 and '<g class="mark"><path' in text and f"{day(1):%Y-%m-%d}" in text
 
 
 def test_a_decision_shows_what_dq_why_shows(client, ledger, dq):

@@ -262,6 +262,21 @@ def readable_dags(user: Any) -> dict[str, bool]:
         return {dag_id: dag_id in readable for dag_id in session.scalars(select(DagModel.dag_id))}
 
 
+def live_dags() -> set[str]:
+    """The DAGs that still have a file. One whose file fails to load counts, since it will be back."""
+    from airflow.models import DagModel
+    from airflow.utils.session import create_session
+    from sqlalchemy import select
+
+    with create_session(scoped=False) as session:
+        return set(session.scalars(select(DagModel.dag_id).where(~DagModel.is_stale | DagModel.has_import_errors)))
+
+
+def has_asset_tabs() -> bool:
+    """Whether a plugin can add a tab to an asset's page. An older Airflow refuses a plugin that tries."""
+    return _airflow_version() >= (3, 4)
+
+
 def stored_assets() -> Iterator[tuple[str, str, str]]:
     """The name, the id and the URI of each asset in Airflow's database."""
     from airflow.models.asset import AssetModel

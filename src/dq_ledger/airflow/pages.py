@@ -20,7 +20,7 @@ def airflow_app() -> FastAPI:
     async def login(user: logged_in) -> AirflowPermissions:  # type: ignore[valid-type]
         return AirflowPermissions(user)
 
-    return create_app(_views, login, f"{root}api/v2/auth/login")
+    return create_app(_views, login, f"{root}api/v2/auth/login", airflow=_Stored(), airflow_url=root.rstrip("/"))
 
 
 @cache
@@ -28,6 +28,16 @@ def _views() -> Views:
     if settings.setting("results_path") is None:
         raise HTTPException(503, "No ledger is set. Set results_path in the [dq] section of Airflow's configuration.")
     return Views(settings.airflow_ledger())
+
+
+class _Stored:
+    """What Airflow's database has."""
+
+    def dags(self) -> set[str]:
+        return internals.live_dags()
+
+    def asset_name(self, asset_id: str) -> str | None:
+        return next((without_secrets(name) for name, known, _ in internals.stored_assets() if known == asset_id), None)
 
 
 class AirflowPermissions:

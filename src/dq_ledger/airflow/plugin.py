@@ -2,12 +2,13 @@
 
 from functools import cached_property
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
 from airflow.sdk import BaseOperatorLink, conf
 from airflow.sdk.plugins_manager import AirflowPlugin
 
-from dq_ledger.links import AIRFLOW_MOUNT
+from dq_ledger.airflow.internals import has_asset_tabs
+from dq_ledger.links import AIRFLOW_MOUNT, dag_run_path
 
 _OF_RUN = "/dag-run?dag_id={DAG_ID}&run_id={RUN_ID}"
 
@@ -32,8 +33,8 @@ class QualityLink(BaseOperatorLink):
         return [*checks, DQGateOperator, DataQualitySensor, DQProjectCheck, DQProjectGate]
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        task = {name: getattr(ti_key, name) for name in ("dag_id", "run_id", "task_id", "map_index")}
-        return f"{_mount()}/dag-run?{urlencode(task)}"
+        task = {name: getattr(ti_key, name) for name in ("dag_id", "run_id", "task_id", "map_index", "try_number")}
+        return _mount() + dag_run_path(**task)
 
 
 class QualityPlugin(AirflowPlugin):
@@ -63,4 +64,5 @@ class QualityPlugin(AirflowPlugin):
             view("nav", "quality", "/", icon=f"{_mount()}/static/icon.svg", nav_top_level=True),
             view("dag_run", "run-quality", _OF_RUN),
             view("task_instance", "task-quality", _OF_RUN + "&task_id={TASK_ID}&map_index={MAP_INDEX}"),
+            *([view("asset", "asset-quality", "/airflow-asset?id={ASSET_ID}")] if has_asset_tabs() else []),
         ]

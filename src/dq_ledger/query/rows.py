@@ -50,7 +50,8 @@ def _results(task_run: TaskRun) -> Rows:
     dimensions: dict[str, list[Result]] = defaultdict(list)
     uids = {result.rule_uid for result in task_run.results}
     for line, result in enumerate(task_run.results, 1):
-        yield "results", {**vars(result), "line": line}
+        learned = {end: value for end in ("low", "high") if isinstance(value := (result.state or {}).get(end), float)}
+        yield "results", {**vars(result), **learned, "line": line}
         if result.dimension:
             dimensions[result.dimension].append(result)
         if (old := result.previous_name) and old != result.rule_uid:

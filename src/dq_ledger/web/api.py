@@ -5,97 +5,103 @@ from inspect import signature
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, TypeAdapter
 
 from dq_ledger.names import suggestion
-from dq_ledger.query.database import literals
+from dq_ledger.query.database import literal, literals
+from dq_ledger.query.gauges import statuses
 from dq_ledger.scoring import Status
 from dq_ledger.web.api_models import AssetStatus, GateDecision, Page, Result, Run, TaskRun
 from dq_ledger.web.decisions import COLUMNS, decision_of
-from dq_ledger.web.rendering import RANK, root
-from dq_ledger.web.sight import Seen, Sight, equals
+from dq_ledger.web.rendering import RANK, root, with_query
+from dq_ledger.web.sight import Many, Seen, Sight, equals
 
 
 def _only_known_filters(request: Request) -> None:
     """A misspelt filter would be ignored, and the answer taken for the filtered one."""
-    known = {*signature(request.scope["endpoint"]).parameters, *signature(Paging).parameters} - {"sight", "paging"}
+    known = {*signature(request.scope["endpoint"]).parameters, *signature(Paging).parameters}
+    known -= {"sight", "paging", "request"}
     for name in request.query_params.keys() - known:
         raise HTTPException(422, f"there is no filter {name!r}{suggestion(name, known)}")
 
 
 router = APIRouter(prefix="/api", dependencies=[Depends(_only_known_filters)])
 AssetState = Literal["damaged", "blocked", "unchecked", "tainted", "overdue", "fail", "warn", "pass"]
-_NEWEST_FIRST = "as_of DESC, asset, position DESC"
+_Whole = Annotated[int, Field(gt=-(2**63), lt=2**63)]
+_PLACE: TypeAdapter[tuple[Any, ...]] = TypeAdapter(tuple[_Whole, _Whole, str, _Whole, _Whole])
 
 
 @dataclass
 class Paging:
+    request: Request
     limit: Annotated[int, Query(ge=1, le=1000)] = 100
     offset: Annotated[int, Query(ge=0, le=1_000_000)] = 0
+    after: Annotated[str | None, Query(description="Where the page before ended. Its `next` has this.")] = None
 
 
 Paged = Annotated[Paging, Depends()]
 
 
 @router.get("/assets", response_model=Page[AssetStatus])
-def assets(sight: Seen, paging: Paged, asset: str | None = None, status: AssetState | None = None) -> Any:
+def assets(sight: Seen, paging: Paged, asset: Many[str] = None, status: Many[AssetState] = None) -> Any:
     """Each asset's status, worst first."""
-    rows = f"asset_status WHERE {sight.of_assets(asset)} AND {equals(status=status)}"
-    return _page(sight, paging, _columns(AssetStatus), rows, f"list_position({literals(RANK)}, status), score, asset")
+    rows = f"{statuses(sight.holds())} WHERE {sight.of_assets(asset)} AND {equals(status=status)}"
+    order = f"list_position({literals(RANK)}, status)", "(coalesce(score, 2) * 1e15)::BIGINT", "asset", "0", "0"
+    return _page(sight, paging, _columns(AssetStatus), rows, order)
 
 
 @router.get("/runs", response_model=Page[Run])
 def runs(
-    sight: Seen, paging: Paged, asset: str | None = None, dag_id: str | None = None, run_id: str | None = None
+    sight: Seen, paging: Paged, asset: Many[str] = None, dag_id: Many[str] = None, run_id: Many[str] = None
 ) -> Any:
     """Runs, newest first."""
     rows = f"runs WHERE {sight.of_assets(asset)} AND {equals(dag_id=dag_id, run_id=run_id)}"
-    return _page(sight, paging, _columns(Run), rows, _NEWEST_FIRST)
+    return _page(sight, paging, _columns(Run), rows, _newest_first("as_of"))
 
 
 @router.get("/task-runs", response_model=Page[TaskRun])
 def task_runs(
     sight: Seen,
     paging: Paged,
-    asset: str | None = None,
-    dag_id: str | None = None,
-    run_id: str | None = None,
-    task_id: str | None = None,
+    asset: Many[str] = None,
+    dag_id: Many[str] = None,
+    run_id: Many[str] = None,
+    task_id: Many[str] = None,
 ) -> Any:
     """Task runs, newest first, with the attempts that were superseded."""
     rows = f"task_runs WHERE {sight.of_assets(asset)} AND {equals(dag_id=dag_id, run_id=run_id, task_id=task_id)}"
-    return _page(sight, paging, _columns(TaskRun), rows, _NEWEST_FIRST)
+    return _page(sight, paging, _columns(TaskRun), rows, _newest_first("as_of"))
 
 
 @router.get("/rule-history", response_model=Page[Result])
 def rule_history(
     sight: Seen,
     paging: Paged,
-    asset: str,
-    ruleset: str | None = None,
-    rule_uid: str | None = None,
-    run_id: str | None = None,
-    status: Status | None = None,
+    asset: Annotated[list[str], Query()],
+    ruleset: Many[str] = None,
+    rule_uid: Many[str] = None,
+    run_id: Many[str] = None,
+    status: Many[Status] = None,
 ) -> Any:
-    """One asset's results, newest first."""
+    """An asset's results, newest first."""
     wanted = equals(ruleset=ruleset, rule_uid=rule_uid, run_id=run_id, status=status)
-    rows = f"rule_history WHERE {sight.require(asset)} AND {wanted}"
-    return _page(sight, paging, _columns(Result), rows, f"{_NEWEST_FIRST}, line")
+    rows = f"rule_history WHERE {sight.of_assets(asset)} AND {wanted}"
+    return _page(sight, paging, _columns(Result), rows, _newest_first("as_of", "line"))
 
 
 @router.get("/decisions", response_model=Page[GateDecision])
 def decisions(
     sight: Seen,
     paging: Paged,
-    asset: str | None = None,
-    dag_id: str | None = None,
-    run_id: str | None = None,
-    open: bool | None = None,
+    asset: Many[str] = None,
+    dag_id: Many[str] = None,
+    run_id: Many[str] = None,
+    open: Many[bool] = None,
 ) -> Any:
     """Gates' recorded decisions, newest first."""
     wanted = equals(dag_id=dag_id, run_id=run_id, open=open)
     rows = f"gate_decisions WHERE {sight.of_assets(asset)} AND {sight.of_gates()} AND {wanted}"
-    page = _page(sight, paging, COLUMNS, rows, "decided_at DESC, asset, position DESC")
+    page = _page(sight, paging, COLUMNS, rows, _newest_first("decided_at"))
     return page | {"items": [decision_of(sight, row) for row in page["items"]]}
 
 
@@ -109,7 +115,33 @@ def _columns(model: type[BaseModel]) -> str:
     return ", ".join(f'"{name}"' for name in model.model_fields)
 
 
-def _page(sight: Sight, paging: Paging, columns: str, rows: str, order: str) -> dict[str, Any]:
-    items = sight.rows(f"SELECT {columns} FROM {rows} ORDER BY {order} LIMIT {paging.limit} OFFSET {paging.offset}")
+def _newest_first(time: str, last: str = "0") -> tuple[str, ...]:
+    return f"-epoch_us({time})", "0", "asset", "-position", last
+
+
+def _page(sight: Sight, paging: Paging, columns: str, rows: str, order: tuple[str, ...]) -> dict[str, Any]:
+    """`order` gives each row a `_PLACE` of its own. The next page starts after a place, so a new row shifts nothing."""
+    place, after = ", ".join(f"{each} AS place_{n}" for n, each in enumerate(order)), "true"
+    if paging.after is not None:
+        try:
+            last = [
+                literal(each) if isinstance(each, str) else str(each) for each in _PLACE.validate_json(paging.after)
+            ]
+        except ValueError:
+            raise HTTPException(422, "after: follow the `next` of the page before, unchanged") from None
+        after = "false"
+        for expression, value in reversed(list(zip(order, last, strict=True))):
+            after = f"({expression} > {value} OR ({expression} = {value} AND {after}))"
+    places = [f"place_{n}" for n in range(len(order))]
+    items = sight.rows(f"""
+        SELECT {columns}, {place} FROM {rows} AND {after}
+        ORDER BY {", ".join(places)} LIMIT {paging.limit + 1} OFFSET {paging.offset}
+    """)
+    ends = [tuple(map(item.pop, places)) for item in items]
     [counted] = sight.rows(f"SELECT count(*) AS total FROM {rows}")
-    return {"items": items, **counted, **vars(paging)}
+    request, following = paging.request, None
+    if items[paging.limit :]:
+        query = with_query(request, offset=None, after=_PLACE.dump_json(ends[-2]).decode())
+        following = root(request) + request.url.path.removeprefix(root(request)) + query
+    told = {"limit": paging.limit, "offset": paging.offset, "next": following, "warnings": request.state.warnings}
+    return {"items": items[: paging.limit], **counted, **told}

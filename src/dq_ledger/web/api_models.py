@@ -11,12 +11,17 @@ Item = TypeVar("Item")
 
 
 class Page(BaseModel, Generic[Item]):
-    """Up to `limit` of the `total` items, after the first `offset`."""
+    """Up to `limit` of the `total` items, after the first `offset`.
+
+    `next` is the path of the page after it, if there is one. `warnings` tells of a ledger that is damaged or empty.
+    """
 
     items: list[Item]
     total: int
     limit: int
     offset: int
+    next: str | None
+    warnings: list[str]
 
 
 class AssetStatus(BaseModel):

@@ -14,24 +14,31 @@ from starlette.exceptions import HTTPException
 
 from dq_ledger.errors import DQError
 from dq_ledger.query.connection import Views
-from dq_ledger.web import api
-from dq_ledger.web.pages import asset, assets, dag_run, decision, rule, run
+from dq_ledger.web import api, metrics
+from dq_ledger.web.pages import asset, assets, dag_run, decision, fault, rule, run
 from dq_ledger.web.rendering import render, root
-from dq_ledger.web.sight import Permissions
+from dq_ledger.web.sight import Airflow, Permissions
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
-    "form-action 'self'; base-uri 'none'; frame-ancestors 'self'",
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'self'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
 }
 _log = logging.getLogger(__name__)
 
 
-def create_app(views: Callable[[], Views], login: Callable[..., Any], login_page: str | None = None) -> FastAPI:
+def create_app(
+    views: Callable[[], Views],
+    login: Callable[..., Any],
+    login_page: str | None = None,
+    *,
+    airflow: Airflow | None = None,
+    airflow_url: str | None = None,
+) -> FastAPI:
     """`login` is a FastAPI dependency that refuses a stranger, and gives the user's Permissions, or None for all.
 
-    A browser that it refuses is sent to `login_page`, if there is one.
+    A browser that it refuses is sent to `login_page`, if there is one. Links into Airflow start with `airflow_url`.
     """
 
     async def admit(request: Request, permissions: Annotated[Permissions | None, Depends(login)]) -> None:
@@ -41,8 +48,9 @@ def create_app(views: Callable[[], Views], login: Callable[..., Any], login_page
         title="dq-ledger", version=version("airflow-dq-ledger"), dependencies=[Depends(admit)], openapi_url=None
     )
     app.state.views, app.state.login_page = views, login_page
+    app.state.airflow, app.state.airflow_url = airflow, airflow_url
     app.include_router(api.router)
-    for page in (assets, asset, run, rule, decision, dag_run):
+    for page in (assets, asset, fault, run, rule, decision, dag_run, metrics):
         app.include_router(page.router, include_in_schema=False)
     app.get("/static/{name}", include_in_schema=False)(_static)
     app.middleware("http")(_with_headers)
@@ -52,7 +60,7 @@ def create_app(views: Callable[[], Views], login: Callable[..., Any], login_page
     return app
 
 
-async def _static(name: Literal["style.css", "theme.js", "icon.svg"]) -> Response:
+async def _static(name: Literal["style.css", "page.js", "icon.svg"]) -> Response:
     return FileResponse(Path(__file__).with_name("static") / name, headers={"Cache-Control": "private, max-age=600"})
 
 
@@ -64,7 +72,7 @@ async def _with_headers(request: Request, respond: Callable[[Request], Awaitable
 
 
 def _is_api(request: Request) -> bool:
-    return request.url.path.removeprefix(root(request)).startswith("/api/")
+    return request.url.path.removeprefix(root(request)).startswith(("/api/", "/metrics"))
 
 
 def _error(request: Request, status: int, message: str) -> Response:

@@ -11,11 +11,9 @@ from markupsafe import Markup
 from pygal.etree import etree
 from pygal.style import Style
 
-from dq_ledger.web.rendering import MISSED
+from dq_ledger.web.rendering import MISSED, number
 
-_NUMBER = r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
-_LIMIT = re.compile(rf"([<>]=?|=) ({_NUMBER})")
-_SPAN = re.compile(rf"({_NUMBER}) to ({_NUMBER})")
+_BAD = ("blocked", *MISSED)
 _X_LABELS = 7
 # Beyond this, the arithmetic of an axis overflows.
 _LARGEST = 1e150
@@ -33,29 +31,19 @@ class Point(NamedTuple):
 Line = tuple[str, Sequence[tuple[datetime, float | None]]]
 
 
-def bounds(expected: str | None) -> tuple[float | None, float | None]:
-    """The lowest and highest number that a recorded bound allows, like `>= 1 and <= 5 ± 10%` or `3 to 9`."""
-    limits, _, percent = (expected or "").partition(" ± ")
-    if span := _SPAN.fullmatch(limits):
-        return float(span[1]), float(span[2])
-    slack = float(percent.rstrip("%") or 0) / 100 if re.fullmatch(rf"{_NUMBER}%", percent) else 0
-    low = high = None
-    for limit in filter(None, map(_LIMIT.fullmatch, limits.split(" and "))):
-        sign, bound = limit[1], float(limit[2])
-        low = low if "<" in sign else bound - abs(bound) * slack
-        high = high if ">" in sign else bound + abs(bound) * slack
-    return low, high
-
-
 def chart(
     points: Sequence[Point], lines: Sequence[Line], marks: Sequence[datetime] = (), *, of_scores: bool = False
 ) -> Markup | None:
-    """The points, oldest first, with the lines, and an upright line at each mark. None if no point has a value."""
+    """The points, oldest first, with the lines, and an upright line at each mark.
+
+    A point that missed and has no value is an upright line too. None if there is nothing to draw.
+    """
     values = [point.value for point in points if _drawable(point.value) and point.value is not None]
-    if not values:
+    gaps = [point for point in points if point.status in _BAD and not _drawable(point.value)]
+    if not values and not gaps:
         return None
     values += [value for _, corners in lines for _, value in corners if value is not None and _drawable(value)]
-    low, high = min(values), max(values)
+    low, high = min(values, default=0), max(values, default=1)
     labels = None
     if of_scores:
         # From 1 down, in round steps.
@@ -83,13 +71,15 @@ def chart(
         truncate_label=-1,
         min_scale=3,
         max_scale=6,
-        value_formatter=lambda value: f"{value:,.10g}",
+        value_formatter=lambda value: number(value) if high - low > 10 else f"{value:,.10g}",
     )
     all_lines = [*lines, *(("mark", [(at, low), (at, high)]) for at in marks)]
+    all_lines += [(f"gap {point.status}", [(point.at, low), (point.at, high)]) for point in gaps]
     for _, corners in all_lines:
         drawing.add("", [_xy(at, value) for at, value in corners], show_dots=False)
     drawing.add("", [_dot(point, small=len(points) > 120) for point in points])
-    return _plain(drawing.render_tree(), [*(name for name, _ in all_lines), "values"])
+    drawing.add("", [_dot(point._replace(value=low), small=False) for point in gaps], stroke=False)
+    return _plain(drawing.render_tree(), [*(name for name, _ in all_lines), "values", "gaps"])
 
 
 def _drawable(value: float | None) -> bool:
@@ -101,7 +91,9 @@ def _xy(at: datetime, value: float | None) -> tuple[float, float | None]:
 
 
 def _dot(point: Point, *, small: bool) -> dict[str, Any]:
-    radius = 4.5 if point.status in MISSED else 1.5 if small else 2.5
+    radius = (
+        6.5 if point.status in ("blocked", "error", "fail") else 4 if point.status in MISSED else 1.5 if small else 2.5
+    )
     return {
         "value": _xy(point.at, point.value),
         "label": "".join(filter(str.isprintable, point.label)),
@@ -128,6 +120,6 @@ def _plain(svg: Any, series: list[str]) -> Markup:
                 child.tag = "title"
             elif child.tag in ("defs", "desc", "title") or not isinstance(child.tag, str) or "tooltip-overlay" in kind:
                 parent.remove(child)
-            elif number := re.match(r"series serie-(\d+)", kind):
-                child.set("class", series[int(number[1])])
+            elif serie := re.match(r"series serie-(\d+)", kind):
+                child.set("class", series[int(serie[1])])
     return Markup(etree.tostring(svg, encoding="unicode"))

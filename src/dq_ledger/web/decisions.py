@@ -1,19 +1,23 @@
 """Gates' decisions, less all that they say of assets and DAGs that the user may not read."""
 
-import re
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import orjson
 
+from dq_ledger.errors import LedgerDamageError
 from dq_ledger.gates.deciding import worded
 from dq_ledger.gates.explaining import Cause, Explanation, Node
 from dq_ledger.ledger.decisions import Decision, Evidence, Reason
-from dq_ledger.query.gates import latest_decisions
-from dq_ledger.web.sight import Row, Sight
+from dq_ledger.ledger.holds import Hold
+from dq_ledger.ledger.reader import Reader
+from dq_ledger.web.faults import open_faults
+from dq_ledger.web.sight import Row, Sight, equals
 
 COLUMNS = (
     'uid, asset, position, open, decided_at, dag_id, run_id, task_id, map_index, action, policy, reasons, "window", '
-    "waived, message, event_starts_a_run"
+    "waived, message, event_starts_a_run, evidence"
 )
 _WITHHELD = "a cause lies in an asset or a DAG that you may not read"
 
@@ -22,7 +26,7 @@ R = TypeVar("R", bound=Reason)
 
 def decision_of(sight: Sight, row: Row) -> Decision:
     """The decision in a row of `gate_decisions` that has COLUMNS."""
-    parsed = {name: orjson.loads(row[name]) for name in ("policy", "reasons", "window")}
+    parsed = {name: orjson.loads(row[name]) for name in ("policy", "reasons", "window", "evidence")}
     return _decision(sight, Decision(**row | parsed))
 
 
@@ -30,33 +34,64 @@ def explanation_of(sight: Sight, explanation: Explanation) -> Explanation:
     if not sight.restricted:
         return explanation
     decision, tree = _decision(sight, explanation.decision), _node(sight, explanation.tree)
-    withheld = [Cause(**reason.model_dump()) for reason in decision.reasons if reason.message == _WITHHELD]
+    withheld = [Cause(**reason.model_dump()) for reason in _withheld(sight, explanation.decision)]
     tree = tree.model_copy(update={"causes": [*tree.causes, *withheld]})
     return Explanation(decision, tree, explanation.same_as_recorded)
 
 
 def gates(sight: Sight, of_assets: str) -> list[Row]:
-    """The latest decision of each gate on those assets, in the DAGs that are seen."""
-    rows = sight.rows(latest_decisions(of_assets))
+    """The latest decision of each gate on those assets, in the DAGs that are seen.
+
+    A gate that is mapped, or asked for several partitions, decides for each. The worst of its latest run stands for it.
+    """
+    rows = sight.rows(f"""
+        FROM (
+            SELECT asset, dag_id, run_id, task_id, position, open, action, policy ->> 'min_score' AS min_score
+            FROM gate_decisions WHERE {of_assets}
+            WINDOW gate AS (PARTITION BY asset, dag_id, task_id ORDER BY position DESC)
+            QUALIFY run_id IS NOT DISTINCT FROM first(run_id) OVER gate AND position = max(position) OVER (
+                PARTITION BY asset, dag_id, task_id, run_id, map_index, task_id || (policy ->> 'partition')
+            )
+        )
+        QUALIFY row_number() OVER (PARTITION BY asset, dag_id, task_id ORDER BY open, position DESC) = 1
+        ORDER BY open, dag_id, task_id
+    """)
     return [row for row in rows if sight.sees_dag(row["dag_id"])]
+
+
+def hold_on(decision: Decision, holds: Sequence[Hold]) -> Hold | None:
+    """What still holds the decision's run, if anything does."""
+    keys = ("asset", "dag_id", "run_id", "task_id", "map_index")
+    its = [hold for hold in holds if all(getattr(hold, key) == getattr(decision, key) for key in keys)]
+    partition = decision.policy.get("partition")
+    return next((hold for hold in its if hold.run_id and hold.policy.get("partition") == partition), None)
+
+
+def awaited_faults(sight: Sight, hold: Hold | None) -> list[Row]:
+    """The faults of the tasks whose asset event a held run waits for. They came after its gate had decided."""
+    if not (hold and hold.failed):
+        return []
+    return open_faults(sight, equals(asset=hold.asset, position=[task.position for task in hold.failed]))
 
 
 def _decision(sight: Sight, decision: Decision) -> Decision:
     if not sight.restricted:
         return decision
-    # One for each code, so that they cannot be counted.
-    codes = dict.fromkeys(reason.code for reason in decision.reasons if not _is_seen(sight, reason))
-    withheld = [Reason(code=code, asset=decision.asset, message=_WITHHELD) for code in codes]
     changes = {
-        "reasons": [*_reasons(sight, decision.reasons), *withheld],
+        "reasons": [*_reasons(sight, decision.reasons), *_withheld(sight, decision)],
+        "more_reasons": 0,
         "policy": _policy(sight, decision.policy),
-        "waived": [line for line in decision.waived if _is_seen_waiver(sight, line)],
+        "waived": _waived(sight, decision),
         "evidence": Evidence(),
-        "steps": ()
-        if withheld
-        else tuple(s for s in decision.steps if sight.sees(s.asset) and sight.sees_dag(s.dag_id)),
+        "steps": tuple(sight.steps(decision.steps)),
     }
     return worded(decision.model_copy(update=changes))
+
+
+def _withheld(sight: Sight, decision: Decision) -> list[Reason]:
+    """One reason for each code that a hidden one has, so that they cannot be counted."""
+    codes = dict.fromkeys(reason.code for reason in decision.reasons if not _is_seen(sight, reason))
+    return [Reason(code=code, asset=decision.asset, message=_WITHHELD) for code in codes]
 
 
 def _is_seen(sight: Sight, reason: Reason) -> bool:
@@ -64,19 +99,21 @@ def _is_seen(sight: Sight, reason: Reason) -> bool:
 
 
 def _reasons(sight: Sight, reasons: list[R]) -> list[R]:
-    def without_suggestion(reason: R) -> R:
-        # Of an unknown asset, the gate suggests another asset's name.
-        return reason.model_copy(update={"message": reason.message.partition(" (did you mean ")[0]})
+    # Of an unknown asset, a gate suggests another asset's name. So that reason is worded anew.
+    plain = {"message": "the ledger has no scored run that the policy counts"}
+    seen = (reason for reason in reasons if _is_seen(sight, reason))
+    return [reason.model_copy(update=plain) if reason.code == "no_runs" else reason for reason in seen]
 
-    return [without_suggestion(each) if each.code == "no_runs" else each for each in reasons if _is_seen(sight, each)]
 
-
-def _is_seen_waiver(sight: Sight, line: str) -> bool:
-    """The line starts with its asset and a colon, and an asset's name may have a colon itself."""
-    pieces = line.split(": ")
-    assets = [name for end in range(1, len(pieces)) if (name := ": ".join(pieces[:end])) in sight.recorded]
-    dags = re.findall(r" of (\S+) is waived by ", line)
-    return bool(assets) and all(map(sight.sees, assets)) and all(map(sight.sees_dag, dags))
+def _waived(sight: Sight, decision: Decision) -> list[str]:
+    """Of the waivers that the decision rested on, those of an asset and a DAG that are seen."""
+    positions, lines = decision.evidence.waivers, []
+    reader = Reader(sight.ledger, positions)
+    for asset in filter(sight.sees, positions) if decision.waived else ():
+        with suppress(LedgerDamageError):
+            waivers = reader.waivers(asset, decision.decided_at)
+            lines += [f"{asset}: {waiver}" for waiver in waivers if sight.sees_dag(waiver.dag_id)]
+    return [line for line in decision.waived if line in lines]
 
 
 def _policy(sight: Sight, policy: dict[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from dq_ledger.query.database import literals
+from dq_ledger.query.gauges import statuses
 from dq_ledger.web.sight import Row, Sight
 
 WIDTH, HEIGHT = 196, 48
@@ -52,12 +53,12 @@ def lineage(sight: Sight, asset: str) -> Graph | None:
         for name in [name for name in levels if levels[name] < 0]:
             behind = [levels[each] - 1 for each in outputs[name] if levels.get(each, 1) < 0]
             levels[name] = max(min([levels[name], *behind]), -_LEVELS)
-    query = f"SELECT asset, status, score FROM asset_status WHERE asset IN {literals(levels)}"
-    statuses = {row["asset"]: row for row in sight.rows(query)}
+    query = f"SELECT asset, status, score FROM {statuses(())} WHERE asset IN {literals(levels)}"
+    standing = {row["asset"]: row for row in sight.rows(query)}
     columns = [[name for name in levels if levels[name] == level] for level in sorted(set(levels.values()))]
     tallest = max(map(len, columns))
     boxes = {
-        name: Box(across * _ACROSS, (down + (tallest - len(column)) / 2) * _DOWN, name, statuses.get(name))
+        name: Box(across * _ACROSS, (down + (tallest - len(column)) / 2) * _DOWN, name, standing.get(name))
         for across, column in enumerate(columns)
         for down, name in enumerate(column)
     }

@@ -1,8 +1,10 @@
 """Fill the templates. Everything that is put into one is escaped."""
 
 import re
+import shlex
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import partial
 from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
@@ -12,6 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from dq_ledger import links
+from dq_ledger.names import first_few
 from dq_ledger.text import counted, printable, score_text
 from dq_ledger.times import format_duration, now
 
@@ -34,14 +37,31 @@ SIGNS["skipped"] = "–"
 RANK = {status: rank for rank, status in enumerate(SIGNS)}
 # The statuses of a result that missed.
 MISSED = ("error", "fail", "warn")
+# For each kind of fault: the status that it is drawn as, its word, and what happened.
+KINDS = {
+    "blocked": ("blocked", "blocked", "A rule blocked"),
+    "failed": ("fail", "fail", "A rule failed"),
+    "unreachable": ("blocked", "unreachable", "The check could not read its rows"),
+    "running": ("unchecked", "running", "The check is under way"),
+    "died": ("error", "died", "The check ended without a result"),
+    "stopped": ("error", "stopped", "The check stopped before the end of its stream"),
+    "failed_load": ("error", "failed load", "A load failed, and nothing has checked what it left"),
+    "lost": ("damaged", "lost", "Records are lost that may have held faults"),
+    "overdue": ("overdue", "overdue", "The asset is overdue"),
+    "skipped": ("skipped", "skipped", "The check was called off"),
+}
 
 
 def render(request: Request, template: str, status_code: int = 200, **values: Any) -> HTMLResponse:
-    def with_query(**changes: object) -> str:
-        return "?" + urlencode({name: value for name, value in {**request.query_params, **changes}.items() if value})
+    values |= {"root": root(request), "airflow_url": request.app.state.airflow_url}
+    values |= {"warnings": getattr(request.state, "warnings", ()), "with_query": partial(with_query, request)}
+    return HTMLResponse(templates.get_template(f"{template}.html").render(values), status_code)
 
-    page = _templates.get_template(f"{template}.html").render(root=root(request), with_query=with_query, **values)
-    return HTMLResponse(page, status_code)
+
+def with_query(request: Request, **changes: object) -> str:
+    """The request's query with those values changed, and without those that are empty."""
+    kept = [pair for pair in request.query_params.multi_items() if pair[0] not in changes]
+    return "?" + urlencode([(name, value) for name, value in (*kept, *changes.items()) if value])
 
 
 def root(request: Request) -> str:
@@ -62,11 +82,21 @@ def _sparkline(scores: Sequence[float]) -> str:
 
 
 def _observed(result: dict[str, Any]) -> Markup:
-    """A long fraction is cut short, never rounded, and is whole in its tooltip."""
-    text = printable(result["observed_text"] or "")
-    if long := re.fullmatch(r"(-?\d+\.0*\d{4})\d{3,}", text):
-        return Markup('<span title="{}">{}…</span>').format(text, long[1])
-    return escape(text)
+    """A number as people read it: cut short, never rounded, and whole in its tooltip."""
+    text = short = printable(result["observed_text"] or "")
+    if parts := re.fullmatch(r"(-?\d{1,40})(?:(\.0*\d{4})\d{3,}|(\.\d+))?", text):
+        whole, cut, fraction = parts.groups()
+        short = (f"{int(whole):,}" if whole[4:] else whole) + (f"{cut}…" if cut else fraction or "")
+        if result.get("check") == "freshness" and float(text) >= 60:
+            short = format_duration(timedelta(seconds=min(float(text), 1e12)))
+    return escape(text) if short == text else Markup('<span title="{}">{}</span>').format(text, short)
+
+
+def number(value: float | None) -> str:
+    """A number with its thousands parted, and without an exponent unless it is huge or tiny."""
+    if value is None:
+        return ""
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.0f}" if 1e6 <= abs(value) < 1e18 else f"{value:,.6g}"
 
 
 def _ago(moment: datetime) -> str:
@@ -79,21 +109,24 @@ def _shown(value: object) -> object:
     return "" if value is None else value
 
 
-_templates = Environment(
+templates = Environment(
     loader=PackageLoader(__package__),
-    autoescape=True,
+    autoescape=lambda name: not (name or "").endswith(".md"),
     undefined=StrictUndefined,
     finalize=_shown,
     auto_reload=False,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"links": links, "signs": SIGNS, "missed_statuses": MISSED}
-_templates.filters |= {
+templates.globals |= {"links": links, "signs": SIGNS, "missed_statuses": MISSED, "kinds": KINDS}
+templates.filters |= {
     "ago": _ago,
+    "command": shlex.join,
     "counted": counted,
     "minute": lambda moment: f"{moment:%Y-%m-%d %H:%M}",
-    "number": lambda value: "" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:,.6g}",
+    "duration": format_duration,
+    "first_few": first_few,
+    "number": number,
     "observed": _observed,
     "score": lambda score: "–" if score is None else score_text(score),
     "sparkline": _sparkline,

@@ -1,16 +1,23 @@
 """The ledger as one request may see it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any, Protocol, TypeVar
 
 import duckdb
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, HTTPException, Query, Request
 
+from dq_ledger.ledger.decisions import Step
+from dq_ledger.ledger.holds import Hold
 from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.names import first_few
 from dq_ledger.query.database import literal, literals, records
+from dq_ledger.query.gates import held
 
 Row = dict[str, Any]
+Value = TypeVar("Value")
+# A filter that may be given several times.
+Many = Annotated[list[Value] | None, Query()]
 
 
 class Permissions(Protocol):
@@ -21,18 +28,33 @@ class Permissions(Protocol):
     def asset(self, name: str, *, has_dag: bool) -> bool: ...
 
 
+class Airflow(Protocol):
+    """What only the Airflow that serves the pages knows."""
+
+    def dags(self) -> Collection[str]:
+        """The DAGs that have not been deleted."""
+
+    def asset_name(self, asset_id: str) -> str | None: ...
+
+
 class Sight:
     """An asset is seen whole or not at all: its scores pool the runs of every DAG that checks it, so it takes leave
     to read the asset and each of those DAGs. With no `permissions`, all is seen.
     """
 
-    def __init__(self, ledger: Ledger, connection: duckdb.DuckDBPyConnection, permissions: Permissions | None) -> None:
-        self.ledger, self._connection, self._permissions = ledger, connection, permissions
+    def __init__(
+        self,
+        ledger: Ledger,
+        connection: duckdb.DuckDBPyConnection,
+        permissions: Permissions | None,
+        airflow: Airflow | None = None,
+    ) -> None:
+        self.ledger, self.connection, self.airflow, self._permissions = ledger, connection, airflow, permissions
         self.restricted = permissions is not None
 
     def rows(self, query: str) -> list[Row]:
         """A query's rows. The caller confines it to what is seen."""
-        return records(self._connection.execute(query))
+        return records(self.connection.execute(query))
 
     def sees_dag(self, dag_id: str | None) -> bool:
         return self._permissions is None or dag_id is None or self._permissions.dag(dag_id)
@@ -46,7 +68,7 @@ class Sight:
     @cached_property
     def recorded(self) -> Collection[str]:
         """Every asset in the ledger, seen or not."""
-        return {asset for (asset,) in self._connection.execute("SELECT asset FROM stored.chains").fetchall()}
+        return {asset for (asset,) in self.connection.execute("SELECT asset FROM stored.chains").fetchall()}
 
     def require(self, asset: str) -> str:
         """The SQL condition for one asset's rows. What is hidden answers just as what is absent does."""
@@ -54,10 +76,10 @@ class Sight:
             raise not_found("asset")
         return f"asset = {literal(asset)}"
 
-    def of_assets(self, asset: str | None) -> str:
-        """The SQL condition for that asset, or else for all that are seen."""
-        if asset is not None:
-            return self.require(asset)
+    def of_assets(self, assets: Sequence[str] | None) -> str:
+        """The SQL condition for those assets, or else for all that are seen."""
+        if assets is not None:
+            return f"({' OR '.join(map(self.require, assets))})"
         hidden = [name for name in self.recorded if not self.sees(name)]
         return f"asset NOT IN {literals(hidden)}" if hidden else "true"
 
@@ -67,6 +89,37 @@ class Sight:
         hidden = [row["dag_id"] for row in gates if not self.sees_dag(row["dag_id"])]
         return f"(dag_id IS NULL OR dag_id NOT IN {literals(hidden)})" if hidden else "true"
 
+    def holds(self, of_assets: str = "true") -> list[Hold]:
+        """The held runs that are seen, of the DAGs that are still there."""
+        seen = [
+            each for each in held(self.connection, of_assets) if self.sees(each.asset) and self.sees_dag(each.dag_id)
+        ]
+        dags = self.airflow.dags() if seen and self.airflow else None
+        return [hold for hold in seen if dags is None or hold.dag_id in dags]
+
+    def waivers(self, condition: str) -> list[Row]:
+        """The waivers that meet an SQL condition and name no hidden DAG: those in force first, then the newest."""
+        rows = self.rows(f"FROM waivers WHERE {condition} ORDER BY active DESC, granted_at DESC")
+        return [row for row in rows if self.sees_dag(row["dag_id"])]
+
+    def steps(self, steps: Iterable[Step]) -> list[Step]:
+        """The steps that are seen, without their `why`, which may name any input."""
+        if not self.restricted:
+            return list(steps)
+        seen = (step for step in steps if self.sees(step.asset) and self.sees_dag(step.dag_id))
+        return [step.model_copy(update={"why": ""}) for step in seen]
+
+    def warnings(self) -> list[str]:
+        """Why nothing that is shown can be taken as complete."""
+        if not self.recorded:
+            where = "that [dq] results_path names" if self.restricted else f"at {self.ledger.location}"
+            return [f"The ledger {where} has no runs, or is not there. If checks have run, its path is wrong."]
+        rows = self.rows("SELECT DISTINCT asset, stream FROM ledger_damage ORDER BY ALL")
+        damaged = [f"the {row['stream']} of {row['asset']}" for row in rows if self.sees(row["asset"])]
+        if not damaged:
+            return []
+        return [f"The ledger is damaged in {first_few(damaged)}. What is shown may lack a failure; run `dq verify`."]
+
     @cached_property
     def _dags(self) -> dict[str, list[str]]:
         query = """
@@ -75,18 +128,22 @@ class Sight:
                 SEMI JOIN stored.chains ON stored.in_chain(event, chains) WHERE dag_id IS NOT NULL
             ) GROUP BY asset
         """
-        return dict(self._connection.execute(query).fetchall())
+        return dict(self.connection.execute(query).fetchall())
 
 
 def not_found(what: str) -> HTTPException:
     return HTTPException(404, f"The ledger has no such {what}, or you may not read it.")
 
 
-def equals(**columns: str | int | None) -> str:
-    """The SQL condition that each column has its value. Those given as None may have any."""
-    given = {name: value for name, value in columns.items() if value is not None}
-    tests = [f"{name} = {literal(value) if isinstance(value, str) else value}" for name, value in given.items()]
-    return " AND ".join(tests) or "true"
+def equals(**columns: str | int | Sequence[str | int] | None) -> str:
+    """The SQL condition that each column has its value, or one of a list. Those given as None may have any."""
+
+    def test(name: str, wanted: str | int | Sequence[str | int]) -> str:
+        values = dict.fromkeys([wanted] if isinstance(wanted, str | int) else wanted)
+        listed = ", ".join(literal(value) if isinstance(value, str) else str(value) for value in values)
+        return f"{name} IN ({listed})" if values else "false"
+
+    return " AND ".join(test(name, wanted) for name, wanted in columns.items() if wanted is not None) or "true"
 
 
 def _sight(request: Request) -> Iterator[Sight]:
@@ -94,7 +151,9 @@ def _sight(request: Request) -> Iterator[Sight]:
     with views.connection() as connection:
         # One state of the ledger for the whole request, or a run could arrive between the leave and the reading.
         connection.execute("BEGIN")
-        yield Sight(views.ledger, connection, permissions)
+        sight = Sight(views.ledger, connection, permissions, request.app.state.airflow)
+        request.state.warnings = sight.warnings()
+        yield sight
 
 
 Seen = Annotated[Sight, Depends(_sight)]

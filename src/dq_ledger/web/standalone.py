@@ -19,7 +19,9 @@ from dq_ledger.web.app import create_app
 _SHORTEST_TOKEN = 16
 
 
-def standalone_app(views: Views, token: str | None = None, hosts: Sequence[str] = ()) -> FastAPI:
+def standalone_app(
+    views: Views, token: str | None = None, hosts: Sequence[str] = (), airflow_url: str | None = None, prefix: str = ""
+) -> FastAPI:
     """It answers to the names of loopback and to `hosts` alone, so that no web site can point its own name at it."""
 
     # Not Starlette's TrustedHostMiddleware: in the version that Airflow 3.3 pins, it refuses every IPv6 address.
@@ -37,7 +39,9 @@ def standalone_app(views: Views, token: str | None = None, hosts: Sequence[str] 
             challenge = {"WWW-Authenticate": 'Basic realm="dq-ledger"'}
             raise HTTPException(401, "Give the token as the password, with any user name.", challenge)
 
-    return create_app(lambda: views, login)
+    app = create_app(lambda: views, login, airflow_url=airflow_url and airflow_url.rstrip("/"))
+    app.root_path = prefix
+    return app
 
 
 def listen(host: str, port: int, token: str | None) -> socket.socket:
@@ -62,11 +66,14 @@ def serve(
     ready: Callable[[str], None],
     token: str | None = None,
     hosts: Sequence[str] = (),
+    airflow_url: str | None = None,
+    prefix: str = "",
 ) -> None:
     """Tell `ready` the address, and answer until interrupted."""
     address, port = listener.getsockname()[:2]
     host = f"[{address}]" if ":" in address else address
-    config = uvicorn.Config(standalone_app(views, token, [host, *hosts]), log_level="warning", server_header=False)
-    ready(f"http://{host}:{port}/")
+    app = standalone_app(views, token, [host, *hosts], airflow_url, prefix)
+    config = uvicorn.Config(app, log_level="warning", server_header=False)
+    ready(f"http://{host}:{port}{prefix}/")
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])

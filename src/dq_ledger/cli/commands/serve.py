@@ -1,5 +1,6 @@
 """dq serve"""
 
+import re
 from typing import Annotated
 
 import typer
@@ -21,6 +22,10 @@ def serve(
     token: Annotated[
         str | None, typer.Option(envvar="DQ_SERVE_TOKEN", help="Ask for this; better set in DQ_SERVE_TOKEN.")
     ] = None,
+    prefix: Annotated[str, typer.Option(metavar="PATH", help="The path under which a proxy serves it.")] = "",
+    airflow_url: Annotated[
+        str | None, typer.Option(envvar="AIRFLOW__API__BASE_URL", metavar="URL", help="For links into Airflow.")
+    ] = None,
     ledger: LedgerOption = None,
 ) -> None:
     """Serve the ledger's pages and its JSON API, read-only."""
@@ -29,11 +34,16 @@ def serve(
 
     if any("*" in name or "/" in name for name in allow_host or ()):
         raise DQError("--allow-host takes one name, like dq.example.com, and no pattern or URL")
+    if airflow_url and not airflow_url.startswith(("http://", "https://")):
+        raise DQError("--airflow-url takes the address of Airflow's interface, like https://airflow.example.com")
+    if not re.fullmatch(r"[\w.~/-]*", prefix, re.ASCII):
+        raise DQError("--prefix takes a path, like /quality")
+    prefix = "".join(f"/{part}" for part in prefix.split("/") if part)
     views = Views(open_ledger(ledger))
     with standalone.listen(host, port, token) as listener:
         with output.working("Reading the ledger"):
             views.connection().close()
-        standalone.serve(views, listener, announce, token, allow_host or ())
+        standalone.serve(views, listener, announce, token, allow_host or (), airflow_url, prefix)
 
 
 def announce(url: str) -> None:

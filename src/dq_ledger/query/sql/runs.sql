@@ -82,7 +82,8 @@ SELECT
     ) END AS rule_uid,
     status, observed, observed_text, expected, severity, dimension, message, checked_at, as_of,
     dag_id, run_id, task_id, map_index, try_number, position, line, superseded, staged, partition,
-    "check", "column", weight, enforce, owner, response, duration_ms, failing_sql, previous_name, definition
+    "check", "column", weight, enforce, owner, response, duration_ms, failing_sql, previous_name, definition,
+    low, high
 FROM stored.results
 JOIN (FROM stored.attempts LEFT JOIN stored.new_names USING (asset, ruleset)) USING (event);
 

@@ -24,7 +24,7 @@ CREATE TABLE held.results (
     event BIGINT, line INTEGER, rule VARCHAR, rule_uid VARCHAR, previous_name VARCHAR, "check" VARCHAR,
     "column" VARCHAR, status VARCHAR, observed DOUBLE, observed_text VARCHAR, expected VARCHAR, message VARCHAR,
     severity VARCHAR, dimension VARCHAR, weight DOUBLE, enforce BOOLEAN, owner VARCHAR, response VARCHAR,
-    duration_ms DOUBLE, failing_sql VARCHAR, definition JSON
+    duration_ms DOUBLE, failing_sql VARCHAR, definition JSON, low DOUBLE, high DOUBLE
 );
 
 CREATE TABLE held.dimensions (event BIGINT, dimension VARCHAR, points BIGINT, points_possible BIGINT);

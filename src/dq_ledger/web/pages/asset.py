@@ -6,61 +6,146 @@ from fastapi import APIRouter, Request, Response
 from markupsafe import Markup
 
 from dq_ledger.errors import LedgerDamageError
+from dq_ledger.ledger.ancestors import Edge, LineageTooLargeError, taint_of
 from dq_ledger.ledger.profiles import ProfileEvent, newest_profile
+from dq_ledger.ledger.reader import Reader
+from dq_ledger.ledger.runs import Fault
 from dq_ledger.links import run_path
 from dq_ledger.query.database import literals
+from dq_ledger.query.gauges import statuses
 from dq_ledger.text import score_text
+from dq_ledger.times import now
 from dq_ledger.web import graph
 from dq_ledger.web.charts import Point, chart
 from dq_ledger.web.decisions import gates
+from dq_ledger.web.faults import open_faults, plan, problems
 from dq_ledger.web.rendering import MISSED, RANK, Span, render, root, verdict
-from dq_ledger.web.sight import Row, Seen, Sight
+from dq_ledger.web.sight import Row, Seen, Sight, equals, not_found
 
 router = APIRouter()
-_GRID_RUNS, _GRID_RULES, _MISSES, _WAIVERS = 30, 60, 20, 20
-
-_VERDICTS = ("blocked", "failed")
+_GRID_RUNS, _GRID_RULES, _SLICES, _LISTED = 30, 60, 60, 20
 
 
 @router.get("/assets/{asset:path}")
 def asset(request: Request, sight: Seen, asset: str, runs: Span = "90") -> Response:
-    mine = sight.require(asset)
-    status = next(iter(sight.rows(f"FROM asset_status WHERE {mine}")), None)
+    if not sight.sees(asset) or not (asset in sight.recorded or _is_input(sight, asset) or _profile(sight, asset)):
+        raise not_found("asset")
+    return _page(request, sight, asset, runs)
+
+
+@router.get("/airflow-asset")
+def airflow_asset(request: Request, sight: Seen, id: str, runs: Span = "90") -> Response:
+    """The tab on Airflow's page of an asset, which may never have been checked."""
+    name = sight.airflow.asset_name(id) if sight.airflow else None
+    if name is None or not sight.sees(name):
+        raise not_found("asset")
+    return _page(request, sight, name, runs)
+
+
+def _page(request: Request, sight: Sight, asset: str, runs: Span) -> Response:
+    mine = equals(asset=asset)
+    taints = sight.rows(f"FROM taints WHERE {mine} ORDER BY len(path) DESC, upstream, rule")
+    faults = open_faults(sight, mine)
+    holds = sight.holds() if faults else sight.holds(mine)
+    own_holds = [hold for hold in holds if hold.asset == asset]
+    status = next(iter(sight.rows(f"FROM {statuses(own_holds)} WHERE {mine}")), None)
     history = _runs(sight, mine, int(runs))
     shown = [run for run in history if run["place"] <= int(runs)]
     columns, current = shown[-_GRID_RUNS:], [run for run in history if run["current"]]
     results = _results(sight, mine, [*columns, *current])
     current_keys = set(map(_key, current))
-    faults = sight.rows(f"FROM open_faults WHERE {mine} ORDER BY blocks DESC, as_of DESC, position")
-    warnings = [row for row in results if _key(row) in current_keys and row["enforce"] and row["status"] == "warn"]
-    failing = [row | {"status": "fail", "observed_text": row["observed"]} for row in faults if row["kind"] in _VERDICTS]
-    misses = [*failing, *warnings]
-    unchecked = {(row["kind"], row["slice"], _key(row)): row for row in faults if row["kind"] not in _VERDICTS}
     rules, consumers = _grid(results, columns), gates(sight, mine)
     thresholds = sorted({float(gate["min_score"]) for gate in consumers if gate["min_score"]})
-    waivers = sight.rows(f"FROM waivers WHERE {mine} ORDER BY active DESC, granted_at DESC")
+    causes = [row for row in taints if all(map(sight.sees, row["path"])) and sight.sees_dag(row["dag_id"])]
     return render(
         request,
         "asset",
         asset=asset,
         status=status,
-        damage=sight.rows(f"FROM ledger_damage WHERE {mine} LIMIT 5"),
-        misses=sorted(misses, key=lambda row: RANK[row["status"]])[:_MISSES],
-        unchecked=list(unchecked.values())[:_MISSES],
-        more_misses=len(misses[_MISSES:]) + max(len(unchecked) - _MISSES, 0),
-        tainted_by=list(filter(sight.sees, status["tainted_by"])) if status else [],
+        damage=sight.rows(f"FROM ledger_damage WHERE {mine}"),
+        problems=problems(sight, faults, holds),
+        warned=[row for row in results if _key(row) in current_keys and row["enforce"] and row["status"] == "warn"],
+        taints=list({(row["upstream"], row["rule"]): row for row in causes}.values()),
+        hidden_taint=len(causes) < len(taints),
+        holds=own_holds,
+        plan=plan(sight, asset, holds) if taints or own_holds or any(each["blocks"] for each in faults) else None,
+        most=_LISTED,
+        slices=_slices(sight, asset, faults, is_tainted=bool(taints)),
+        most_slices=_SLICES,
         chart=_chart(root(request), asset, shown, thresholds),
         thresholds=thresholds,
         span=runs,
         columns=columns,
         rules=rules[:_GRID_RULES],
         more_rules=len(rules[_GRID_RULES:]),
+        several_rulesets=len({rule["ruleset"] for rule in rules}) > 1,
         gates=consumers,
-        waivers=[waiver for waiver in waivers if sight.sees_dag(waiver["dag_id"])][:_WAIVERS],
+        waivers=sight.waivers(mine),
         graph=graph.lineage(sight, asset),
         box=(graph.WIDTH, graph.HEIGHT),
         profile=_profile(sight, asset),
     )
+
+
+def _is_input(sight: Sight, asset: str) -> bool:
+    built = sight.rows(f"SELECT DISTINCT asset FROM lineage_edges WHERE {equals(upstream=asset)}")
+    return any(sight.sees(row["asset"]) for row in built)
+
+
+def _slices(sight: Sight, asset: str, faults: list[Row], *, is_tainted: bool) -> list[Row]:
+    """The newest slices and all with a fault, oldest first, each as it stands now. Nothing if there is only one."""
+    at_fault = {fault["position"]: fault for fault in sorted(faults, key=lambda fault: fault["blocks"])}
+    slices = sight.rows(f"""
+        SELECT partition, "where", coalesce("table", source) AS place, max(as_of) AS as_of, list(position) AS positions,
+            arg_max({{'dag_id': dag_id, 'run_id': run_id, 'rows': rows}}, position) AS newest,
+            bool_or(blocked OR failed + errored > 0) AS ever_failed, bool_or(is_last AND warned > 0) AS warns,
+            bool_or(is_last AND (blocked OR failed + errored > 0)) AS fails, bool_or(is_last AND score >= 0) AS scored,
+            count(*) OVER () AS total
+        FROM (
+            SELECT *,
+                position = max(position) OVER (PARTITION BY partition, "where", "table", source, ruleset) AS is_last
+            FROM task_runs WHERE {equals(asset=asset)} AND NOT staged
+        )
+        GROUP BY partition, "where", "table", source
+        QUALIFY row_number() OVER (ORDER BY max(as_of) DESC, partition DESC, max(position) DESC) <= {_SLICES}
+            OR bool_or({equals(position=list(at_fault))})
+        ORDER BY as_of, partition, max(position)
+    """)
+    tainted = _tainted(sight, asset) if is_tainted and slices[1:] else []
+    for each in slices:
+        its = [at_fault.pop(position) for position in each["positions"] if position in at_fault]
+        each["fault"] = max(its, key=lambda fault: fault["blocks"], default=None)
+        # What failed, and has no open fault, was waived or has since passed with the whole table.
+        failure = "closed" if each["fails"] else "mended" if each["ever_failed"] else None
+        each["state"] = failure or ("warn" if each["warns"] else "pass" if each["scored"] else "skipped")
+        if any(_is_built(each, rows) for rows in tainted):
+            each["state"] = "tainted"
+    # A check that died, or a load that failed, has no results.
+    unchecked = (fault for fault in at_fault.values() if fault["kind"] != "overdue")
+    slices += [{**fault, "fault": fault, "where": fault["slice"], "place": None, "total": 0} for fault in unchecked]
+    return sorted(slices, key=lambda each: each["as_of"]) if slices[1:] else []
+
+
+def _tainted(sight: Sight, asset: str) -> list[Fault]:
+    """The builds whose inputs had a fault that still counts."""
+    reader, moment, found = Reader(sight.ledger), now(), []
+    with suppress(LedgerDamageError, LineageTooLargeError):
+        history = reader.history(asset)
+        for build in reader.unwaived(asset, history.faults(history.head).values(), moment):
+            behind = taint_of(reader, asset, [Edge(build.pin, build)], moment) if build.pin else ()
+            if any(fault is None or fault.kind != "failed" for _, fault in behind):
+                found.append(build)
+    return found
+
+
+def _is_built(checked: Row, build: Fault) -> bool:
+    """Whether the build may have written the slice. One that names no rows may have written any."""
+    rows = build.slice
+    if rows.as_of:
+        return bool(checked["as_of"] == rows.as_of)
+    where = " ".join((checked["where"] or "").split())
+    same_place = not rows.has_address or checked["place"] == (rows.table or rows.source)
+    return same_place and rows.partition in (None, checked["partition"]) and rows.where in (None, where)
 
 
 def _key(row: Row) -> tuple[str | None, str]:
@@ -88,7 +173,7 @@ def _runs(sight: Sight, mine: str, last: int) -> list[Row]:
 def _results(sight: Sight, mine: str, runs: list[Row]) -> list[Row]:
     return sight.rows(f"""
         SELECT dag_id, run_id, ruleset, rule, rule_uid, status, enforce, observed_text, expected, message, owner,
-            response
+            response, partition
         FROM rule_history
         WHERE {mine} AND run_id IN {literals({run["run_id"] for run in runs})} AND NOT superseded AND NOT staged
         ORDER BY position DESC, line

@@ -1,32 +1,48 @@
-"""All assets, worst first."""
+"""The first page: the open faults, and all assets, worst first."""
 
 from collections import Counter, defaultdict
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
-from dq_ledger.web.decisions import gates
+from dq_ledger.query.gauges import statuses
+from dq_ledger.web.faults import open_faults, problems
 from dq_ledger.web.rendering import RANK, PageNumber, render
-from dq_ledger.web.sight import Seen
+from dq_ledger.web.sight import Many, Seen
 
 router = APIRouter()
 _ON_A_PAGE = 50
 
 
 @router.get("/")
-def assets(request: Request, sight: Seen, q: str = "", status: str = "", page: PageNumber = 1) -> Response:
-    seen = sight.of_assets(None)
-    rows = sight.rows(f"SELECT asset, status, score, mean_7d, trend, checked_at FROM asset_status WHERE {seen}")
+def assets(
+    request: Request,
+    sight: Seen,
+    status: Many[str] = None,
+    q: str = "",
+    page: PageNumber = 1,
+    faults: Annotated[int, Query(ge=1, le=1000)] = 8,
+) -> Response:
+    holds, wanted = sight.holds(), set(filter(None, status or ()))
+    columns = "asset, status, score, mean_7d, trend, checked_at, tainted_by"
+    rows = sight.rows(f"SELECT {columns} FROM {statuses(holds)} WHERE {sight.of_assets(None)}")
+    for row in rows:
+        row["tainted_by"] = list(filter(sight.sees, row["tainted_by"]))
     held = defaultdict(list)
-    for gate in gates(sight, seen):
-        if gate["holds"]:
-            held[gate["asset"]].append(gate)
+    for hold in holds:
+        held[hold.asset].append(hold)
     words = q.casefold().split()
     found = [row for row in rows if all(word in row["asset"].casefold() for word in words)]
     found.sort(key=lambda row: (RANK[row["status"]], row["asset"] not in held, row["score"] or 0, row["asset"]))
-    chosen = [row for row in found if status in ("", row["status"]) or (status == "held" and row["asset"] in held)]
+    chosen = [r for r in found if not wanted or r["status"] in wanted or ("held" in wanted and r["asset"] in held)]
+    names = {row["asset"] for row in chosen}
+    # A check that is under way is nothing wrong yet.
+    wrong = [fault for fault in open_faults(sight, "kind <> 'running'") if fault["asset"] in names]
     return render(
         request,
         "assets",
+        problems=problems(sight, wrong, holds),
+        most_problems=faults,
         assets=chosen[(page - 1) * _ON_A_PAGE : page * _ON_A_PAGE],
         more=len(chosen) > page * _ON_A_PAGE,
         page=page,
@@ -35,5 +51,5 @@ def assets(request: Request, sight: Seen, q: str = "", status: str = "", page: P
         holding=sum(row["asset"] in held for row in found),
         held=held,
         q=q,
-        status=status,
+        status=sorted(wanted),
     )

@@ -1,48 +1,116 @@
 """What one DAG run, or one of its tasks, decided and checked: the tabs in Airflow."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+
 from fastapi import APIRouter, Request, Response
 
+from dq_ledger.errors import LedgerDamageError
+from dq_ledger.ledger.history import History
+from dq_ledger.ledger.runs import CheckSkip, CheckStart, LoadFailure, OfRun, RunKey
 from dq_ledger.query.database import literals
-from dq_ledger.web.decisions import COLUMNS, decision_of
+from dq_ledger.times import now
+from dq_ledger.web.decisions import COLUMNS, awaited_faults, decision_of, hold_on
 from dq_ledger.web.rendering import MISSED, RANK, render
-from dq_ledger.web.sight import Seen, equals, not_found
+from dq_ledger.web.sight import Row, Seen, Sight, equals, not_found
 
 router = APIRouter()
 _SHOWN = 100
+_TRY = ("task_id", "map_index", "try_number")
 
 
 @router.get("/dag-run")
 def dag_run(
-    request: Request, sight: Seen, dag_id: str, run_id: str, task_id: str | None = None, map_index: str = ""
+    request: Request,
+    sight: Seen,
+    dag_id: str,
+    run_id: str,
+    task_id: str | None = None,
+    map_index: str = "",
+    try_number: int | None = None,
 ) -> Response:
     if not sight.sees_dag(dag_id):
         raise not_found("DAG")
-    # Airflow leaves {MAP_INDEX} in the address of a task that is not mapped.
+    # Airflow leaves {MAP_INDEX} in the address of a task that is not mapped, and gives 0 for one that has not run.
     index = int(map_index) if map_index.isdecimal() and len(map_index) < 10 else None
+    try_number = try_number if task_id and try_number else None
     of_task = equals(dag_id=dag_id, run_id=run_id, task_id=task_id, map_index=index)
-    decisions = sight.rows(f"""
+    rows = sight.rows(f"""
         SELECT {COLUMNS} FROM gate_decisions WHERE {of_task}
         QUALIFY position = max(position) OVER (PARTITION BY asset, task_id, map_index, policy ->> 'partition')
         ORDER BY open, task_id, asset, position
     """)
-    decisions = [row for row in decisions if sight.sees(row["asset"])]
-    live = f"{of_task} AND NOT superseded"
-    checks = sight.rows(f"FROM task_runs WHERE {live} ORDER BY blocked DESC, score, task_id, map_index, asset")
-    checks = [row for row in checks if sight.sees(row["asset"])]
-    bad = {row["asset"] for row in checks if row["failed"] or row["errored"] or row["warned"]}
+    rows = [row for row in rows if sight.sees(row["asset"])]
+    decisions = [decision_of(sight, row) for row in rows[:_SHOWN]]
+    closed = [each.asset for each in decisions if not each.open]
+    holds = sight.holds(equals(asset=closed)) if closed else []
+    gates = [(each, hold := hold_on(each, holds), awaited_faults(sight, hold)) for each in decisions]
+
+    attempts = sight.rows(f"FROM task_runs WHERE {of_task} ORDER BY blocked DESC, score, task_id, map_index, asset")
+    attempts = [row for row in attempts if sight.sees(row["asset"])]
+    assets = {row["asset"] for row in sight.rows(f"SELECT DISTINCT asset FROM open_faults WHERE {of_task}")}
+    assets |= {row["asset"] for row in attempts if task_id}
+    unfinished = [
+        row
+        for asset in sorted(filter(sight.sees, assets))[:_SHOWN]
+        for row in _without_results(sight, asset, RunKey(dag_id, run_id), attempts, all_tries=bool(task_id))
+        if task_id in (None, row["task_id"]) and index in (None, row["map_index"])
+    ]
+    tries = sorted({row["try_number"] for row in (*attempts, *unfinished) if task_id and row["try_number"]})
+    if try_number:
+        checks = [row for row in attempts if row["try_number"] == try_number and not row["recheck"]]
+        unfinished = [row for row in unfinished if row["try_number"] == try_number]
+    else:
+        unfinished = [row for row in unfinished if not any(_is_later(each, row) for each in attempts)]
+        checks = [row for row in attempts if not row["superseded"] and not any(_is_later(u, row) for u in unfinished)]
+        # A later check of the same rows, in another run, leaves this one no result that counts.
+        if not checks and not unfinished:
+            checks = [row for row in attempts if not any(_is_later(each, row) for each in attempts)]
+    bad = [row for row in checks[:_SHOWN] if row["failed"] or row["errored"] or row["warned"]]
     query = f"""
-        SELECT asset, dag_id, run_id, ruleset, rule, rule_uid, status, observed_text, expected, message, owner, response
-        FROM rule_history WHERE {live} AND asset IN {literals(bad)} AND enforce AND status IN {literals(MISSED)}
-        ORDER BY list_position({literals(RANK)}, status), asset, position, line LIMIT {_SHOWN}
+        SELECT asset, dag_id, run_id, ruleset, rule, rule_uid, status, observed_text, expected, message, owner,
+            response, partition, position
+        FROM rule_history WHERE {of_task} AND enforce AND status IN {literals(MISSED)}
+            AND {equals(asset=[row["asset"] for row in bad], position=[row["position"] for row in bad])}
+        ORDER BY list_position({literals(RANK)}, status), asset, position, line
     """
+    places = {(row["asset"], row["position"]) for row in bad}
+    misses = [row for row in sight.rows(query) if (row["asset"], row["position"]) in places] if bad else []
     return render(
         request,
         "dag_run",
-        dag_id=dag_id,
-        run_id=run_id,
-        task_id=task_id,
-        decisions=[decision_of(sight, row) for row in decisions[:_SHOWN]],
+        task={"dag_id": dag_id, "run_id": run_id, "task_id": task_id, "map_index": index, "try_number": try_number},
+        tries=tries,
+        gates=gates,
         checks=checks[:_SHOWN],
-        misses=sight.rows(query) if bad else [],
-        cut=max(len(checks), len(decisions)) > _SHOWN,
+        unfinished=unfinished[:_SHOWN],
+        misses=misses[:_SHOWN],
+        cut=max(map(len, (checks, rows, misses, unfinished))) > _SHOWN,
     )
+
+
+def _is_later(one: Row, other: Row) -> bool:
+    """Whether the first is of a later try of the same task instance."""
+    same = all(one[key] == other[key] for key in ("task_id", "map_index"))
+    return same and (one["try_number"] or 0) > (other["try_number"] or 0)
+
+
+def _without_results(sight: Sight, asset: str, run: RunKey, attempts: list[Row], *, all_tries: bool) -> Iterator[Row]:
+    """The tries that are under way or ended without results: those with an open fault, and on request the others."""
+
+    def try_of(each: OfRun) -> tuple[object, ...]:
+        return tuple(getattr(each, key) for key in _TRY)
+
+    history, kinds = History(sight.ledger, asset), {}
+    with suppress(LedgerDamageError):  # Each page tells of damage.
+        for event in history.latest_of_run(run) if all_tries else ():
+            if isinstance(event, CheckStart | LoadFailure | CheckSkip):
+                of_load = isinstance(event, LoadFailure) and not event.in_check
+                kinds[try_of(event)] = "failed_load" if of_load else "skipped" if event.kind == "check_skip" else "died"
+        for attempt in attempts:
+            kinds.pop(tuple(attempt[key] for key in _TRY), None)
+        for fault in history.faults(history.head).values():
+            if fault.key == run and fault.kind in ("running", "died", "failed_load"):
+                kinds[try_of(fault)] = fault.kind_at(now())
+    for key, kind in kinds.items():
+        yield {"asset": asset, "kind": kind, **run._asdict(), **dict(zip(_TRY, key, strict=True))}

@@ -1,16 +1,20 @@
 """One decision of a gate, explained as `dq why` explains it."""
 
+from dataclasses import replace
+
 from fastapi import APIRouter, Request, Response
 
 from dq_ledger.errors import DQError
 from dq_ledger.gates.explaining import replay
 from dq_ledger.gates.message import advice
 from dq_ledger.gates.policy import QualityPolicy
-from dq_ledger.web.decisions import COLUMNS, decision_of, explanation_of
+from dq_ledger.web.decisions import COLUMNS, awaited_faults, decision_of, explanation_of, hold_on
+from dq_ledger.web.faults import plan
 from dq_ledger.web.rendering import render
 from dq_ledger.web.sight import Seen, equals, not_found
 
 router = APIRouter()
+_OTHER_WAYS = ("wait", "retire", "accept")
 
 
 @router.get("/decision")
@@ -25,5 +29,25 @@ def decision(request: Request, sight: Seen, asset: str, position: int) -> Respon
         explanation = explanation_of(sight, replay(sight.ledger, asset, position))
     except DQError:
         explanation = None
-    steps = list(advice(explanation.decision if explanation else recorded, policy)) if recorded.reasons else []
-    return render(request, "decision", decision=recorded, policy=str(policy), explanation=explanation, steps=steps)
+    holds = sight.holds()
+    hold = hold_on(recorded, holds)
+    # A consumer that never started is known by its gate's latest decision.
+    missing = next(
+        (each for each in holds if (each.asset, each.decision, each.run_id) == (asset, position, None)), None
+    )
+    is_over = bool(recorded.dag_id) and not recorded.open and hold is None
+    if explanation and is_over:
+        explanation = replace(explanation, decision=explanation.decision.model_copy(update={"steps": ()}))
+    stands = not recorded.open and not is_over
+    return render(
+        request,
+        "decision",
+        decision=recorded,
+        policy=str(policy),
+        explanation=explanation,
+        hold=hold or missing,
+        awaited=awaited_faults(sight, hold or missing),
+        is_over=is_over,
+        plan=plan(sight, asset, holds) if stands or missing else None,
+        other_ways=[pair for pair in advice(recorded, policy) if pair[0] in _OTHER_WAYS] if stands else [],
+    )

@@ -3,7 +3,8 @@
 from fastapi import APIRouter, Request, Response
 
 from dq_ledger.query.database import literals
-from dq_ledger.web.rendering import RANK, PageNumber, render
+from dq_ledger.web.faults import open_faults
+from dq_ledger.web.rendering import MISSED, RANK, PageNumber, render
 from dq_ledger.web.sight import Seen, equals, not_found
 
 router = APIRouter()
@@ -23,11 +24,12 @@ def run(
     mine = f"{sight.require(asset)} AND {equals(run_id=run_id, dag_id=dag_id)}"
     mine += " AND dag_id IS NULL" if dag_id is None else ""
     attempts = sight.rows(f"FROM task_runs WHERE {mine} ORDER BY position DESC")
-    if not attempts:
+    unchecked = open_faults(sight, f"{mine} AND kind NOT IN ('blocked', 'failed', 'overdue')")
+    if not attempts and not unchecked:
         raise not_found("run")
     results = sight.rows(f"""
         SELECT ruleset, rule, rule_uid, status, enforce, severity, observed_text, expected, message, owner, response,
-            failing_sql, task_id, map_index, partition
+            failing_sql, task_id, map_index, partition, "check"
         FROM rule_history WHERE {mine} AND {equals(position=attempt) if attempt else "NOT superseded"}
         ORDER BY list_position({literals(RANK)}, status), position, line
         LIMIT {_ON_A_PAGE + 1} OFFSET {(page - 1) * _ON_A_PAGE}
@@ -41,6 +43,15 @@ def run(
         dag_id=dag_id,
         run=next(iter(sight.rows(f"FROM runs WHERE {mine}")), None),
         attempts=attempts,
+        unchecked=unchecked,
+        waivers=[
+            waiver
+            for waiver in sight.waivers(f"{equals(asset=asset)} AND active")
+            if (waiver["dag_id"], waiver["run_id"]) == (dag_id, run_id)
+            or waiver["rule"]
+            in {row[key] for row in results if row["status"] in MISSED for key in ("rule", "rule_uid")}
+            or (waiver["before"] and any(each["as_of"] < waiver["before"] for each in attempts))
+        ],
         attempt=attempt,
         pooled=sum(not each["superseded"] for each in attempts) > 1,
         results=results[:_ON_A_PAGE],
