@@ -39,6 +39,7 @@ def measure(ledger, number, first_day, rounds=7):
         "a rule": rule_path(name, run.ruleset, run.results[3].rule_uid),
         "a decision": decision_path(name, decision.position),
         "a DAG run": "/dag-run?" + run_path(name, run.dag_id, run.run_id).split("&", 1)[1],
+        "/metrics": "/metrics",
         "/api/assets": "/api/assets",
         "/api/runs": "/api/runs",
     }

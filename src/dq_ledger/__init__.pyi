@@ -8,6 +8,7 @@ from .airflow.check_operator import DQCheckOperator as DQCheckOperator
 from .airflow.compact_operator import DQCompactOperator as DQCompactOperator
 from .airflow.gate_operator import DQGateOperator as DQGateOperator
 from .airflow.gate_operator import require_quality as require_quality
+from .airflow.metrics import DQMetricsOperator as DQMetricsOperator
 from .airflow.quality_dag import quality_dag as quality_dag
 from .airflow.screen_operator import DQScreenOperator as DQScreenOperator
 from .airflow.sensor import DataQualitySensor as DataQualitySensor

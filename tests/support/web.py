@@ -1,5 +1,7 @@
 """A ledger with something to hide, the addresses of its pages, and a browser."""
 
+import html
+import re
 import shutil
 import subprocess
 import sys
@@ -43,10 +45,27 @@ SECRET_PATHS = [
 ]
 
 
-def decide(ledger, asset, dag_id="report", from_airflow=(), map_index=None, **keys):
+def page(client, path):
+    response = client.get(path)
+    assert response.status_code == 200, response.text
+    return response.text
+
+
+def words(text):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", text)).split())
+
+
+def links(text, kind=""):
+    return [html.unescape(href) for href in re.findall(r'href="([^"]*)"', text) if href.startswith(f"/{kind}")]
+
+
+def decide(
+    ledger, asset, dag_id="report", from_airflow=(), map_index=None, run_id="held", covers=(), action="skip", **keys
+):
     hearing = hear(Reader(ledger), asset, QualityPolicy(**{"min_score": 0.95, **keys}))
-    task = {"dag_id": dag_id, "run_id": "held", "task_id": "gate", "action": "skip" if hearing.reasons else "pass"}
-    return record_decision(ledger, hearing.decision(from_airflow, map_index=map_index, **task))
+    task = {"dag_id": dag_id, "run_id": run_id, "task_id": "gate", "map_index": map_index, "covers": covers}
+    action = action if hearing.reasons or from_airflow else "pass"
+    return record_decision(ledger, hearing.decision(from_airflow, action=action, **task))
 
 
 def fill(ledger):
@@ -82,6 +101,9 @@ def assert_nothing_secret(client):
     for path in SECRET_PATHS:
         assert client.get(path).status_code == 404, path
     assert client.get(asset_path("secret_table")).text == client.get(asset_path("absent")).text
+    for path in links(client.get("/").text.replace("/dq/", "/"), "fault"):
+        fault = client.get(path).text
+        assert "Repair the rows" in fault and "secret" not in fault and "made_in_private" not in fault
     why = client.get(decision_path("shop/mart", 1)).text
     assert "3 ids are missing" in why and "that you may not read" in why
 

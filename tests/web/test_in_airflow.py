@@ -2,7 +2,9 @@
 
 import json
 import os
+import socket
 from contextlib import closing, contextmanager
+from threading import Thread
 from urllib.parse import quote, urljoin
 
 import httpx
@@ -42,7 +44,7 @@ class NoSecrets(SimpleAuthManager):
 DAGS = """
 from pathlib import Path
 from airflow.sdk import DAG, Asset, task
-from dq_ledger import DQCheckOperator, require_quality
+from dq_ledger import DQCheckOperator, DQMetricsOperator, require_quality
 
 orders = Asset("shop/orders")
 with DAG("load_orders"):
@@ -50,13 +52,30 @@ with DAG("load_orders"):
     DQCheckOperator(task_id="check", asset=orders, rules=rules, data_path=str(Path(__file__).with_name("orders.csv")))
 with DAG("revenue", schedule=orders):
     require_quality(orders, min_score=0.95, task_id="gate") >> task(lambda: None, task_id="publish")()
+with DAG("metrics"):
+    DQMetricsOperator(task_id="send")
 with DAG("secret_load"):
     task(lambda: None, task_id="load", outlets=[Asset("secret_table"), Asset("made_in_private")])()
 """
 
 
 @pytest.fixture(scope="module")
-def airflow(tmp_path_factory):
+def statsd():
+    """The port of a StatsD server, and the lines of ours that it has got."""
+    lines = []
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(("127.0.0.1", 0))
+
+        def listen():
+            while True:
+                lines.extend(server.recv(65536).decode().splitlines())
+
+        Thread(target=listen, daemon=True).start()
+        yield server.getsockname()[1], lines
+
+
+@pytest.fixture(scope="module")
+def airflow(tmp_path_factory, statsd):
     folder = tmp_path_factory.mktemp("web")
     (folder / "dags").mkdir()
     (folder / "dags/shop.py").write_text(DAGS)
@@ -69,10 +88,14 @@ def airflow(tmp_path_factory):
         "AIRFLOW__DQ__RESULTS_PATH": ledger.location,
         "AIRFLOW__CORE__AUTH_MANAGER": "no_secrets.NoSecrets",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,guest:viewer",
+        "AIRFLOW__METRICS__STATSD_ON": "True",
+        "AIRFLOW__METRICS__STATSD_HOST": "127.0.0.1",
+        "AIRFLOW__METRICS__STATSD_PORT": str(statsd[0]),
+        "AIRFLOW__METRICS__METRICS_ALLOW_LIST": "^dq",
         "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")])),
     }
     with LocalAirflow(folder / "home", folder / "dags", env) as running:
-        running.await_dags("load_orders", "revenue", "secret_load")
+        running.await_dags("load_orders", "revenue", "secret_load", "metrics")
         yield running
 
 
@@ -105,10 +128,15 @@ def test_a_user_sees_nothing_of_what_they_may_not_read(airflow):
         assert [user.get(asset_path("of_nobody")).status_code for user in (guest, admin)] == [404, 200]
 
 
-def test_from_an_alert_and_from_a_held_run_to_the_rule_at_fault(airflow, tmp_path):
+def test_from_an_alert_and_from_a_held_run_to_the_rule_at_fault(airflow, statsd, tmp_path):
     airflow.trigger("load_orders", "monday")
     held = airflow.nth_run("revenue", 1)
     assert airflow.finish("revenue", held)["publish"] == "skipped"
+    assert "airflow.dq.open_faults.shop_orders:0|g" in statsd[1]
+    assert any(line.startswith("airflow.dq.score.shop_orders:0") for line in statsd[1])
+    airflow.trigger("metrics", "now")
+    assert airflow.finish("metrics", "now") == {"send": "success"}
+    assert {"airflow.dq.held_consumers.shop_orders:1|g", "airflow.dq.open_faults.shop_raw:1|g"} <= set(statsd[1])
     with browser_page(airflow.url) as page:
         page.goto(f"{airflow.url}/dq{decision_path('shop/orders', 1)}")
         page.locator("input[name=username]").fill("admin")
@@ -134,6 +162,13 @@ def test_from_an_alert_and_from_a_held_run_to_the_rule_at_fault(airflow, tmp_pat
         frame.get_by_role("link", name="shop/orders").first.click()
         frame.get_by_role("heading", name="shop/orders").wait_for()
         page.screenshot(path=tmp_path / "navigation.png")
+
+        [asset] = airflow.api("GET", "assets?name_pattern=shop/orders")["assets"]
+        page.goto(f"{airflow.url}/assets/{asset['id']}")
+        page.locator("a[href$='asset-quality']").click()
+        frame.get_by_role("link", name="Open in Airflow").first.click()
+        page.wait_for_url("**/dags/revenue/runs/*/tasks/gate")
+        page.locator("a[href$='task-quality']").wait_for()
 
         for task in (f"revenue/runs/{quote(held)}/tasks/gate", "load_orders/runs/monday/tasks/check"):
             page.goto(f"{airflow.url}/dags/{task}/details")

@@ -3,7 +3,7 @@ import re
 
 from support.histories import build, day, fail_load, record, result
 from support.views import file_of
-from support.web import decide, fill
+from support.web import decide, fill, links, page, words
 
 from dq_ledger import waive
 from dq_ledger.authoring.profiling import profile
@@ -11,20 +11,6 @@ from dq_ledger.gates.deciding import hear, record_decision
 from dq_ledger.gates.policy import QualityPolicy
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.links import asset_path, decision_path, rule_path, run_path
-
-
-def page(client, path):
-    response = client.get(path)
-    assert response.status_code == 200, response.text
-    return response.text
-
-
-def words(text):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", text)).split())
-
-
-def links(text, kind=""):
-    return [html.unescape(href) for href in re.findall(r'href="([^"]*)"', text) if href.startswith(f"/{kind}")]
 
 
 def attention(client, asset="orders"):

@@ -192,6 +192,7 @@ class CheckTask(SourceTask, ReportsLineage):
 
     def announce(self, context: Any, report: "Report") -> dict[str, Any]:
         """Put the summary of recorded results on the asset event, and alert. Returns the summary."""
+        from dq_ledger.airflow.metrics import send_after_check
         from dq_ledger.airflow.settings import airflow_ledger
         from dq_ledger.airflow.task_context import announce
 
@@ -199,6 +200,7 @@ class CheckTask(SourceTask, ReportsLineage):
         assert task_run is not None
         self.recorded_check = task_run
         self.log.info("Recorded as %s, position %d, in %s", task_run.asset, task_run.position, ledger.location)
+        send_after_check(ledger, task_run.asset)
         if report.waived_rules:
             self.log.warning("A waiver stands for %s, so that does not fail the task", ", ".join(report.waived_rules))
         notes = {each.rule: each.diagnosis.summary for each in report.results if each.diagnosis}

@@ -80,6 +80,13 @@ def asset_events(*, asset: str | None = None, alias: str | None = None) -> Any:
     return InletEventsAccessor(asset_name=asset, alias_name=alias)
 
 
+def gauge(name: str, value: float, tags: dict[str, str] | None) -> None:
+    """Set a gauge of the metrics backend that the task's runner has set up."""
+    from airflow.sdk.observability.stats import Stats
+
+    Stats.gauge(name, value, tags=tags)
+
+
 def masked(text: str) -> str:
     """The text without the secrets that Airflow knows of."""
     from airflow.sdk._shared.secrets_masker import redact

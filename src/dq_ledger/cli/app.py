@@ -19,7 +19,7 @@ from dq_ledger.errors import DQError
 _COMMANDS = {
     "Check": ("init", "run", "check", "diff", "screen", "record"),
     "Gate": ("gate", "why", "mend", "impact", "waive", "retire"),
-    "Look": ("status", "history", "sql", "serve", "demo"),
+    "Look": ("status", "history", "sql", "report", "serve", "demo"),
     "Write rules": ("profile", "suggest", "review", "backtest", "import_", "export", "schema"),
     "Maintain": ("doctor", "verify", "compact", "upgrade", "lineage"),
 }

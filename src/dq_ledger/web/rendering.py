@@ -111,7 +111,7 @@ def _shown(value: object) -> object:
 
 templates = Environment(
     loader=PackageLoader(__package__),
-    autoescape=lambda name: not (name or "").endswith(".md"),
+    autoescape=True,
     undefined=StrictUndefined,
     finalize=_shown,
     auto_reload=False,
@@ -124,7 +124,6 @@ templates.filters |= {
     "command": shlex.join,
     "counted": counted,
     "minute": lambda moment: f"{moment:%Y-%m-%d %H:%M}",
-    "duration": format_duration,
     "first_few": first_few,
     "number": number,
     "observed": _observed,

@@ -44,4 +44,4 @@ def _make(folder: Path, days: int) -> None:
     from dq_ledger.web.demo.year import check_the_year
 
     with output.working(f"Checking {days} days of flights"):
-        output.say(check_the_year(Ledger(folder), days))
+        output.say(check_the_year(Ledger(folder), days, folder / "demo-tables"))

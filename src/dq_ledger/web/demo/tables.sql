@@ -8,6 +8,12 @@ CREATE TABLE weather AS
 SELECT make_date(year, month, day) AS date, origin, hour, temp, wind_speed, precip, visib FROM weather_file
 ORDER BY date;
 
+-- The incident is made up. The source has no weather for the last day, so that repeats the day before, in JFK's
+-- case in kelvins.
+INSERT INTO weather
+SELECT * REPLACE (date + 1 AS date, if(origin = 'JFK', round((temp + 459.67) / 1.8, 2), temp) AS temp)
+FROM weather WHERE date = DATE '2013-12-30';
+
 CREATE TABLE planes AS SELECT tailnum, year, manufacturer, engines, seats FROM planes_file;
 
 CREATE TABLE departures AS
