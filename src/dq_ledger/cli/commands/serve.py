@@ -23,9 +23,7 @@ def serve(
         str | None, typer.Option(envvar="DQ_SERVE_TOKEN", help="Ask for this; better set in DQ_SERVE_TOKEN.")
     ] = None,
     prefix: Annotated[str, typer.Option(metavar="PATH", help="The path under which a proxy serves it.")] = "",
-    airflow_url: Annotated[
-        str | None, typer.Option(envvar="AIRFLOW__API__BASE_URL", metavar="URL", help="For links into Airflow.")
-    ] = None,
+    airflow_url: Annotated[str | None, typer.Option(metavar="URL", help="Where Airflow is, for links into it.")] = None,
     ledger: LedgerOption = None,
 ) -> None:
     """Serve the ledger's pages and its JSON API, read-only."""
