@@ -60,7 +60,7 @@ def check_the_year(ledger: Ledger, days: int, folder: Path) -> str:
         # The year's own faults, such as a blizzard's cancellations, were looked into the next morning.
         for table in blocked if back else ():
             run = {"dag_id": f"load_{table}", "run_id": str(day), "by": rules[table].owner}
-            waive(_TABLES[table][0], **run, reason="this is what the source reported", ledger=ledger)  # type: ignore[arg-type]
+            waive(_TABLES[table][0], **run, reason="this is what the source reported", ledger=ledger)
     profile(files["flights"], where=_rows_of(_LAST_DAY), asset="raw/flights", ledger=ledger)
     return (
         f"Checked {len(files)} assets over {days} days. Gates held {held} of {days * len(_GATES)} consumer runs.\n"
