@@ -6,6 +6,7 @@ import pytest
 from freezegun import freeze_time
 
 from dq_ledger import DataQualityError, DQError, SourceError, connect, evaluate_gate, run_checks
+from dq_ledger.lineage.naming import dataset_of
 
 
 def rules(*each, **keys):
@@ -117,3 +118,9 @@ def test_a_template_that_nothing_renders_is_its_rules_error_and_never_a_pass():
     assert "its where has the template {{ ds }}" in report["n0"].message
     with pytest.raises(DQError, match="only an Airflow task renders"):
         run_checks({"name": "r", "allow_empty": True, "rules": [rule]}, rows, where=wheres[0])
+
+
+@pytest.mark.parametrize("ending", ["/d&password=hunter2", "/d;jsessionid=hunter2", "/d#hunter2", "/d?code=hunter2"])
+@pytest.mark.parametrize("scheme", ["postgresql", "https"])
+def test_no_part_of_a_malformed_url_names_the_dataset(scheme, ending):
+    assert "hunter2" not in str(dataset_of(f"{scheme}://127.0.0.1:9{ending}", "orders"))

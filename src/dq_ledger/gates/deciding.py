@@ -25,6 +25,7 @@ from dq_ledger.ledger.witness import lost_run, lost_successor
 from dq_ledger.lineage.sending import send_decisions
 from dq_ledger.locate import LedgerLike, find_ledger
 from dq_ledger.names import asset_name, listed
+from dq_ledger.producers.occasion import name_to_record
 
 # With thousands of open faults, or each rule at fault in each run of a long window, a decision would be too large.
 _REASONS_LISTED = 100
@@ -155,7 +156,7 @@ def record_decision(ledger: Ledger, decision: Decision) -> Decision:
             )
         return worded(decision.model_copy(update={"position": 1 if head is None else head.position + 1}))
 
-    return ledger.chain(DECISIONS, decision.asset).append(after)
+    return ledger.chain(DECISIONS, name_to_record(ledger, decision.asset)).append(after)
 
 
 def combine(decisions: Sequence[Decision]) -> Decision:

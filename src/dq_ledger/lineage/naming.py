@@ -52,7 +52,7 @@ def _at_url(source: object, table: str) -> Dataset | None:
     from sqlalchemy.exc import ArgumentError
 
     try:
-        url = make_url(source)  # type: ignore[arg-type]
+        url = make_url(source_address(str(source)))
     except (ArgumentError, ValueError):
         return None
     backend = url.get_backend_name()
