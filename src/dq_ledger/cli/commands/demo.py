@@ -15,12 +15,12 @@ from dq_ledger.errors import DQError
 
 def demo(
     port: PortOption = PORT,
-    days: Annotated[int, typer.Option(min=7, max=365, metavar="N", help="Only the year's last N days.")] = 365,
+    days: Annotated[int, typer.Option(min=7, max=365, metavar="N", help="The year's last N days.")] = 60,
     keep: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Make the ledger in this new folder, and serve nothing.")
     ] = None,
 ) -> None:
-    """Check a year of New York's flights into a ledger of its own, and serve it."""
+    """Check New York's flights of 2013 into a ledger of its own, and serve it."""
     from dq_ledger.query.connection import Views
     from dq_ledger.web import standalone
 
