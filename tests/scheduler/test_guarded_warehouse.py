@@ -51,6 +51,8 @@ def test_two_commands_and_two_settings_hold_an_incident_and_alert(shop, tmp_path
         "AIRFLOW__DQ__RESULTS_PATH": str(tmp_path / "ledger"),
         "AIRFLOW__DQ__PROJECT": "quality/dq.yaml",
         "AIRFLOW__DQ__ATTACH": "enforce",
+        # On a busy machine, the API server takes long over its first task.
+        "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "120",
     }
     airflow = LocalAirflow(tmp_path / "airflow", dags, env)
     init = ("init", "conn:warehouse", "--schema", shop.prefix[:-1], "-o", "quality")

@@ -137,9 +137,7 @@ class _Attachment:
         return self.project is None or asset in self.project
 
     def has_rules(self, asset: str) -> bool:
-        with suppress(DQError):
-            return self.project is None or (asset in self.project and self.project[asset].has_rules)
-        return True
+        return self.project is None or self.project.may_check(asset)
 
     def upstream(self, asset: str) -> list[str]:
         with suppress(DQError):

@@ -134,7 +134,7 @@ class _Gate(DQGateOperator):
         """Gate only those of an alias's assets that the project checks."""
         project = read_project(self.project_file)
         names = [name for asset in self.gated_assets for name in concrete_names(context, asset)]
-        self.gated_assets = [x for x in names if asset_name(x) in project and project[asset_name(x)].has_rules]
+        self.gated_assets = [x for x in names if project.may_check(asset_name(x))]
         return self.gated_assets
 
 

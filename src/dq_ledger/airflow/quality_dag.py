@@ -2,7 +2,6 @@
 
 import inspect
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from dq_ledger.airflow.attaching import DQProjectCheck, read_project, task_id_of
 from dq_ledger.alerts.routes import Routes, Targets
+from dq_ledger.names import asset_name, listed
 from dq_ledger.project.file import PROJECT_FILE
 from dq_ledger.times import now
 
@@ -20,7 +20,7 @@ def quality_dag(
     *,
     dag_id: str = "data_quality",
     schedule: Any = "@daily",
-    assets: Iterable[str] = (),
+    assets: Any = None,
     on_fail: Targets = None,
     on_warn: Targets = None,
     on_recover: Targets = None,
@@ -44,7 +44,8 @@ def quality_dag(
     """
     caller = inspect.stack(0)[1].filename
     found = read_project((Path(caller).parent / project).absolute())
-    names = [entry.name for entry in found.entries(assets) if entry.has_rules]
+    chosen = [found[asset_name(asset)].name for asset in listed(assets)] or found.names
+    names = list(filter(found.may_check, chosen))
     alerts = {"fail": on_fail, "warn": on_warn, "recover": on_recover}
     Routes.of(False, **alerts)
     with DAG(dag_id, schedule=schedule, **{"catchup": False, "max_active_runs": 1, **arguments}) as dag:

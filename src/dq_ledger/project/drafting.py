@@ -1,7 +1,9 @@
 """Draft a project for a schema's tables, or add the new ones to a project that exists."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -12,6 +14,7 @@ import yaml
 from dq_ledger.authoring.exchange.project import ImportedAsset, ProjectImport, file_stems
 from dq_ledger.authoring.rule_file import comment_text, inline, keys_of
 from dq_ledger.authoring.table_draft import TableDraft, draft_table
+from dq_ledger.engine.cancel import Cancellation
 from dq_ledger.engine.sources.catalog import list_tables
 from dq_ledger.engine.sources.opening import resolved
 from dq_ledger.errors import DQError
@@ -19,6 +22,7 @@ from dq_ledger.names import asset_name, first_few
 from dq_ledger.project.file import PROJECT_FILE, Project, ProjectError
 from dq_ledger.rules.rule import DQRule
 
+_TABLES_AT_ONCE = 4
 # The parts of a URL's query that say where a database is. Any other may be a secret.
 _ADDRESS = {"host", "port", "sslmode", "charset", "driver", "warehouse", "role", "schema", "catalog", "http_path"}
 
@@ -66,42 +70,66 @@ def init_project(
     if not chosen:
         matching = f" matches {', '.join(patterns)}; there are {first_few(list(tables))}" if tables else ""
         raise DQError(f"no table{matching or ' is there; check --schema, and the rights of the login'}")
-    entries = existing.entries() if existing else []
-    by_table, used = {entry.table: entry.name for entry in entries}, {entry.rule_file for entry in entries}
+    stems = dict(zip(tables, file_stems(tables if dbt else plain.values()), strict=True))
+    paths = _missing(done, existing, {asset: (tables[asset], stems[asset]) for asset in chosen})
     files: dict[Path, str] = {}
     added: dict[str, dict[str, Any]] = {}
-    stems = dict(zip(tables, file_stems(tables if dbt else plain.values()), strict=True))
     try:
-        for count, asset in enumerate(chosen, 1):
-            path = folder / "rules" / f"{stems[asset]}.yaml"
-            if tables[asset] in by_table:
-                done.kept.append(by_table[tables[asset]])
-                continue
-            if existing and asset in existing:
-                done.unreadable[asset] = f"the project has that name for another table than {tables[asset]}"
-                done.unreadable[asset] += "; give --asset-name '{schema}.{name}'"
-                continue
-            while path.absolute() in used:  # Another schema has a table of this name.
-                path = path.with_stem(f"{path.stem}_")
-            if existing and path.exists():
-                done.removed.append(asset)
-                continue
-            progress(f"Drafting {asset} ({count:,} of {len(chosen):,})")
-            imported, draft = dbt.assets[asset] if dbt else None, None
-            try:
-                draft = draft_table(data, tables[asset], related=list(tables.values()), **options) if data else None
-            except DQError as error:
-                done.unreadable[asset] = str(error)
-            if draft or imported:
-                keys, text = _asset(asset, tables[asset], draft, imported)
-                added[asset] = keys | ({"rules": path.relative_to(folder).as_posix()} if text else {})
-                files |= {path: text} if text and not path.exists() else {}
+        with closing(_drafts(data, [tables[asset] for asset in paths], list(tables.values()), options)) as drafts:
+            for count, (asset, path) in enumerate(paths.items(), 1):
+                progress(f"Drafting {asset} ({count:,} of {len(paths):,})")
+                imported, draft = dbt.assets[asset] if dbt else None, next(drafts)
+                if isinstance(draft, DQError):
+                    done.unreadable[asset], draft = str(draft), None
+                if draft or imported:
+                    keys, text = _asset(asset, tables[asset], draft, imported)
+                    added[asset] = keys | ({"rules": path.relative_to(folder).as_posix()} if text else {})
+                    files |= {path: text} if text and not path.exists() else {}
     finally:  # An interrupted call keeps its work, and the next goes on from there.
         if added:
             text = _with_entries(done.file, added) if existing else _new_project(source, conn_id, added)
             _write(files, done.file, text)
     done.added = list(added)
     return done
+
+
+def _missing(done: Drafted, existing: Project | None, wanted: dict[str, tuple[str, str]]) -> dict[str, Path]:
+    """The rule file of each asset that is to be added. `wanted` has their tables and their files' stems."""
+    entries, paths = existing.entries() if existing else [], {}
+    by_table, used = {entry.table: entry.name for entry in entries}, {entry.rule_file for entry in entries}
+    for asset, (table, stem) in wanted.items():
+        path = done.file.parent / "rules" / f"{stem}.yaml"
+        while path.absolute() in used:  # Another schema has a table of this name.
+            path = path.with_stem(f"{path.stem}_")
+        if table in by_table:
+            done.kept.append(by_table[table])
+        elif existing and asset in existing:
+            way_out = "give --asset-name '{schema}.{name}'"
+            done.unreadable[asset] = f"the project has that name for another table than {table}; {way_out}"
+        elif existing and path.exists():
+            done.removed.append(asset)
+        else:
+            paths[asset] = path
+    return paths
+
+
+def _drafts(
+    data: Any, tables: list[str], related: list[str], options: dict[str, Any]
+) -> Generator[TableDraft | DQError | None, None, None]:
+    """Each table's draft or error, in their order. The time goes in waiting for the database, so a few run at once."""
+    cancel = Cancellation()
+
+    def draft(table: str) -> TableDraft | DQError | None:
+        try:
+            return draft_table(data, table, related=related, cancel=cancel, **options) if data else None
+        except DQError as error:
+            return error
+
+    with ThreadPoolExecutor(_TABLES_AT_ONCE) as pool:
+        try:
+            yield from pool.map(draft, tables)
+        finally:
+            cancel.cancel()
 
 
 def _asset_name(template: str, schema: str | None, table: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -139,6 +140,12 @@ class Project:
         # The warehouse's connection is of no use for files.
         shared = {k: v for k, v in self.defaults.items() if k not in ("conn_id", "source") or not keys.get("data_path")}
         return Entry(name, self.file.absolute(), _over(shared, keys))
+
+    def may_check(self, name: str) -> bool:
+        """Whether the asset has rules, or a mistake in its entry that its check is to report."""
+        with suppress(ProjectError):
+            return name in self and self[name].has_rules
+        return True
 
     def entries(self, names: Iterable[str] = ()) -> list[Entry]:
         """The entries of these assets, or of all. Each comes after those that it is built from."""
