@@ -36,9 +36,9 @@ from airflow.dag_processing.dagbag import DagBag
 policy = settings.dag_policy
 
 def timed_policy(dag):
-    began = time.perf_counter()
+    began = time.process_time()
     policy(dag)
-    print("policy", time.perf_counter() - began, len(dag.tasks))
+    print("policy", time.process_time() - began, len(dag.tasks))
 
 settings.dag_policy = timed_policy
 DagBag(sys.argv[1])
@@ -74,7 +74,7 @@ def parse(folder, rounds=3):
     outputs = [output_of([sys.executable, "-c", PARSE, folder / "dags.py"], env) for _ in range(rounds)]
     found = [line.split() for each in outputs for line in each.splitlines() if line.startswith("policy ")]
     assert [tasks for *_, tasks in found] == ["7"] * rounds
-    print(f"The policy adds 3 checks and a gate in {median(float(each[1]) for each in found) * 1000:.1f} ms")
+    print(f"The policy adds 3 checks and a gate in {median(float(each[1]) for each in found) * 1000:.1f} ms of CPU")
 
 
 def main():
