@@ -279,13 +279,15 @@ def test_a_wide_decimal_in_parquet(tmp_path, kind):
     assert outcome.status == "pass"
 
 
-def test_a_wide_decimal_in_a_struct_or_a_list():
+def test_a_wide_decimal_in_a_struct_or_a_list(tmp_path):
     kind, value = pa.decimal256(76, 38), Decimal("-5.5")
     source = pa.table(
         {"s": pa.array([{"x": value}, None], pa.struct({"x": kind})), "l": pa.array([[value], None], pa.list_(kind))}
     )
     rules = [{"column": path, "check": "forbidden_values", "values": [-5.5]} for path in ("s.x", "l[0]")]
-    assert [each.observed for each in evaluate(ruleset(*rules), source, now=NOW).outcomes] == [1, 1]
+    pq.write_table(source, tmp_path / "t.parquet")
+    for given in (source, tmp_path / "t.parquet"):
+        assert [each.observed for each in evaluate(ruleset(*rules), given, now=NOW).outcomes] == [1, 1]
 
 
 @pytest.mark.parametrize("dense", [False, True])

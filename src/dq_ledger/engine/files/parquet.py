@@ -86,12 +86,11 @@ def columns_of(work: Workplace, files: Sequence[File]) -> tuple[Column, ...]:
 
 
 def wide_decimals(work: Workplace, files: Sequence[File], columns: Sequence[Column]) -> set[str]:
-    """The decimal columns of over 38 digits, which DuckDB reads as floats, and not even as the nearest ones."""
-    floats = [column.name for column in columns if column.kind == "float"]
-    if not floats:
+    """The columns and fields of over 38 digits, which DuckDB reads as floats, and not even as the nearest ones."""
+    if not any("DOUBLE" in column.type for column in columns):
         return set()
-    query = "SELECT DISTINCT name FROM parquet_schema([{paths}]) WHERE precision > 38 AND name IN ({floats})"
-    return {row[0] for row in work.rows(sql(query, paths=[glob.escape(file.path) for file in files], floats=floats))}
+    query = "SELECT DISTINCT name FROM parquet_schema([{paths}]) WHERE precision > 38"
+    return {row[0] for row in work.rows(sql(query, paths=[glob.escape(file.path) for file in files]))}
 
 
 def with_narrow_decimals(work: Workplace, file: File) -> File:
@@ -99,13 +98,11 @@ def with_narrow_decimals(work: Workplace, file: File) -> File:
     import pyarrow as pa  # Other files need none of it.
     import pyarrow.parquet as pq
 
-    from dq_ledger.engine.frames import narrowed
+    from dq_ledger.engine.frames import has_wide_decimals, narrowed
 
     with pq.ParquetFile(file.path) as source:
         schema = pa.schema(
-            field.with_type(narrowed(source.read([field.name])[0]).type)
-            if pa.types.is_decimal256(field.type)
-            else field
+            field.with_type(narrowed(source.read([field.name])[0]).type) if has_wide_decimals(field.type) else field
             for field in source.schema_arrow
         )
         with pq.ParquetWriter(copy := work.new_file(), schema) as writer:
