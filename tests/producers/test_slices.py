@@ -244,24 +244,63 @@ def test_it_does_not_close_the_fault_of_a_whole_table_that_is_still_bad(orders):
     assert orders.is_open()
 
 
-def test_a_slice_stays_tainted_until_it_is_rebuilt(orders):
-    def raw(email):
-        run_checks(RULES, [{"id": 1, "email": email}], asset="raw", ledger=orders.ledger)
+def check_raw(orders, email):
+    run_checks(RULES, [{"id": 1, "email": email}], asset="raw", ledger=orders.ledger)
 
-    raw(None)
-    orders.add(8)
-    orders.check(8, upstream="raw")
-    raw("a")
-    orders.check(9, upstream="raw")
-    orders.add(9)
-    orders.check(10, upstream="raw")
+
+def tainted(orders):
     history = History(orders.ledger, "orders")
-    assert [each.slice.partition for each in history.faults(history.head).values()] == labels(8)
+    return [each.slice.partition for each in history.faults(history.head).values() if each.kind == "tainted"]
+
+
+@pytest.mark.parametrize("how", ["its run", "its partition"])
+def test_a_slice_stays_tainted_through_late_rows_until_it_is_rebuilt(orders, how):
+    check_raw(orders, None)
+    orders.add(8)
+    orders.check(8, upstream="raw", run_id="first")
+    orders.add(8)
+    orders.check(8, upstream="raw", run_id="late")
+    check_raw(orders, "a")
+    orders.check(8, upstream="raw", run_id="late")
+    orders.add(8, 9)
+    orders.check(9, upstream="raw")
+    assert tainted(orders) == labels(8)
     assert not orders.is_open(upstream=True)
-    orders.drop(8)
-    orders.add(8, rows=3)
-    orders.check(11, upstream="raw")
+    alone = {"by": None, "lookback": None, "where": f"day = '{day(8)}'", "partition": str(day(8)), "whole": True}
+    orders.check(8, upstream="raw", **({"run_id": "first"} if how == "its run" else alone))
     assert orders.is_open(upstream=True)
+
+
+def test_compaction_ends_no_taint(tmp_path, memory_ledger):
+    orders = Orders("delta by day", tmp_path, memory_ledger)
+    check_raw(orders, None)
+    orders.add(8)
+    orders.add(8, 9)
+    orders.check(9, upstream="raw")
+    check_raw(orders, "a")
+    DeltaTable(orders.path).optimize.compact()
+    assert checked(orders.check(9, upstream="raw")) == labels(8, 9)
+    assert tainted(orders) == labels(8, 9)
+
+
+@pytest.mark.parametrize("how", ["died", "unreachable"])
+@pytest.mark.parametrize(("run_id", "expected"), [("next", labels(8)), ("unchecked", [])])
+def test_a_build_whose_check_never_ended_still_taints_until_it_is_redone(orders, how, run_id, expected):
+    orders.add(7)
+    orders.check(7)
+    check_raw(orders, None)
+    orders.add(8)
+    if how == "died":
+        with pytest.raises(DQError, match="updatd"):
+            orders.check(8, upstream="raw", run_id="unchecked", changed="updatd")
+    else:
+        orders.execute("ALTER TABLE orders RENAME TO away")
+        assert orders.check(8, upstream="raw", run_id="unchecked").unreachable
+        orders.execute("ALTER TABLE away RENAME TO orders")
+    check_raw(orders, "a")
+    orders.check(8, upstream="raw", run_id=run_id)
+    assert tainted(orders) == expected
+    assert orders.is_open(upstream=True) == (not expected)
 
 
 def test_a_history_check_holds_each_day_against_the_days_before_it(orders):

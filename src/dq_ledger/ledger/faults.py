@@ -363,12 +363,15 @@ def _taint(event: Execution, faults: Faults, carry: Carry) -> Iterable[tuple[str
     if sliced and ruleset is None and event.partition is None:
         rows = Slice(as_of=event.as_of)
     named = {pin.asset for pin in event.inputs}
+    # Late rows and compaction change a slice just as a rebuild does, so by slices a run replaces only its own rows.
+    its_run: tuple[str | None, ...] = event.key if rows.by else ()
     for fault in faults.values():
         if fault.pin is None:
             continue
         # A check that is cleared by itself has rebuilt nothing.
         rebuilt = not event.incremental and (event.load is None or event.load != fault.load)
         rebuilt &= event.load != NO_LOAD + event.run_id or event.dag_id == fault.dag_id
+        rebuilt &= its_run in ((), fault.key)
         replaces = (_rebuilds if sliced else _rebuilds_whole)(event, rows, fault) and not _is_elsewhere(
             rows, fault.slice
         )
@@ -379,7 +382,8 @@ def _taint(event: Execution, faults: Faults, carry: Carry) -> Iterable[tuple[str
         if pin.state != "clean" and not event.view:
             # An increment that saw other faults keeps its own taint, and so does a check's earlier attempt.
             increment = (rows.key, rows.location, pin.saw or event.position)
-            name = digest("taint", pin.asset, *(increment if event.incremental else (*_place(event, rows), event.load)))
+            build = (*_place(event, rows), event.load, *its_run, *([pin.saw] if its_run else []))
+            name = digest("taint", pin.asset, *(increment if event.incremental else build))
             if name not in faults or not (event.load or event.incremental):
                 yield name, _fault(event, "tainted", rows, faults, name, pin=pin, load=event.load)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
+from itertools import takewhile
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +29,7 @@ from dq_ledger.engine.slices.slicing import (
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.ledger.layout import digest
-from dq_ledger.ledger.runs import CheckStart, Marks, TaskRun, marks_key
+from dq_ledger.ledger.runs import CheckStart, Marks, Pin, TaskRun, marks_key
 from dq_ledger.producers.occasion import Occasion
 from dq_ledger.producers.own_past import OwnPast
 from dq_ledger.producers.past import with_history
@@ -117,6 +118,7 @@ class SlicedCheck:
                 whole = check.unreachable(without_secrets(str(error)))
             if whole:
                 return check.record(whole, replace(started, inputs=()), **rechecks.fields, **describe(whole))
+            unfinished = _unfinished_builds(started, start)
             again = rechecks.before_results()
             reports: list[Report] = []
             for count, label in enumerate(choice.read, 1):
@@ -131,11 +133,8 @@ class SlicedCheck:
                     pooled = Report.of_slices([*reports, report], choice.since)
                     marks = self._new_marks(choice, done, [*reports, report], started.as_of)
                     fields = {"slices": tuple(choice.own), "marks": marks, **rechecks.fields, **describe(pooled)}
-                # Of a slice that is older than the last check's lookback, nobody knows whether it has changed.
-                rebuilt = label in redone or (
-                    label in choice.changed and is_since(label, before.since if before else None)
-                )
-                reports.append(check.record(report, _built(own, start, rebuilt=rebuilt), **fields))
+                built = _built(own, start, unfinished if label in choice.changed else ())
+                reports.append(check.record(report, built, **fields))
         again += rechecks.after_results()
         left = {str(each.slice.partition) for each in rechecks.of_slices() if each.kind == "blocked"}
         faulted = in_order(left.difference(choice.own))
@@ -285,12 +284,30 @@ class SlicedCheck:
         return judged
 
 
-def _built(occasion: Occasion, start: CheckStart, *, rebuilt: bool) -> Occasion:
-    """The occasion with what its slice was built from. One that shows no change keeps any taint that it has."""
-    if not (occasion.inputs and occasion.pins_of):
-        return occasion
-    inputs, cleared = occasion.pins_of(start.slice.model_copy(update={"partition": occasion.partition}))
-    return replace(occasion, inputs=inputs, cleared=cleared, incremental=occasion.incremental or not rebuilt)
+def _unfinished_builds(occasion: Occasion, start: CheckStart) -> list[Pin]:
+    """The inputs, if not clean, of the builds whose checks never got to say which slices they had changed."""
+    unchecked = (each for each in occasion.open_faults() if each.kind in ("running", "died", "unreachable"))
+    if not any(each.slice.by and each.position != start.position for each in unchecked):
+        return []
+    finished = start.carry.marks.get(marks_key(start), 0)
+    pins: dict[object, Pin] = {}
+    for event in takewhile(lambda each: each.position > finished, occasion.history.backwards(start.position - 1)):
+        if not (isinstance(event, CheckStart) and event.by) or event.position == start.started:
+            continue
+        # A decorated task starts before its function has named the rules or the data.
+        same_task = start.task_id and (event.dag_id, event.task_id) == (start.dag_id, start.task_id)
+        redone = event.key == start.key and start.inputs and (start.load is None or start.load != event.load)
+        if (same_task or marks_key(event) == marks_key(start)) and (start.incremental or not redone):
+            pins |= {(pin.asset, pin.saw): pin for pin in event.inputs if pin.state != "clean"}
+    return list(pins.values())
+
+
+def _built(occasion: Occasion, start: CheckStart, earlier: Sequence[Pin]) -> Occasion:
+    """The occasion with what its slice was built from, now and by `earlier` builds."""
+    if occasion.inputs and occasion.pins_of:
+        inputs, cleared = occasion.pins_of(start.slice.model_copy(update={"partition": occasion.partition}))
+        occasion = replace(occasion, inputs=inputs, cleared=cleared)
+    return replace(occasion, inputs=(*earlier, *occasion.inputs))
 
 
 def _may_vanish(label: str, as_of: datetime) -> bool:
