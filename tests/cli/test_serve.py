@@ -31,7 +31,7 @@ def test_from_a_held_consumer_to_the_rule_at_fault_by_keyboard(ledger):
     fill(ledger)
     record(ledger, "r1", asset="s3://bucket/a%2Fb")
     with serving("serve", "--ledger", ledger.location) as url, browser_page(url) as page:
-        page.goto(url)
+        page.goto(f"{url}/?q=mart")
         for link in ("report", "id_present"):
             page.get_by_role("link", name=link, exact=True).wait_for()
             assert any(
