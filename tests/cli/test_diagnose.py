@@ -36,3 +36,34 @@ def test_why_reads_the_recorded_source_or_the_one_that_is_given(dq):
     assert "give the source with --source" in dq("why", "orders", "--diagnose").out
     ran = dq("why", "orders", "--diagnose", "--source", "sqlite:///moved.db")
     assert (ran.status, "region = 'atlantis'" in ran.out) == (1, True)
+
+
+@pytest.mark.parametrize("source", [("sqlite:///shop.db", "--table", "days"), ("days.csv",)])
+def test_why_reads_only_the_rows_of_each_faulted_slice(dq, source):
+    def load(bad):
+        rows = [
+            (n, at, region, None if region == broken else 5)
+            for at, broken in bad.items()
+            for n, region in enumerate(["eu", "us", "asia", "mars"] * 10)
+        ]
+        lines = [",".join("" if cell is None else str(cell) for cell in row) for row in rows]
+        Path("days.csv").write_text("\n".join(["id,day,region,amount", *lines]))
+        with closing(sqlite3.connect("shop.db")) as database, database:
+            database.execute("DROP TABLE IF EXISTS days")
+            database.execute("CREATE TABLE days (id INT, day DATE, region TEXT, amount INT)")
+            database.executemany("INSERT INTO days VALUES (?, ?, ?, ?)", rows)
+
+    def diagnosed():
+        return {each["partition"]: each for each in dq("why", "days", "--diagnose", "--json").json["results"]}
+
+    load({"2024-03-01": "eu", "2024-03-02": "us", None: "asia", "2024-03-03": None})
+    assert dq("check", "orders.yaml", *source, "--by", "day", "--asset", "days", "--as-of", "2024-03-04").status == 1
+    assert {label: each["segments"] for label, each in diagnosed().items()} == {
+        label: [{"column": "region", "value": region, "failing": 10, "rows": 10}]
+        for label, region in {"2024-03-01": "eu", "2024-03-02": "us", "NULL": "asia"}.items()
+    }
+    assert "partition 2024-03-02, amount_not_null: 10 of the 10" in dq("why", "days", "--diagnose").out
+    load({"2024-03-01": None, None: "asia", "2024-03-03": None})
+    found = diagnosed()
+    assert found["2024-03-01"]["diagnosis"].startswith("It passes now")
+    assert found["2024-03-02"]["diagnosis"] == "The slice has no rows now."

@@ -1,6 +1,6 @@
 """Diagnose the failed rules of a check as it runs, or of a recorded task run by reading its rows again."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -9,11 +9,16 @@ from dq_ledger.engine.diagnosis.diagnosing import diagnose
 from dq_ledger.engine.diagnosis.findings import Diagnosis
 from dq_ledger.engine.evaluate import evaluate
 from dq_ledger.engine.outcome import Evaluation, Outcome
+from dq_ledger.engine.slices.evaluating import Slices
+from dq_ledger.engine.slices.slicing import Slicing, end_of, first_day, newest_of
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.ledger.runs import TaskRun
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.ruleset import RuleSet
+
+_Then = Callable[[Opened, Evaluation, datetime], None]
+"""Is given the open rows, their evaluation, and the moment from which their freshness counts."""
 
 
 def with_diagnoses(data: Opened, evaluation: Evaluation, moment: datetime) -> Evaluation:
@@ -33,14 +38,13 @@ def diagnose_recorded(task_run: TaskRun, names: Collection[str], source: Any, **
             rules.append(rule.rendered(lambda text: task_run.rendered.get(text, text)))
         except DQError:
             found[name] = Diagnosis("It is no rule of ours, so it cannot be run again.")
-    moment = task_run.as_of if task_run.where or task_run.partition else task_run.checked_at
 
     def as_recorded(outcome: Outcome) -> Outcome:
         """A history check keeps the verdict that its earlier runs gave it."""
         result = results[outcome.rule.name]
         return outcome if outcome.state is None else replace(outcome, status=result.status, state=result.state)
 
-    def afterwards(data: Opened, evaluation: Evaluation) -> None:
+    def afterwards(data: Opened, evaluation: Evaluation, moment: datetime) -> None:
         outcomes = tuple(map(as_recorded, evaluation.outcomes))
         for each in outcomes:
             said = "It passes now, so the rows have changed since the check." if each.status == "pass" else None
@@ -48,8 +52,32 @@ def diagnose_recorded(task_run: TaskRun, names: Collection[str], source: Any, **
         found.update(diagnose(data, replace(evaluation, outcomes=outcomes), moment))
 
     if rules:
-        ruleset = RuleSet(name=task_run.ruleset, rules=rules)
-        rows: dict[str, Any] = {"table": task_run.table, "where": task_run.where}
-        if why := evaluate(ruleset, source, now=moment, afterwards=afterwards, **rows, **options).unreachable:
-            raise SourceError(why)
-    return {name: found[name] for name in results}
+        read = _read_slice if task_run.slice.is_one_value else _read_rows
+        read(task_run, RuleSet(name=task_run.ruleset, rules=rules), source, afterwards, options)
+    return {name: found.get(name) or Diagnosis("The slice has no rows now.") for name in results}
+
+
+def _read_rows(run: TaskRun, ruleset: RuleSet, source: Any, then: _Then, options: dict[str, Any]) -> None:
+    moment = run.as_of if run.where or run.partition else run.checked_at
+    rows: dict[str, Any] = {"table": run.table, "where": run.where, "now": moment}
+    done = evaluate(ruleset, source, afterwards=lambda data, it: then(data, it, moment), **rows, **options)
+    if done.unreachable:
+        raise SourceError(done.unreachable)
+
+
+def _read_slice(run: TaskRun, ruleset: RuleSet, source: Any, then: _Then, options: dict[str, Any]) -> None:
+    """Read the one value of `by` that the run checked. `then` is not called if that has no rows."""
+    label, slices = str(run.partition), Slices(ruleset, source, Slicing(str(run.by)), run.table, run.where, options)
+
+    def work() -> None:
+        with slices.opened():
+            newest = newest_of(slices.find(first_day([label], run.as_of), {}).marks, run.as_of)
+            moment = run.as_of if label in newest else min(end_of(label) or run.as_of, run.as_of)
+
+            def afterwards(_: str, data: Opened, evaluation: Evaluation) -> Evaluation:
+                then(data, evaluation, moment)
+                return evaluation
+
+            slices.evaluate({label: moment}, afterwards)
+
+    slices.limits.cancel.run(work)

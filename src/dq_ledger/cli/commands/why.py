@@ -58,15 +58,20 @@ def why(
             found = list(_diagnoses(open_ledger(ledger), explanation.tree, source, reader))
         if json:
             results = [
-                {"asset": run.asset, "run_id": run.run_id, "rule": rule} | it.to_dict() for run, rule, it in found
+                {"asset": run.asset, "run_id": run.run_id, "partition": run.partition, "rule": rule} | it.to_dict()
+                for run, rule, it in found
             ]
             output.say_json(explanation.to_dict() | {"results": results})
         else:
-            said = [f"{run.asset}, run {run.run_id}, {rule}: {it}" for run, rule, it in found]
+            said = [f"{_named(run)}, {rule}: {it}" for run, rule, it in found]
             output.say(
                 "\n\n".join([str(explanation), *(said or ["No rule has failed, so there is nothing to diagnose."])])
             )
     raise typer.Exit(output.PASSED if explanation.decision.open else output.BLOCKED)
+
+
+def _named(run: "TaskRun") -> str:
+    return f"{run.asset}, run {run.run_id}" + (f", partition {run.partition}" if run.partition else "")
 
 
 def _failed(node: "Node") -> Iterator[tuple[str, int, str]]:

@@ -133,7 +133,7 @@ def open_source(
         try:
             rows = rows.where_written(where if rows.table.columns else None)
         except CheckError as error:
-            raise SourceError(f"the partition's where is wrong: {error}") from None
+            raise SourceError(f"the where that picks the rows is wrong: {error}") from None
         yield Opened(source, rows, connections, others)
     finally:
         for each in (source, *others.values()):
