@@ -62,7 +62,9 @@ def test_why_reads_only_the_rows_of_each_faulted_slice(dq, source):
         label: [{"column": "region", "value": region, "failing": 10, "rows": 10}]
         for label, region in {"2024-03-01": "eu", "2024-03-02": "us", "NULL": "asia"}.items()
     }
-    assert "partition 2024-03-02, amount_not_null: 10 of the 10" in dq("why", "days", "--diagnose").out
+    said = dq("why", "days", "--diagnose").out
+    assert "partition 2024-03-02, amount_not_null: 10 of the 10" in said
+    assert "that fail amount_not_null, in one of its 3 failed slices:" in said
     load({"2024-03-01": None, None: "asia", "2024-03-03": None})
     found = diagnosed()
     assert found["2024-03-01"]["diagnosis"].startswith("It passes now")

@@ -100,8 +100,10 @@ class Explanation:
             lines += ["", f"This is over: run {decision.run_id} is no longer held, so do not clear it."]
         elif self.steps:
             lines += ["", "To mend it:", *(f"  {line}" for line in numbered(self.steps))]
-        for (asset, rule), sql in islice(_failing_sql(self.tree).items(), _QUERIES_SHOWN):
-            lines += ["", f"The rows of {asset} that fail {rule}:", *(f"  {line}" for line in sql.splitlines())]
+        for (asset, rule), queries in islice(_failing_sql(self.tree).items(), _QUERIES_SHOWN):
+            which = f", in one of its {len(queries):,} failed slices" if len(queries) > 1 else ""
+            lines += ["", f"The rows of {asset} that fail {rule}{which}:"]
+            lines += [f"  {line}" for line in queries[-1].splitlines()]
         return "\n".join(printable(line).replace("\n", " ") for line in lines)
 
 
@@ -219,11 +221,14 @@ def _cause(history: History, reason: Reason) -> Cause:
     return Cause(**reason.model_dump(exclude={"faults"}), faults=faults)
 
 
-def _failing_sql(node: Node) -> dict[tuple[str, str], str]:
-    """By asset and rule, root causes first."""
+def _failing_sql(node: Node) -> dict[tuple[str, str], list[str]]:
+    """The different queries of each asset and rule, root causes first."""
     above = {key: sql for each in node.inputs for key, sql in _failing_sql(each).items()}
-    faults = (fault for cause in node.causes for fault in cause.faults)
-    return above | {(node.asset, fault.rule): fault.failing_sql for fault in faults if fault.failing_sql}
+    own: dict[tuple[str, str], list[str]] = {}
+    for fault in (fault for cause in node.causes for fault in cause.faults):
+        if fault.failing_sql and fault.failing_sql not in own.setdefault((node.asset, fault.rule), []):
+            own[node.asset, fault.rule].append(fault.failing_sql)
+    return above | own
 
 
 Branch = tuple[str, list["Branch"]]
