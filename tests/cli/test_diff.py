@@ -43,6 +43,12 @@ def test_rows_and_columns_can_be_chosen(dq):
     assert dq("diff", "old.csv", "new.csv", "--key", "id,zip", "--json").json["left_only"] == 2
 
 
+def test_a_where_that_picks_no_row_is_pointed_out(dq):
+    assert dq(*BOTH, "--where", "id = 1").err == ""
+    assert dq(*BOTH, "--where", "id = 4").err == "No row on the right meets id = 4\n"
+    assert "No row on the left meets note = 'A'" in dq(*BOTH, "--where", "note = 'A'").err
+
+
 def test_each_digit_of_a_files_number_counts(dq):
     Path("old.csv").write_text("id,x\n1,0.1234567890123456789\n2,9007199254740993\n3,1.50\n4,1e3\n5,\n")
     Path("new.csv").write_text("id,x\n1,0.1234567890123456788\n2,9007199254740992\n3,1.5\n4,1000.0\n5,\n")
@@ -88,6 +94,7 @@ def test_a_file_is_replaced_only_if_that_is_asked_for(dq):
     [
         (["old.csv", "new.csv", "--key", "zap"], "no column 'zap'; did you mean 'zip'?"),
         (["new.csv", "old.csv", "--key", "extra"], "in the other table, there is no column 'extra'"),
+        (["new.csv", "old.csv", "--key", "id", "--where", "extra = 'x'"], "on the right: "),
         (["old.csv", "gone.csv", "--key", "id"], "on the right: "),
         (["old.csv", "sqlite:///shop.db", "--key", "id"], "name the table"),
         (["old.csv", "new.csv", "--key", "id", "--ignore", "nope"], "no column 'nope'"),

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,6 +15,9 @@ from dq_ledger.cli import output
 from dq_ledger.cli.options import JsonOption, ReplaceOption
 from dq_ledger.cli.source_options import ReaderOption, TimeoutOption, open_source, reader_options
 from dq_ledger.errors import DQError, SourceError
+
+if TYPE_CHECKING:
+    from dq_ledger.engine.sources.opening import Opened
 
 _SOURCE = "A path, glob or fsspec URL; or a database's SQLAlchemy URL or conn:ID."
 _Rows = Iterator[list[Any]]
@@ -49,6 +52,7 @@ def diff(
     """Compare two tables or files by key. Exits with 1 if rows differ."""
     from dq_ledger.engine import diffing
     from dq_ledger.engine.sources import opening
+    from dq_ledger.engine.sources.failures import QueryError
     from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT, Limits
     from dq_ledger.times import parse_duration
 
@@ -61,9 +65,12 @@ def diff(
         options = None if mixed and name else reader_options(reader)
         try:
             data = open_source(source, name)
-            return stack.enter_context(opening.open_source(data, name, rows, limits=limits, reader=options))
-        except SourceError as error:
+            ready = stack.enter_context(opening.open_source(data, name, rows, limits=limits, reader=options))
+            if rows and not _has_rows(ready):
+                output.note(f"No row on the {side} meets {rows}")
+        except (SourceError, QueryError) as error:
             raise SourceError(f"on the {side}: {error}") from None
+        return ready
 
     def work(progress: Callable[[str], None]) -> diffing.Diff:
         tables = [None if mixed and not _is_database(source) else table for source in (left, right)]
@@ -89,6 +96,15 @@ def diff(
     if out:
         output.note(f"Wrote {out}")
     raise typer.Exit(output.BLOCKED if found.differs else output.PASSED)
+
+
+def _has_rows(data: "Opened") -> bool:
+    from dq_ledger.engine.sql.rows import first_rows
+
+    table = data.rows.table
+    return bool(
+        table.columns and data.source.session.fetch(first_rows(table.dialect, data.rows.select(["1 AS dq"]), 1))
+    )
 
 
 def _is_database(source: str) -> bool:
