@@ -1,6 +1,7 @@
 """`[dq] attach` and `quality_dag`, on DAGs that know nothing of data quality."""
 
 import sys
+from pathlib import Path
 
 import pytest
 from airflow.serialization.serialized_objects import DagSerialization
@@ -86,6 +87,24 @@ def test_a_broken_project_stops_only_what_it_may_guard(attached, project):
     assert (states["load"], states["dq_check_orders"], airflow.events("orders")) == ("success", "failed", [])
     assert airflow.run("report") == {"dq_gate_orders": "failed", "publish": "upstream_failed"}
     assert set(airflow.run("other").values()) == {"success"}
+    assert len(airflow.events("counts")) == 1
+
+
+@pytest.mark.parametrize("lose", [Path.unlink, lambda file: file.write_text("")])
+def test_a_lost_project_opens_no_gate_of_an_asset_that_was_never_checked(attached, lose):
+    airflow = attached("enforce")
+    lose(airflow.folder / "dq.yaml")
+    assert airflow.run("report") == {"dq_gate_orders": "failed", "publish": "upstream_failed"}
+
+
+def test_a_broken_project_leaves_other_events_to_their_loaders(attached):
+    airflow = attached("enforce", project=PROJECT + "  - [")
+    # A run that began before the mistake has no such task.
+    dag = airflow.dags["other"]
+    check = dag.task_dict.pop("dq_check_counts")
+    dag.task_group.children.pop(check.task_id)
+    dag.get_task("count").downstream_task_ids.clear()
+    assert airflow.run("other") == {"dq_gate_clicks": "success", "count": "success"}
     assert len(airflow.events("counts")) == 1
 
 

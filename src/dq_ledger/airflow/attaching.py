@@ -5,7 +5,7 @@ This runs in each DAG's parse, so it loads neither rules nor the real operators.
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
@@ -166,8 +166,12 @@ class _Attachment:
     def follow(self, loader: Any, asset: str) -> None:
         """Record it if the loader fails. If it succeeds, leave its event to the check, or else record its lineage."""
         after = _hand_over if self.has_rules(asset) else partial(_record_lineage, self.file, self.observe)
-        internals.add_post_execute(loader, partial(after, asset))
-        on_failure = mark_unchecked(asset) if self.project else partial(_mark_if_guarded, self.file, asset)
+        on_success: Callable[..., Any] = partial(after, asset)
+        on_failure: Callable[..., Any] = mark_unchecked(asset)
+        if self.project is None:
+            # The run may be from before the mistake, and then has no check to send the event of any other asset.
+            on_success, on_failure = (partial(_if_guarded, self.file, asset, x) for x in (on_success, on_failure))
+        internals.add_post_execute(loader, on_success)
         loader.on_failure_callback = [on_failure, *listed(loader.on_failure_callback)]
 
     def hold_readers(self, check: DQProjectCheck) -> None:
@@ -229,8 +233,8 @@ def _record_lineage(file: Path | None, observe: bool, asset: str, context: Any, 
     record_build(file, asset, context, observe=observe)
 
 
-def _mark_if_guarded(file: Path | None, asset: str, context: Any) -> None:
+def _if_guarded(file: Path | None, asset: str, hook: Callable[..., Any], context: Any, result: Any = None) -> None:
     from dq_ledger.airflow.project_tasks import seems_guarded
 
     if seems_guarded(file, asset):
-        mark_unchecked(asset)(context)
+        hook(context)

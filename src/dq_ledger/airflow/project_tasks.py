@@ -156,16 +156,27 @@ class _WithoutProject(BaseOperator):
                 if seems_guarded(self.project_file, asset_name(name)):
                     if is_check and own["loaders"]:
                         mark_unchecked(name)(context)
-                    raise AirflowFailException(f"{self.problem}\nMend the project, then clear this task.")
+                    raise self._failure()
+            if is_check:
+                self.outlets = []  # The loaders have sent their own events.
+            elif not _text_of(self.project_file).strip():  # Nothing tells whether the asset should have been checked.
+                raise self._failure()
         self.log.error("%s", self.problem)
+
+    def _failure(self) -> Exception:
+        return AirflowFailException(f"{self.problem}\nMend the project, then clear this task.")
 
 
 def seems_guarded(file: Path | None, asset: str) -> bool:
     """Whether a project that cannot be read may have the asset: its text names it, or it has been checked."""
+    is_in_text = re.search(rf"(?<!\w){re.escape(asset)}(?!\w)", _text_of(file))
+    return bool(is_in_text) or History(airflow_ledger(), asset).head > 0
+
+
+def _text_of(file: Path | None) -> str:
     with suppress(OSError):
-        if file and re.search(rf"(?<!\w){re.escape(asset)}(?!\w)", file.read_text("utf-8", "replace")):
-            return True
-    return History(airflow_ledger(), asset).head > 0
+        return file.read_text("utf-8", "replace") if file else ""
+    return ""
 
 
 def record_build(file: Path | None, asset: str, context: Any, *, observe: bool) -> None:

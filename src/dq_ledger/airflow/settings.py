@@ -1,5 +1,6 @@
 """Airflow's `[dq]` settings and connections."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -37,7 +38,9 @@ def project_file() -> Path | None:
     if (path := setting("project")) is None:
         return None
     found = (Path(conf.get_mandatory_value("core", "dags_folder")) / Path(path).expanduser()).absolute()
-    return found / "dq.yaml" if found.is_dir() else found
+    with suppress(OSError):  # A folder that may not be read is the project's mistake, and must not fail each DAG.
+        return found / "dq.yaml" if found.is_dir() else found
+    return found
 
 
 def pages_url(path: str) -> str:
