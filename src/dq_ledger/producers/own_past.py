@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -34,11 +34,16 @@ _OF_DAY = re.compile(r"(?i)\bhour\b|[T ](?!00:00|23:59)[0-9]{2}:[0-9]{2}")
 
 @dataclass(frozen=True)
 class OwnPast:
-    """What a check read, and the engine's options to open it again."""
+    """What a check read, and the engine's options to open it again.
+
+    The slices of one check share `shared`, and come oldest first. Only the first reads the table's past, since each
+    later one has those between in its own `past`.
+    """
 
     scope: Scope
     partition: str | None
     options: Mapping[str, Any]
+    shared: dict[object, list[State]] = field(default_factory=dict)
 
     def judge(self, outcome: Outcome, as_of: datetime, past: Sequence[Seen]) -> Outcome:
         """Like `judge_against`, which judges all but monitors."""
@@ -50,7 +55,12 @@ class OwnPast:
         where = self.scope.where or ""
         # Only a where that names its date tells, without a look at the table, which load it is.
         is_named = undated(where) != where and not _READS_CLOCK.search(where)
-        if not _suffices(known, state, as_of) if is_named else rule.by or _READS_CLOCK.search(where):
+        series = (rule.name, undated(where), series_of(self.partition))
+        is_dated = is_named and "at" in state
+        is_shared = is_dated and series in self.shared
+        if is_shared:
+            state["learned"] = self.shared[series]
+        elif not _suffices(known, state, as_of) if is_named else rule.by or _READS_CLOCK.search(where):
             try:
                 state = self._read(rule, state, is_named)
             except CancelledError:
@@ -58,10 +68,12 @@ class OwnPast:
             except DQError as error:
                 if rule.by:
                     return replace(outcome, status="error", message=f"its past loads cannot be read: {error}")
+            if is_dated and "learned" in state:
+                self.shared[series] = state["learned"]
         judged = judge_against(replace(outcome, state=state), as_of, past)
         state = dict(judged.state or {})
         if learned := state.pop("learned", None):
-            worth_keeping = is_named and len(state["columns"]) <= _MOST_RECORDED_COLUMNS
+            worth_keeping = is_named and not is_shared and len(state["columns"]) <= _MOST_RECORDED_COLUMNS
             state |= {"learned": learned[-_ENOUGH:]} if worth_keeping else {}
         return replace(judged, state=state)
 
