@@ -21,7 +21,7 @@ test-services: .venv/installed
 # The warehouses' providers would slow each start of Airflow, so these have an environment of their own.
 WAREHOUSE_TESTS = .venv-warehouses/bin/pytest -m warehouse tests/engine -q --durations 10
 test-warehouses: .venv-warehouses/installed
-	$(call both,$(WAREHOUSE_TESTS) -k "trino or snowflake",$(WAREHOUSE_TESTS) -k "not (trino or snowflake)")
+	$(call both,$(WAREHOUSE_TESTS) -k trino,$(WAREHOUSE_TESTS) -k "not trino")
 
 .venv-warehouses/installed: .venv/installed .ci/services/warehouses.txt
 	.venv/bin/uv venv --quiet --allow-existing --python .venv/bin/python .venv-warehouses

@@ -14,7 +14,7 @@ ENGINES += [pytest.param(name, marks=MARKS) for name in WAREHOUSES]
 
 def pytest_collection_modifyitems(items):
     """Tests of sessions and of many rows or rules are not for emulators, which are slow and can stop no query."""
-    wanted = re.compile("/conformance/(?!.*two_thousand)|/profiling/|test_quarantine|test_warehouse")
+    wanted = re.compile("/conformance/(?!.*two_thousand)|/profiling/|test_quarantine|test_slices|test_warehouse")
     items[:] = [item for item in items if not item.get_closest_marker("warehouse") or wanted.search(item.nodeid)]
 
 
