@@ -35,7 +35,7 @@ def test_a_listing_of_several_pages_is_whole(remote):
 
 def test_appends_and_gates_cost_the_same_at_any_length(remote, proxy, monkeypatch):
     monkeypatch.setattr(layout, "BLOCK_SIZE", 10)
-    for number in range(3):
+    for number in range(4):  # A gate reads four objects behind the head.
         record(remote, f"first{number}", results(of=2))
     waive("orders", rule="r0", duration="1d", reason="known", ledger=remote)
 
@@ -47,7 +47,7 @@ def test_appends_and_gates_cost_the_same_at_any_length(remote, proxy, monkeypatc
         costs.add((counted(proxy, lambda: record(remote, f"r{number}", results(of=2))), counted(proxy, gate)))  # noqa: B023
         evaluate_gate("orders", ledger=remote, min_score=0.95, last=3, record=True)
     [(append, read)] = costs
-    assert append <= 5
+    assert append <= 6
     assert read <= 10
 
 
