@@ -362,6 +362,24 @@ def test_a_wrong_argument_is_a_clear_error(orders, arguments, message):
         orders.check(9, **arguments)
 
 
+@pytest.mark.parametrize("kind", ["csv", "delta"])
+def test_files_refuse_changed(tmp_path, ledger, kind):
+    orders = Orders(kind, tmp_path, ledger)
+    orders.add(9)
+    with pytest.raises(DQError, match="changed is for tables"):
+        orders.check(9, changed="id")
+
+
+def test_a_rule_that_fails_in_two_slices_is_one_failed_rule(tmp_path, ledger):
+    orders = Orders("table", tmp_path, ledger)
+    orders.add(8, 9, email=None)
+    orders.check(9, fail_on="never", run_id="r")
+    assert evaluate_gate("orders", max_failed=1, ledger=ledger).open
+    assert [each.message for each in evaluate_gate("orders", max_failed=0, ledger=ledger).reasons] == [
+        "run r failed 1 rule"
+    ]
+
+
 def test_the_command_checks_by_slices(tmp_path, ledger, dq):
     orders = Orders("hive", tmp_path, ledger)
     orders.add(50, 58, 59)

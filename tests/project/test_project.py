@@ -117,6 +117,30 @@ def test_run_goes_on_past_an_asset_that_it_cannot_check_and_records_lineage(dq, 
     assert "did you mean 'stores'" in dq("run", "store").err
 
 
+def test_run_says_that_an_earlier_day_is_still_blocked_and_when_it_heals(dq, shop, tmp_path, caplog):
+    shop.execute("CREATE TABLE t (day DATE, id INTEGER)", "INSERT INTO t VALUES ('2024-01-01', 1), ('2024-01-01', 1)")
+    project(tmp_path, f"source: {shop.url}\nassets:\n  t: {{by: day, rules: {UNIQUE}}}")
+    assert dq("run", "--as-of", "2024-01-01", "--run-id", "first").status == 1
+    shop.execute("INSERT INTO t VALUES ('2024-01-02', 2)")
+    ran = dq("run", "--as-of", "2024-01-02", "--markdown", "pr.md")
+    assert (ran.status, "STILL BLOCKED" in ran.out, "passed" in ran.out) == (0, True, False)
+    assert "An earlier run blocked 2024-01-01" in ran.out
+    assert "still blocked" in (tmp_path / "pr.md").read_text()
+    shop.execute("UPDATE t SET id = 3 WHERE rowid = 1")
+    with caplog.at_level("INFO"):
+        ran = dq("run", "--as-of", "2024-01-03")
+    assert "t: Checked slice 2024-01-01 of run first again: it passes" in ran.out
+    assert "BLOCKED" not in ran.out and "again" not in caplog.text
+
+
+def test_run_names_an_input_that_looks_misspelt(dq, shop, tmp_path):
+    stores = f"stores: {{upstream: [regoins, weather], rules: {UNIQUE}}}"
+    project(tmp_path, f"source: {shop.url}\nassets:\n  regions:\n  {stores}")
+    notes = dq("run").err
+    assert "'regoins' of stores is not in the project or the ledger (did you mean 'regions'?)" in notes
+    assert "weather" not in notes
+
+
 def test_a_review_at_a_terminal_goes_from_file_to_file_until_it_is_quit(dq, shop, monkeypatch):
     dq("init", shop.url, "--tables", "carriers,regions,stores")
     first = len(Project(".")["carriers"].ruleset().rules)

@@ -104,6 +104,8 @@ def _name(report: "Report") -> str:
 def _verdict(report: "Report") -> str:
     if report.unreachable or report.blocked:
         return "**not checked**" if report.unreachable else "**blocked**"
+    if report.still_blocked:
+        return "**still blocked** by an earlier run"
     if report.score is None:
         return "nothing was evaluated"
     return "not blocked" if report.failed_rules or report.warned else "passed"

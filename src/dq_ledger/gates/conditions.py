@@ -80,9 +80,10 @@ def few_failures(case: Case) -> Iterator[Reason]:
     told = set()
     for judged in case.window:
         failed = [outcome for outcome in judged.misses if outcome[1].status != "warn"]
-        if len(failed) > most:
+        # A rule that failed in several slices or tasks of the run is one rule.
+        if (count := len({(task_run.ruleset, result.rule) for task_run, result in failed})) > most:
             told.add(judged.run.key)
-            yield judged.reason("rule_not_passed", f"failed {counted(len(failed), 'rule')}", failed)
+            yield judged.reason("rule_not_passed", f"failed {counted(count, 'rule')}", failed)
     for faults in _by_check(each for each in case.faults if each.is_verdict and each.status != "warn"):
         if len(faults) > most and faults[0].key not in told:
             yield _reason(case, "rule_not_passed", f"failed {counted(len(faults), 'rule')}", faults)

@@ -199,7 +199,6 @@ class Rechecks:
         changes = changes_of(placed, before, history.carry(history.head))
         if not attempt.read_its_rows or all(changes.values()):
             return []
-        log.info("Checked run %s again (%s): %s", fault.run_id, fault.slice, report.headline())
         return [occasion.record(attempt)]
 
     def _renderer(self, fault: Fault) -> Callable[[str], str]:

@@ -277,16 +277,20 @@ class Report:
         ending += self._about_slices()
         ending += [f"Failing rows: {each.quarantine}" for each in self.slices or [self] if each.quarantine]
         ending.append(self.quarantine_note)
-        ending += [
-            f"Checked {f'slice {each.partition} of ' if each.by else ''}run {each.run_id} again: "
-            + ("still blocked" if each.blocked else "it passes")
-            for each in self.rechecked
-        ]
+        ending += self.about_rechecks()
         ending.append(f"Waived: {', '.join(self.waived_rules)}" if self.waived_rules else None)
         ending += [self.dead_letter and f"Dead letter: {self.dead_letter}", self.dead_letter_note, self.headline()]
         headers = ("status", "rule", "observed", "expected", "message")
         diagnoses = [f"{each.rule}: {each.diagnosis}\n" for each in self.results if each.diagnosis]
         return "\n".join([table(headers, rows), "", *diagnoses, *filter(None, ending)])
+
+    def about_rechecks(self) -> list[str]:
+        """A sentence for each earlier run that this check looked at again."""
+        return [
+            f"Checked {f'slice {each.partition} of ' if each.by else ''}run {each.run_id} again: "
+            + ("still blocked" if each.blocked else "it passes")
+            for each in self.rechecked
+        ]
 
     def _about_slices(self) -> list[str]:
         if not self.slices:

@@ -15,6 +15,7 @@ from dq_ledger.text import counted
 if TYPE_CHECKING:
     from dq_ledger.ledger.ledger import Ledger
     from dq_ledger.producers.report import Report
+    from dq_ledger.project.file import Entry
 
 
 def run(
@@ -34,7 +35,8 @@ def run(
     from dq_ledger.project.file import Project
     from dq_ledger.project.running import run_project
 
-    entries = Project(project).entries(assets or ())
+    read = Project(project)
+    entries = read.entries(assets or ())
     if not any(entry.has_rules for entry in entries):
         raise DQError(f"no asset to check has rules; give each its rules in {project}")
     found = open_ledger(ledger)
@@ -47,6 +49,7 @@ def run(
         _say(reports, found)
     for report in (report for report in reports if report.unreachable):
         output.note(f"dq: {report.asset} was not checked: {report.unreachable}")
+    _note_unknown_inputs(entries, read.names, found)
     if waiting := sum(report.awaiting_review for report in reports):
         output.note(f"{counted(waiting, 'rule')} not in force. Run: dq review {shlex.quote(str(project))}")
     if any(report.blocked and not report.unreachable for report in reports):
@@ -55,7 +58,7 @@ def run(
 
 
 def _say(reports: list["Report"], ledger: "Ledger") -> None:
-    """A line for each asset, and then the results of those that are blocked."""
+    """The results of the assets that are blocked, a line for each asset, and what became of earlier faults."""
     from dq_ledger.ledger.overdue import overdue_now
     from dq_ledger.ledger.reader import Reader
     from dq_ledger.names import first_few
@@ -65,6 +68,8 @@ def _say(reports: list["Report"], ledger: "Ledger") -> None:
     def verdict(report: "Report") -> str:
         if report.unreachable or report.blocked:
             return "not checked" if report.unreachable else "BLOCKED"
+        if report.still_blocked:
+            return "STILL BLOCKED"
         if overdue_now(Reader(ledger), str(report.asset), now()):
             return "OVERDUE"
         return "no result" if report.score is None else "not blocked" if report.failed or report.warned else "passed"
@@ -82,3 +87,23 @@ def _say(reports: list["Report"], ledger: "Ledger") -> None:
         for report in reports
     ]
     output.say_table(("asset", "verdict", "score", "rows", "missed"), rows)
+    for report in (report for report in reports if not report.blocked):
+        for line in report.about_rechecks():
+            output.say(f"{report.asset}: {line}")
+        if report.still_blocked:
+            output.say(
+                f"{report.asset}: An earlier run blocked {first_few(report.still_blocked)}, and that is not repaired. "
+                f"Run: dq why {shlex.quote(str(report.asset))}"
+            )
+
+
+def _note_unknown_inputs(entries: list["Entry"], known: list[str], ledger: "Ledger") -> None:
+    """An input may lie outside the project, so only one that looks misspelt and was never recorded is named."""
+    from dq_ledger.ledger.reader import Reader
+    from dq_ledger.names import suggestion
+
+    for entry in entries:
+        for name in (name for name in entry.upstream if name not in known):
+            meant = suggestion(name, (each for each in known if each != entry.name))
+            if meant and not Reader(ledger).history(name).head:
+                output.note(f"The upstream {name!r} of {entry.name} is not in the project or the ledger{meant}")

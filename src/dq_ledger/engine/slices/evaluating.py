@@ -94,6 +94,8 @@ class Slices:
             assert self._data
             groups = self._groups(self._data, since, self._counts)
             return Found({label: digest(*map(str, values))[:12] for label, values in groups})
+        if self._slicing.changed is not None:
+            raise SlicingError("changed is for tables; leave it out, since a file that is written again is noticed")
         from dq_ledger.engine.slices.stored import stored  # A database's checks need none of it.
 
         self._stored = stored(self._source, self._slicing.by, since, self._options)
