@@ -77,8 +77,9 @@ def test_age_goes_by_as_of_so_a_backfill_freshens_nothing(ledger):
 def test_a_blocked_run_closes_whatever_its_score(ledger):
     record(ledger, "r1", results(blocking=1))
     assert codes(gate(ledger, min_score=0)) == ["blocked"]
-    record(ledger, "r2", results(blocking=1), fail_on="never")
-    assert gate(ledger, last=2).open
+    record(ledger, "r2", results())
+    record(ledger, "r3", results(blocking=1), fail_on="never")
+    assert gate(ledger, last=3).open
 
 
 @pytest.mark.parametrize(("status", "is_open"), [("pass", True), ("warn", False), ("fail", False), ("skipped", False)])
