@@ -31,3 +31,4 @@ def test_a_misspelt_filter_is_refused_rather_than_read_as_good_news(client, ledg
     record(ledger, "r")
     for query in ("rule-history?asset=orders&status=failed", "assets?status=bad", "runs?assett=orders"):
         assert client.get(f"/api/{query}").status_code == 422
+    assert client.get("/api/assets?status=blockd").json()["detail"].startswith("status: ")

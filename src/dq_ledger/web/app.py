@@ -93,7 +93,7 @@ def _refused(request: Request, error: HTTPException) -> Response:
 
 
 def _malformed(request: Request, error: RequestValidationError) -> Response:
-    return _error(request, 422, "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors()))
+    return _error(request, 422, "; ".join(f"{each['loc'][1]}: {each['msg']}" for each in error.errors()))
 
 
 def _unreadable(request: Request, error: DQError) -> Response:
