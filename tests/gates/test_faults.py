@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from freezegun import freeze_time
 from support.damage import file_of
-from support.histories import codes, day, record, results
+from support.histories import codes, day, fail_load, record, results
 from support.worlds import quick_ledger
 
 from dq_ledger import LedgerDamageError, RuleSet, check_stream, connect, evaluate_gate, run_checks, screen, waive
@@ -576,3 +576,17 @@ def test_increments_that_saw_the_same_faults_share_one_taint(bad_tuesday):
         bad_tuesday.build(upstream=["orders", "mart"])
     history = History(bad_tuesday.ledger, "mart")
     assert len(history.faults(history.head)) == 1
+
+
+def test_the_snapshot_of_an_earlier_run_does_not_speak_for_a_later_load_that_failed(tmp_path):
+    ledger = quick_ledger()
+
+    def check(number):
+        (path := tmp_path / f"{number}.csv").write_text("day,email\n1,a\n")
+        run_checks(RULES, path, asset="orders", ledger=ledger, whole=True, run_id=f"d{number}", as_of=day(number))
+        return codes(evaluate_gate("orders", ledger=ledger))
+
+    check(MONDAY)
+    fail_load(ledger, "d1", as_of=day(TUESDAY))
+    assert check(MONDAY) == ["unchecked_update"]
+    assert check(WEDNESDAY) == []

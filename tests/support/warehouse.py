@@ -17,6 +17,7 @@ from support.worlds import quick_ledger
 from dq_ledger import LedgerError, QualityPolicy, RuleSet, evaluate_gate, waive
 from dq_ledger.engine.outcome import Evaluation, Outcome
 from dq_ledger.gates.deciding import hear
+from dq_ledger.ledger.history import History
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import RUNS, Lineage, LoadFailure, RunKey
 from dq_ledger.producers.address import address_of
@@ -141,10 +142,19 @@ class Warehouse:
         occasion = self.occasion(asset, run_id, checker, checked=check.checked, **fields)
         self.during_check = None if smooth or self.running else lambda: self.mishap(asset)
         self.running.add(task := (asset, run_id, checker))
+        before = History(self.ledger, asset).head
         with suppress(Killed):
             check.execute(source, occasion, recheck=self.heals)
+        self.note_rechecks(asset, before)
         vars(self.ledger.store).pop("claim", None)
         self.running.discard(task)
+
+    def note_rechecks(self, asset, before):
+        """A recheck shows a day's rows as they are now under an earlier run, whose waiver then accepts them."""
+        history = History(self.ledger, asset)
+        for event in history.events(before + 1, history.head) if asset == "events" else ():
+            if getattr(event, "recheck", False):
+                self.touched[asset, event.run_id] |= self.defects(asset, self.runs[asset, event.run_id])
 
     def mishap(self, asset):
         if asset in SOURCES and self.chance(self.mishaps):

@@ -344,7 +344,8 @@ class _Results:
             return True
         if fault.slice.partition is not None and fault.slice.partition == event.partition:
             return True
-        return self.whole_asset and (self.rows.has_address or _is_later(event, fault))
+        # A table is read as it is now. A file or a frame of an earlier run is not what a later load wrote.
+        return self.whole_asset and (self.rows.table is not None or _is_later(event, fault))
 
     def _key(self, result: Result) -> RuleKey:
         if result.rule_uid not in self._keys:
