@@ -12,8 +12,10 @@ from deltalake import DeltaTable, write_deltalake
 from pyarrow import csv
 
 from dq_ledger import DQError, RuleSet, connect, evaluate_gate, run_checks, waive
+from dq_ledger.engine.sources.reading import read
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.runs import LoadFailure
+from dq_ledger.producers import own_past
 from dq_ledger.producers.checks import Check
 from dq_ledger.times import now
 
@@ -319,6 +321,16 @@ def test_a_monitor_learns_from_the_days_before_the_lookback(orders, asset):
     orders.add(8, rows=40, email=None)
     report = orders.check(9, RuleSet(name="orders", rules=[{"check": "monitor"}]), asset=asset)
     assert [each.results[0].status for each in report.slices] == ["pass", "pass", "pass", "fail", "pass"]
+
+
+def test_the_slices_of_a_young_table_share_one_read_of_its_past(tmp_path, ledger, monkeypatch):
+    orders, reads = Orders("table", tmp_path, ledger), []
+    orders.add(*range(8), 9, rows=40)
+    orders.add(8, rows=40, email=None)
+    monkeypatch.setattr(own_past, "read", lambda *given, **named: reads.append(1) or read(*given, **named))
+    report = orders.check(9, RuleSet(name="orders", rules=[{"check": "monitor"}]))
+    assert [each.results[0].status for each in report.slices] == ["skipped", "skipped", "pass", "fail", "pass"]
+    assert len(reads) == 1
 
 
 def test_only_the_newest_slice_must_be_fresh_now(orders):

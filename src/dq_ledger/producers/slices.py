@@ -37,7 +37,7 @@ from dq_ledger.producers.rechecks import Rechecks
 from dq_ledger.producers.report import Report
 from dq_ledger.producers.series import Scope
 from dq_ledger.redact import without_secrets
-from dq_ledger.rules.checks.history import HistoryCheck, Seen
+from dq_ledger.rules.checks.history import HistoryCheck, Seen, State
 from dq_ledger.rules.checks.monitor import Monitor
 from dq_ledger.text import counted
 
@@ -78,6 +78,7 @@ class SlicedCheck:
     _kept: dict[str, dict[str, Any]] = field(default_factory=dict)
     # What each monitor saw in the slices so far, by rule and series, where there is no ledger to ask.
     _seen: dict[tuple[str, str], list[Seen]] = field(default_factory=dict)
+    _tables_past: dict[object, list[State]] = field(default_factory=dict)
     _diagnosed: set[tuple[str, str]] = field(default_factory=set)
     _told_at: float = field(default_factory=monotonic)
 
@@ -267,7 +268,7 @@ class SlicedCheck:
         elif self._waits(label, done, as_of):
             evaluation = _each(evaluation, lambda each: _skipped(each, "its day is not over") if each.state else each)
         where = " AND ".join(f"({part})" for part in (done.condition or "1 = 0", check.where) if part)
-        own = OwnPast(Scope(self.source, check.table, where), label, self.options)
+        own = OwnPast(Scope(self.source, check.table, where), label, self.options, self._tables_past)
         if occasion:
             scope = Scope(self.source, check.table, check.where)
             evaluation = with_history(evaluation, check.ruleset, occasion, scope, own.judge, by=True)
