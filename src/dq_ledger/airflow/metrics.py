@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from hashlib import sha256
 from typing import TYPE_CHECKING
 
 from airflow.sdk import BaseOperator, Context, conf
@@ -69,7 +70,9 @@ def _any_on(*settings: str) -> bool:
 def _send(readings: Iterable[tuple[str, str, float]]) -> None:
     has_tags = _any_on("otel_on", "statsd_datadog_enabled", "statsd_influxdb_enabled")
     for gauge, asset, value in readings:
+        # Names in another script all become underscores, and one asset's zero must not end another's alarm.
+        mark = "" if asset.isascii() else f"-{sha256(asset.encode(errors='replace')).hexdigest()[:8]}"
         if has_tags:
-            internals.gauge(f"dq.{gauge}", value, {"asset": re.sub(r"[^\w./-]", "_", asset, flags=re.ASCII)})
+            internals.gauge(f"dq.{gauge}", value, {"asset": re.sub(r"[^\w./-]", "_", asset, flags=re.ASCII) + mark})
         else:
-            internals.gauge(f"dq.{gauge}.{re.sub(r'[^A-Za-z0-9-]', '_', asset)[:200]}", value, None)
+            internals.gauge(f"dq.{gauge}.{re.sub(r'[^A-Za-z0-9-]', '_', asset)[:200]}{mark}", value, None)
