@@ -1,6 +1,7 @@
 """Who is held, and the plan that sets them going. tests/scheduler/test_mending.py follows plans in a real Airflow."""
 
 import socket
+from contextlib import nullcontext
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ from freezegun import freeze_time
 from support.histories import build, fail_load, record, results
 
 from dq_ledger import QualityPolicy, connect, waive
+from dq_ledger.alerts.held import plan_lines
 from dq_ledger.alerts.results import alert_on_results
 from dq_ledger.alerts.routes import Routes
 from dq_ledger.gates import applying
@@ -259,6 +261,36 @@ def test_applying_stops_at_a_step_that_does_not_help_or_needs_a_person(ledger, m
     with pytest.raises(applying.StepFailedError, match=says):
         applying.apply_plan(plan(), plan, airflow, timeout=timedelta(minutes=1), tell=print)
     assert [step.action for step in airflow.taken] == ["check"] * count
+
+
+@pytest.mark.parametrize(("seen", "says", "taken"), [(True, "did not help", ["r2"]), (False, "plan has changed", [])])
+def test_applying_repeats_only_a_failed_load_that_the_user_saw(ledger, monkeypatch, seen, says, taken):
+    monkeypatch.setattr(applying, "PAUSE_SECONDS", 0)
+    airflow = Known(check={-1: "failed"}, copy={-1: "success"})
+
+    def plan():
+        return make_plan(ledger, "orders", airflow=airflow)
+
+    check(ledger, "r1", BAD)
+    before = plan()
+    fail_load(ledger, "r2")
+    with pytest.raises(applying.StepFailedError, match=says):
+        applying.apply_plan(plan() if seen else before, plan, airflow, timeout=timedelta(minutes=1), tell=print)
+    assert [step.run_id for step in airflow.taken] == taken
+
+
+def test_it_says_which_airflow_it_would_change_before_it_asks(ledger, dq, monkeypatch):
+    check(ledger, "r1", BAD)
+    airflow = Known(check={-1: "failed"})
+    monkeypatch.setenv("AIRFLOW_CLI_TOKEN", "s3cret")
+    monkeypatch.setattr(applying, "airflow_api", lambda *_: nullcontext(airflow))
+    told = dq("mend", "orders", "--apply", "--airflow-url", airflow.url).err
+    assert "Airflow: http://airflow\n" in told and "add --yes" in told and not airflow.taken
+
+
+def test_the_command_in_an_alert_works_as_printed(ledger):
+    check(ledger, "r1", BAD, asset="sales & returns")
+    assert plan_lines(make_plan(ledger, "sales & returns"))[0] == "To mend it (`dq mend 'sales & returns'`):"
 
 
 def test_without_airflow_there_is_a_plan_but_nothing_is_applied(ledger, dq, monkeypatch):

@@ -1,5 +1,6 @@
 """Tell the owners of consumers that a failed check holds back, whose own gates never ran or skipped quietly."""
 
+import shlex
 from typing import Any
 
 from dq_ledger import links
@@ -35,7 +36,8 @@ def plan_lines(plan: Plan) -> list[str]:
     """Who is held and what to do, for an alert."""
     held = [f"{hold} (owner: {hold.owner})" if hold.owner else str(hold) for hold in plan.held]
     lines = [f"Held: {first_few(held, 5)}"] if held else []
-    return lines + ([f"To mend it (`dq mend {plan.asset}`):", *first_steps(plan.steps)] if plan.steps else [])
+    command = shlex.join(["dq", "mend", plan.asset])
+    return lines + ([f"To mend it (`{command}`):", *first_steps(plan.steps)] if plan.steps else [])
 
 
 def alert_to_held(context: Any, routes: Routes, ledger: Ledger, run: TaskRun, plan: Plan | None) -> None:

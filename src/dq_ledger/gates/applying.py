@@ -154,13 +154,14 @@ def apply_plan(
     """Take the steps one by one. The plan is made again before each, so nothing is done that is no longer needed.
 
     Args:
-        agreed: The plan that the user saw. No task of a DAG that it does not name is touched.
+        agreed: The plan that the user saw. No other DAG is touched, and no other failed load is repeated.
         plan_again: Gives the plan as it is now.
         api: Airflow.
         timeout: How long any one step may take.
         tell: Is given a line of progress.
     """
     dags, taken = {step.dag_id for step in agreed.steps}, set()
+    loads = {_identity(step) for step in agreed.steps if step.action == "load"}
     previous, deadline = None, time.monotonic()
     while steps := [step for step in plan_again().steps if step.action != "repair"]:
         step = steps[0]
@@ -174,17 +175,24 @@ def apply_plan(
             previous = step
             _pause(deadline, step)
             continue
-        what = (step.action, step.dag_id, step.run_id, step.task_id, step.map_index)
+        what = _identity(step)
         if not step.is_automatic:
             raise StepFailedError(f"the next step is for you to take: {step.text}")
         if what in taken:
             raise StepFailedError(f"{step.task_id} of {step.dag_id} has run again, and that did not help: {step.why}")
         if step.dag_id not in dags:
             raise StepFailedError(f"the plan has changed, and now includes {step.dag_id}")
+        # A load that failed half way may have left rows, which only a person can know.
+        if step.action == "load" and what not in loads:
+            raise StepFailedError(f"the plan has changed: a load has failed in run {step.run_id} of {step.dag_id}")
         tell(step.text)
         taken.add(what)
         _await(api, step, api.take(step), deadline)
         previous = None
+
+
+def _identity(step: Step) -> object:
+    return step.action, step.dag_id, step.run_id, step.task_id, step.map_index
 
 
 def _await(api: AirflowApi, step: Step, run: RunKey, deadline: float) -> None:

@@ -58,6 +58,8 @@ def mend(
             output.answer(plan, json)
             return
         (output.note if json else output.say)(f"{plan}\n")
+        # Two Airflows with the same DAGs also have the same ids for their scheduled runs.
+        output.note(f"Airflow: {api.url}")
         if not yes:
             _confirm(plan)
 
