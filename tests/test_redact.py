@@ -86,7 +86,7 @@ def test_no_part_of_any_password_is_kept(password, form):
     ("text", "left"),
     [
         ("403, url='https://h/f.csv?code=X'", "403, url='https://h/f.csv'"),
-        ("no file at /work/postgresql:/u:X@h.", "no file at /work/postgresql:/h."),
+        ("no file at /data/postgresql:/u:X@h.", "no file at /data/postgresql:/h."),
         ("cannot read s3://bucket/f.csv: ask ann@example.com", None),
         ("no answer from postgresql://db:5432/shop as ann@example.com", None),
         ("give a URL such as s3://bucket/path, or one that starts with gs://", None),
