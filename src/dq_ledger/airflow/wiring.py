@@ -88,7 +88,9 @@ def _first_loads(check: Any, asset: str) -> list[str]:
         if task.task_id not in found and not of_another:
             found[task.task_id] = task
             waiting += [] if is_gate(task) else task.upstream_list
-    first = (task for task in found.values() if found.keys().isdisjoint(task.upstream_task_ids))
+    # An empty task builds nothing, and clearing what follows a shared `start` would repeat every other load.
+    working = {name: task for name, task in found.items() if not task.inherits_from_empty_operator}
+    first = (task for task in working.values() if working.keys().isdisjoint(task.get_flat_relative_ids(upstream=True)))
     return sorted(task.task_id for task in first if not checked_asset(task))
 
 

@@ -35,7 +35,7 @@ _WORDS = {
     "spread": "the spread",
     "length": "the mean length",
     "longest": "the greatest length",
-    "lost_categories": "the share of categories that are now gone",
+    "lost_categories": "the share of rows in the categories that vanished",
     "new_categories": "the share of new categories",
     "type": "the type",
 }
