@@ -13,6 +13,7 @@ from support import oversized
 from dq_ledger import RuleError, RuleSet, run_checks
 from dq_ledger.engine.files import delimited, json_records, workplace
 from dq_ledger.engine.profiling.loads import MOST_LOADS
+from dq_ledger.engine.slices.slicing import MOST_SLICES
 from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT
 from dq_ledger.engine.sql.written import MAX_SQL
 from dq_ledger.gates import policy, waiving
@@ -50,6 +51,7 @@ STATED = {
     "objects that a gate's backtest covers": policy.MAX_WINDOW,
     "objects searched for the result of a check that ran beside a build": reads.RESULT_SEARCHED,
     "objects searched for the rule that a new waiver names": waiving.SEARCHED,
+    "slices of `by` within the lookback": MOST_SLICES,
     "loads that a profile or a backtest of rules compares": MOST_LOADS,
 }
 

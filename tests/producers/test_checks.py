@@ -48,6 +48,7 @@ def test_the_report_has_its_jsons_keys_as_attributes(ledger):
     report = run_checks(rules(UNIQUE), BAD, asset="orders", ledger=ledger, run_id="r1")
     as_json = json.loads(json.dumps(report.to_dict()))
     [result] = as_json.pop("results")
+    assert (as_json.pop("slices"), report.slices) == ([], ())
     assert as_json == {key: getattr(report, key) for key in as_json}
     assert result == {key: getattr(report.results[0], key) for key in result}
 

@@ -8,7 +8,7 @@ import orjson
 
 from dq_ledger.errors import LedgerDamageError
 from dq_ledger.gates.deciding import worded
-from dq_ledger.gates.explaining import Cause, Explanation, Node
+from dq_ledger.gates.explaining import Cause, Explanation, Node, with_plan
 from dq_ledger.ledger.decisions import Decision, Evidence, Reason
 from dq_ledger.ledger.holds import Hold
 from dq_ledger.ledger.reader import Reader
@@ -32,7 +32,7 @@ def decision_of(sight: Sight, row: Row) -> Decision:
 
 def explanation_of(sight: Sight, explanation: Explanation) -> Explanation:
     if not sight.restricted:
-        return explanation
+        return with_plan(sight.ledger, explanation)
     decision, tree = _decision(sight, explanation.decision), _node(sight, explanation.tree)
     withheld = [Cause(**reason.model_dump()) for reason in _withheld(sight, explanation.decision)]
     tree = tree.model_copy(update={"causes": [*tree.causes, *withheld]})
