@@ -17,7 +17,7 @@ from benchmarks.checks import tables
 from benchmarks.checks.rulesets import ORDERS
 from benchmarks.timing import median_of
 from dq_ledger import Ledger, profile, run_checks, screen
-from dq_ledger.text import table
+from dq_ledger.base.text import table
 
 RULES = {
     "30 rules": ORDERS,

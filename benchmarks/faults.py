@@ -11,12 +11,12 @@ from datetime import timedelta
 
 from benchmarks.timing import ROOT, timed
 from dq_ledger import evaluate_gate, run_checks, waive
+from dq_ledger.base.text import table
 from dq_ledger.ledger import layout
 from dq_ledger.ledger.carry import advance
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.recording import summed
 from dq_ledger.ledger.runs import RUNS, Carry
-from dq_ledger.text import table
 
 sys.path.append(str(ROOT / "tests"))
 from support.histories import START, results, task_run

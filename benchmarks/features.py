@@ -20,9 +20,9 @@ from benchmarks import in_airflow
 from benchmarks.big_ledger import asset, copy_of_ledger
 from benchmarks.interfaces import in_new_processes
 from benchmarks.timing import BENCH, DQ, Taken, median_of, output_of
-from dq_ledger.links import asset_path, decision_path
+from dq_ledger.alerts.links import asset_path, decision_path
+from dq_ledger.base.text import table
 from dq_ledger.query.connection import Views
-from dq_ledger.text import table
 from dq_ledger.web.app import create_app
 
 FOLDER = BENCH / "features"

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from benchmarks.timing import BENCH, DQ, median_of, output_of
 from dq_ledger import Ledger, evaluate_gate
+from dq_ledger.base.text import table
+from dq_ledger.base.times import now
 from dq_ledger.ledger.local_store import LocalStore
 from dq_ledger.ledger.runs import Result, RunKey, TaskRun
 from dq_ledger.lineage.pins import Build, pin_inputs
-from dq_ledger.text import table
-from dq_ledger.times import now
 
 RESULTS = tuple(
     Result(rule=f"rule_{n}", rule_uid=f"rule_{n}", check="not_null", status="pass", definition={"column": f"c{n}"})

@@ -16,7 +16,7 @@ from benchmarks.checks import tables
 from benchmarks.checks.rulesets import ORDERS
 from benchmarks.services import postgres
 from benchmarks.timing import BENCH, DQ, answer_of, median_of, medians, output_of
-from dq_ledger.text import table
+from dq_ledger.base.text import table
 
 ROWS, RULES = 10_000, BENCH / "interfaces.yaml"
 # Each program prints a list of what it took: seconds on the clock, on the processor, and in the longest query.

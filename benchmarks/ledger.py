@@ -17,12 +17,12 @@ from benchmarks.big_ledger import _OneWriter, _UnsyncedStore
 from benchmarks.services import seaweedfs
 from benchmarks.timing import BENCH, DQ, ROOT, median_of, output_of, timed
 from dq_ledger import Ledger, evaluate_gate
+from dq_ledger.base.text import table
 from dq_ledger.ledger import layout, recording
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.runs import RUNS
 from dq_ledger.ledger.store import concurrently
 from dq_ledger.ledger.verify import verify
-from dq_ledger.text import table
 
 sys.path.append(str(ROOT / "tests"))
 from support import s3

@@ -28,9 +28,9 @@ import pandas as pd
 from benchmarks.timing import BENCH
 from dq_ledger import RuleSet, backtest, run_checks, suggest
 from dq_ledger.authoring.table_draft import draft_table
+from dq_ledger.base.text import table
 from dq_ledger.engine.slices.grouped import in_force
 from dq_ledger.rules.roles import is_calendar, is_label
-from dq_ledger.text import table
 
 DATA = BENCH / "monitor"
 DRAFTED_FROM = 90

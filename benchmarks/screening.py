@@ -18,9 +18,9 @@ import pyarrow.parquet as pq
 
 from benchmarks.big_ledger import BENCH
 from dq_ledger import Ledger, screen
+from dq_ledger.base.text import table
+from dq_ledger.base.times import now
 from dq_ledger.screening import screens
-from dq_ledger.text import table
-from dq_ledger.times import now
 
 
 def orders(count: int, seed: int) -> list[dict[str, Any]]:

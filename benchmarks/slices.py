@@ -23,8 +23,8 @@ from benchmarks.checks.rulesets import ORDERS
 from benchmarks.services import postgres
 from benchmarks.timing import BENCH, medians, timed
 from dq_ledger import RuleSet, run_checks
-from dq_ledger.text import table
-from dq_ledger.times import now
+from dq_ledger.base.text import table
+from dq_ledger.base.times import now
 
 RULES, YEAR, LATE_ROWS = RuleSet(name="orders", rules=ORDERS), 365, 100
 TARGETS = {"Parquet": 10, "Delta": 10, "Postgres": 3}

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_ledger import check_stream
-from dq_ledger.text import table
+from dq_ledger.base.text import table
 
 BATCH, LIMIT_MB = 100_000, 500
 RULES = [

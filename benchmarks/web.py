@@ -13,7 +13,7 @@ from fastapi.testclient import TestClient
 from benchmarks.big_ledger import asset, task_run
 from benchmarks.views import working_copy
 from dq_ledger import evaluate_gate
-from dq_ledger.links import asset_path, decision_path, rule_path, run_path
+from dq_ledger.alerts.links import asset_path, decision_path, rule_path, run_path
 from dq_ledger.query.connection import Views
 from dq_ledger.web.app import create_app
 

@@ -11,6 +11,7 @@ import pytest
 from support import oversized
 
 from dq_ledger import RuleError, RuleSet, run_checks
+from dq_ledger.base.times import MAX_DURATION
 from dq_ledger.engine.files import delimited, json_records, workplace
 from dq_ledger.engine.profiling.loads import MOST_LOADS
 from dq_ledger.engine.slices.slicing import MOST_SLICES
@@ -21,7 +22,6 @@ from dq_ledger.ledger import ancestors, reads
 from dq_ledger.ledger.codec import MAX_OBJECT_BYTES
 from dq_ledger.producers.past import MOST_OBJECTS
 from dq_ledger.rules import patterns, ruleset, values, yaml_file
-from dq_ledger.times import MAX_DURATION
 
 STATED = {
     "one file": yaml_file.MAX_BYTES,

@@ -18,8 +18,8 @@ from benchmarks.checks.rulesets import ORDERS, RULES
 from benchmarks.services import postgres, seaweedfs
 from benchmarks.timing import ROOT, timed
 from dq_ledger import RuleSet
+from dq_ledger.base.text import table
 from dq_ledger.engine.evaluate import explain
-from dq_ledger.text import table
 
 sys.path.append(str(ROOT / "tests"))
 from support import s3

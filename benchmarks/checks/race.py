@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from benchmarks.services import peer
 from benchmarks.timing import answer_of
-from dq_ledger.text import table
+from dq_ledger.base.text import table
 
 QUIET = {"SODA_CORE_TELEMETRY_ENABLED": "false", "DO_NOT_TRACK": "1"}
 

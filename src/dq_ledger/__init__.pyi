@@ -21,7 +21,7 @@ from .authoring.skill.brief import brief as brief
 from .authoring.skill.draft import DraftError as DraftError
 from .authoring.skill.draft import accept_draft as accept_draft
 from .authoring.suggesting import suggest as suggest
-from .engine.dead_letter import read_dead_letter as read_dead_letter
+from .engine.rejects.dead_letter import read_dead_letter as read_dead_letter
 from .errors import DataQualityError as DataQualityError
 from .errors import DQError as DQError
 from .errors import GateClosedError as GateClosedError

@@ -7,8 +7,8 @@ from support.shop import orders
 
 from dq_ledger import DQError, RuleSet, run_checks, suggest
 from dq_ledger.authoring.reviewing import findings
+from dq_ledger.base.times import now
 from dq_ledger.engine.slices.grouped import in_force
-from dq_ledger.times import now
 
 
 def enforced(ruleset):

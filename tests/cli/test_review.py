@@ -3,7 +3,7 @@ import io
 import pytest
 
 from dq_ledger import RuleSet, run_checks
-from dq_ledger.times import now
+from dq_ledger.base.times import now
 
 DRAFT = """\
 name: orders

@@ -7,11 +7,11 @@ from support.damage import DAMAGE, edit, file_of, reseal
 from support.histories import record, results
 
 from dq_ledger import LedgerDamageError, connect, evaluate_gate, list_waivers, revoke_waiver, waive
+from dq_ledger.base.times import now
 from dq_ledger.ledger import layout
 from dq_ledger.ledger.decisions import DECISIONS
 from dq_ledger.ledger.runs import RUNS
 from dq_ledger.ledger.waivers import WAIVERS
-from dq_ledger.times import now
 
 ACCEPT = ("verify", "orders", "--accept-loss", "--reason", "no backup", "--by", "ann")
 

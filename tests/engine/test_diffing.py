@@ -14,8 +14,8 @@ import pytest
 from pyarrow import parquet
 from support.engines import ruleset
 
-from dq_ledger.engine import differ
-from dq_ledger.engine.diffing import diff
+from dq_ledger.engine.diff import search as differ
+from dq_ledger.engine.diff.result import diff
 from dq_ledger.engine.evaluate import evaluate
 from dq_ledger.engine.sources.opening import open_source
 from dq_ledger.engine.sql.dialects import DUCKDB

@@ -12,7 +12,7 @@ from support.dag_runs import airflow  # noqa: F401
 from support.file_checks import ANY, report
 
 from dq_ledger import DQError, Ledger
-from dq_ledger.engine.quarantine import Quarantine
+from dq_ledger.engine.rejects.quarantine import Quarantine
 
 ROWS = [{"id": 1, "email": "ann@example.com"}, {"id": 1, "email": "secret"}, {"id": 2, "email": None}]
 RULES = [

@@ -18,13 +18,13 @@ from support.worlds import quick_ledger
 
 from dq_ledger import LedgerDamageError, RuleSet, check_stream, connect, evaluate_gate, run_checks, screen, waive
 from dq_ledger import record as record_results
+from dq_ledger.base.times import now
 from dq_ledger.ledger.faults import NO_LOAD
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.runs import RUNS, CheckStart
 from dq_ledger.producers.address import address_of
 from dq_ledger.producers.checks import Check
 from dq_ledger.producers.occasion import begin
-from dq_ledger.times import now
 
 NOT_NULL = {"name": "email", "column": "email", "check": "not_null"}
 # One failure among these still scores over 0.95.

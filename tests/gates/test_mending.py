@@ -13,6 +13,7 @@ from dq_ledger import QualityPolicy, connect, waive
 from dq_ledger.alerts.held import plan_lines
 from dq_ledger.alerts.results import alert_on_results
 from dq_ledger.alerts.routes import Routes
+from dq_ledger.base.times import now
 from dq_ledger.gates import applying
 from dq_ledger.gates.deciding import hear, record_decision
 from dq_ledger.gates.mending import make_plan
@@ -20,7 +21,6 @@ from dq_ledger.ledger.decisions import Reason
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import CheckStart, RunKey
 from dq_ledger.query.gates import held
-from dq_ledger.times import now
 
 BAD = results(blocking=1)
 

@@ -6,12 +6,12 @@ from support.histories import build, day, fail_load, gate, pins_of, record, resu
 from support.worlds import quick_ledger
 
 from dq_ledger import QualityPolicy, waive
+from dq_ledger.base.times import now
 from dq_ledger.gates.explaining import replay
 from dq_ledger.gates.impact import find_impact
 from dq_ledger.gates.policy import MAX_DEPTH
 from dq_ledger.ledger.runs import RunKey
 from dq_ledger.lineage.pins import Trigger
-from dq_ledger.times import now
 
 BAD = results(blocking=1)
 

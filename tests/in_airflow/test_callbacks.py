@@ -3,7 +3,7 @@ from support.dag_runs import airflow  # noqa: F401
 from support.histories import fail_load, record, results
 
 from dq_ledger import evaluate_gate
-from dq_ledger.times import now
+from dq_ledger.base.times import now
 
 
 def codes(airflow, asset, **policy):

@@ -10,8 +10,8 @@ from support.dag_runs import airflow  # noqa: F401
 from support.peers import QUIET, run_dbt, setting, write_dbt_project
 
 from dq_ledger import DataQualityError, DQError, connect, evaluate_gate, record, record_dbt
+from dq_ledger.base.times import now
 from dq_ledger.producers.dbt_artifacts import read_invocation
-from dq_ledger.times import now
 
 pytestmark = pytest.mark.service
 

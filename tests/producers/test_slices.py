@@ -12,12 +12,12 @@ from deltalake import DeltaTable, write_deltalake
 from pyarrow import csv
 
 from dq_ledger import DQError, RuleSet, connect, evaluate_gate, run_checks, waive
+from dq_ledger.base.times import now
 from dq_ledger.engine.sources.reading import read
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.runs import LoadFailure
 from dq_ledger.producers import own_past
 from dq_ledger.producers.checks import Check
-from dq_ledger.times import now
 
 EMAIL = {"name": "email", "column": "email", "check": "not_null"}
 RULES = RuleSet(name="orders", rules=[EMAIL, {"name": "id", "column": "id", "check": "unique"}])

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support.dag_runs import airflow  # noqa: F401
 
 from dq_ledger import DQError, DQStreamOperator, check_stream, connect, evaluate_gate, run_checks
-from dq_ledger.engine import spool
+from dq_ledger.engine.sources import spool
 
 NOT_NULL, UNIQUE = {"column": "a", "check": "not_null"}, {"column": "a", "check": "unique"}
 POSITIVE = {"condition": {"greater_than": 0}}

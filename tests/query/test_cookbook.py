@@ -8,9 +8,9 @@ import pytest
 from support.histories import record, result
 
 from dq_ledger import Decision, Ledger, connect
+from dq_ledger.base.times import now
 from dq_ledger.ledger.decisions import DECISIONS, Reason
 from dq_ledger.ledger.runs import Pin
-from dq_ledger.times import now
 
 PAGE = Path(__file__).parents[2] / "docs" / "cookbook.md"
 QUERIES = dict(re.findall(r"^## ([^\n]*).*?```sql\n(.*?)```", PAGE.read_text(), re.MULTILINE | re.DOTALL))

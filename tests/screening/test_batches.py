@@ -18,9 +18,9 @@ from hypothesis import strategies as st
 from support.batches import orders, raised, spoiled
 
 from dq_ledger import screen
+from dq_ledger.base.times import now
 from dq_ledger.errors import SourceError
 from dq_ledger.screening.statistics import measure
-from dq_ledger.times import now
 
 
 def as_csv(rows, folder, delimiter=","):

@@ -13,7 +13,7 @@ import pytest
 from support.batches import orders, raised, spoiled
 
 from dq_ledger import DQError, run_checks, screen
-from dq_ledger.engine.dead_letter import read_dead_letter
+from dq_ledger.engine.rejects.dead_letter import read_dead_letter
 
 BAD = spoiled(orders(), "email", None, 190)
 RULES = {"name": "r", "rules": [{"column": "email", "check": "not_null"}]}

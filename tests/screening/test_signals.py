@@ -6,8 +6,8 @@ import pytest
 from support.batches import orders, raised, spoiled
 
 from dq_ledger import screen
+from dq_ledger.base.times import now
 from dq_ledger.screening.signal import SIGNALS
-from dq_ledger.times import now
 
 
 @pytest.fixture

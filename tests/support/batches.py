@@ -3,7 +3,7 @@
 import random
 from datetime import timedelta
 
-from dq_ledger.times import now
+from dq_ledger.base.times import now
 
 
 def orders(count=200, seed=0):

@@ -10,7 +10,7 @@ import pytest
 from support import s3
 
 from dq_ledger import Ledger
-from dq_ledger.times import now
+from dq_ledger.base.times import now
 
 # On Google's own machines, gcsfs would otherwise call the metadata server.
 os.environ.update(GCSFS_NO_TELEMETRY="1", NO_GCE_CHECK="true")

@@ -11,7 +11,7 @@ from textwrap import dedent
 import pytest
 
 from dq_ledger import connect
-from dq_ledger.times import to_utc
+from dq_ledger.base.times import to_utc
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "dags"
 PRELUDE = """

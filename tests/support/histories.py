@@ -3,9 +3,9 @@
 from datetime import UTC, datetime, timedelta
 
 from dq_ledger import evaluate_gate
+from dq_ledger.base.times import now
 from dq_ledger.ledger.runs import Lineage, LoadFailure, Result, RunKey, Slice, TaskRun
 from dq_ledger.lineage.pins import Build, pin_inputs
-from dq_ledger.times import now
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 

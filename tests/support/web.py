@@ -11,10 +11,10 @@ from fastapi import routing
 from support.histories import build, fail_load, record, result
 
 from dq_ledger import QualityPolicy, waive
+from dq_ledger.alerts.links import asset_path, decision_path, rule_path, run_path
 from dq_ledger.gates.deciding import hear, record_decision
 from dq_ledger.ledger.decisions import Reason
 from dq_ledger.ledger.reader import Reader
-from dq_ledger.links import asset_path, decision_path, rule_path, run_path
 
 _QUIET = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update "

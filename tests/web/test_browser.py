@@ -10,7 +10,7 @@ from support.histories import record, result
 from support.s3 import bucket  # noqa: F401
 from support.web import browser_page, decide, serving
 
-from dq_ledger.links import asset_path, dag_run_path
+from dq_ledger.alerts.links import asset_path, dag_run_path
 
 pytestmark = pytest.mark.service
 LONG = "warehouse/" + "x" * 90

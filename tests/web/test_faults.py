@@ -10,12 +10,12 @@ from support.histories import build, day, record, result
 from support.web import decide, links, page, words
 
 from dq_ledger import Ledger, waive
+from dq_ledger.alerts.links import asset_path, dag_run_path, decision_path, rule_path, run_path
 from dq_ledger.authoring.profiling import profile
+from dq_ledger.base.times import now
 from dq_ledger.ledger.decisions import DECISIONS, Reason
 from dq_ledger.ledger.runs import CheckStart, LoadFailure
-from dq_ledger.links import asset_path, dag_run_path, decision_path, rule_path, run_path
 from dq_ledger.query.connection import Views
-from dq_ledger.times import now
 from dq_ledger.web.app import create_app
 from dq_ledger.web.pages import rule
 

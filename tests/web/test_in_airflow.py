@@ -13,7 +13,7 @@ from support.histories import record
 from support.web import SECRET_PATHS, all_paths, assert_nothing_secret, browser_page, fill
 
 from dq_ledger import Ledger
-from dq_ledger.links import asset_path, decision_path
+from dq_ledger.alerts.links import asset_path, decision_path
 from dq_ledger.web.app import create_app
 from examples.demo.local_airflow import LocalAirflow
 

@@ -6,11 +6,11 @@ from support.views import file_of
 from support.web import decide, fill, links, page, words
 
 from dq_ledger import waive
+from dq_ledger.alerts.links import asset_path, decision_path, rule_path, run_path
 from dq_ledger.authoring.profiling import profile
 from dq_ledger.gates.deciding import hear, record_decision
 from dq_ledger.gates.policy import QualityPolicy
 from dq_ledger.ledger.reader import Reader
-from dq_ledger.links import asset_path, decision_path, rule_path, run_path
 
 
 def attention(client, asset="orders"):

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any, TypeVar
 
+from dq_ledger.base.times import parse_duration
 from dq_ledger.engine.slices.slicing import Slicing
 from dq_ledger.errors import DQError
 from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
-from dq_ledger.times import parse_duration
 
 SETTINGS_KEY = "airflow.dq"
 RESULT_KEY = "airflow.dq.result"

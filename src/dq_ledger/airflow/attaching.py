@@ -15,8 +15,8 @@ from airflow.sdk import Asset, BaseOperator
 
 from dq_ledger.airflow import internals, wiring
 from dq_ledger.airflow.callbacks import mark_unchecked, with_dead_check_marked
+from dq_ledger.base.names import asset_name, listed
 from dq_ledger.errors import DQError
-from dq_ledger.names import asset_name, listed
 from dq_ledger.project.file import Project, ProjectError
 
 log = logging.getLogger(__name__)

@@ -87,7 +87,7 @@ class DQLearnOperator(_ProfilingTask):
         from dq_ledger.airflow.hooks import file_options
         from dq_ledger.authoring.draft_file import drafted_at
         from dq_ledger.authoring.suggesting import suggest
-        from dq_ledger.redact import without_secrets
+        from dq_ledger.base.redact import without_secrets
 
         folder = Path(self.dag.fileloc).parent
         start = folder / self.ruleset if isinstance(self.ruleset, str) else self.ruleset

@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from dq_ledger.airflow import wiring
+from dq_ledger.base.names import asset_name, listed
+from dq_ledger.base.times import as_reads
 from dq_ledger.errors import DQError
-from dq_ledger.names import asset_name, listed
-from dq_ledger.times import as_reads
 
 Callback = Callable[..., None]
 

@@ -15,19 +15,19 @@ from dq_ledger.airflow.callbacks import require_reads, with_dead_check_marked
 from dq_ledger.airflow.openlineage import ReportsLineage
 from dq_ledger.airflow.source_task import SourceTask, as_template
 from dq_ledger.alerts.routes import Routes, Targets
+from dq_ledger.base.names import asset_name, listed
+from dq_ledger.base.scoring import FailOn, as_fail_on
+from dq_ledger.base.times import parse_duration
 from dq_ledger.errors import DataQualityError, DQError
-from dq_ledger.names import asset_name, listed
 from dq_ledger.producers.contents import refuse_contents
 from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
 from dq_ledger.rules.common_sql import ruleset_keys
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.ruleset import RuleSet
-from dq_ledger.scoring import FailOn, as_fail_on
-from dq_ledger.times import parse_duration
 
 if TYPE_CHECKING:
-    from dq_ledger.engine.dead_letter import DeadLetter
-    from dq_ledger.engine.quarantine import Quarantine
+    from dq_ledger.engine.rejects.dead_letter import DeadLetter
+    from dq_ledger.engine.rejects.quarantine import Quarantine
     from dq_ledger.producers.checks import Check
     from dq_ledger.producers.occasion import Occasion
     from dq_ledger.producers.report import Report
@@ -220,7 +220,7 @@ class CheckTask(SourceTask, ReportsLineage):
         if self.dead_letter is None:
             return None
         from dq_ledger.airflow.hooks import file_options
-        from dq_ledger.engine.dead_letter import DeadLetter
+        from dq_ledger.engine.rejects.dead_letter import DeadLetter
 
         options = file_options(self.dead_letter, self.dead_letter_conn_id)
         return DeadLetter(self.dead_letter, ledger=occasion.ledger.location, **options)
@@ -229,7 +229,7 @@ class CheckTask(SourceTask, ReportsLineage):
         if self.quarantine is None:
             return None
         from dq_ledger.airflow.hooks import file_options
-        from dq_ledger.engine.quarantine import Quarantine
+        from dq_ledger.engine.rejects.quarantine import Quarantine
 
         options = file_options(self.quarantine, self.quarantine_conn_id)
         return Quarantine(self.quarantine, limit=self.quarantine_limit, ledger=occasion.ledger.location, **options)

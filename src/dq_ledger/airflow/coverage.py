@@ -8,13 +8,13 @@ from dq_ledger.airflow import settings, wiring
 from dq_ledger.airflow.attaching import is_named, left_alone
 from dq_ledger.airflow.doctor import Finding
 from dq_ledger.airflow.project_tasks import import_target
+from dq_ledger.base.names import asset_name, first_few, listed
+from dq_ledger.base.scoring import as_fail_on
+from dq_ledger.base.text import counted
 from dq_ledger.engine.slices.slicing import Slicing
 from dq_ledger.errors import DQError
 from dq_ledger.gates.policy import as_policy
-from dq_ledger.names import asset_name, first_few, listed
 from dq_ledger.project.file import Entry, Project
-from dq_ledger.scoring import as_fail_on
-from dq_ledger.text import counted
 
 _LISTED = 8
 _GATE_ARGUMENTS = ("on_block", "timeout", "poke_interval")

@@ -14,13 +14,12 @@ from dq_ledger.airflow.assets import quality_settings
 from dq_ledger.airflow.attaching import DQProjectCheck, read_project
 from dq_ledger.airflow.openlineage import provider_is_missing
 from dq_ledger.airflow.provider import get_provider_info
-from dq_ledger.errors import DQError
-from dq_ledger.extras import install_extra
+from dq_ledger.base.names import asset_name, suggestion
+from dq_ledger.errors import DQError, install_extra
 from dq_ledger.ledger.chain import prove_create_if_absent
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.runs import RUNS, TaskRun
-from dq_ledger.names import asset_name, suggestion
 from dq_ledger.producers.rulesets import as_ruleset
 from dq_ledger.rules.ruleset import RuleSet
 

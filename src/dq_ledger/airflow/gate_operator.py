@@ -10,10 +10,10 @@ from airflow.sdk.exceptions import AirflowSensorTimeout, AirflowSkipException
 from dq_ledger.airflow import internals
 from dq_ledger.airflow.openlineage import ReportsLineage
 from dq_ledger.alerts.routes import Routes, Targets
+from dq_ledger.base.names import asset_name, listed
+from dq_ledger.base.times import format_duration, now, parse_duration, to_utc
 from dq_ledger.errors import GateClosedError, PolicyError
 from dq_ledger.gates.policy import QualityPolicy, as_policy
-from dq_ledger.names import asset_name, listed
-from dq_ledger.times import format_duration, now, parse_duration, to_utc
 
 if TYPE_CHECKING:
     from dq_ledger.airflow.gate_task import Verdict

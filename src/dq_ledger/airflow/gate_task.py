@@ -14,6 +14,8 @@ from dq_ledger.airflow import internals
 from dq_ledger.airflow.evidence import Scheduler, event_is_coming, with_airflow
 from dq_ledger.airflow.settings import airflow_ledger
 from dq_ledger.airflow.task_context import as_trigger, concrete_names, task_states, triggers
+from dq_ledger.base.names import asset_name, listed
+from dq_ledger.base.times import now, to_utc
 from dq_ledger.errors import LedgerError
 from dq_ledger.gates.deciding import Hearing, combine, hear, record_decision
 from dq_ledger.gates.policy import QualityPolicy
@@ -24,8 +26,6 @@ from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import RunKey
 from dq_ledger.lineage.pins import Trigger
-from dq_ledger.names import asset_name, listed
-from dq_ledger.times import now, to_utc
 
 # How many of an asset's events are asked for at first.
 _EVENTS_READ = 1000

@@ -5,8 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from dq_ledger.airflow import settings
-from dq_ledger.errors import DQError, SourceError
-from dq_ledger.extras import install_provider
+from dq_ledger.errors import DQError, SourceError, install_provider
 
 _IGNORING_DATABASE = ("gcpbigquery", "google_cloud_platform", "odbc", "redshift", "sqlite", "trino")
 _TAKING_DATABASE = ("clickhouse", "duckdb", "postgres", "snowflake")

@@ -45,10 +45,10 @@ def send_after_check(ledger: "Ledger", asset: str) -> None:
     """Send the two gauges that a check can know from its own asset's record, if Airflow sends metrics at all."""
     if not _any_on("statsd_on", "statsd_datadog_enabled", "otel_on"):
         return
+    from dq_ledger.base.times import now
     from dq_ledger.ledger.history import pool
     from dq_ledger.ledger.overdue import overdue
     from dq_ledger.ledger.reader import Reader
-    from dq_ledger.times import now
 
     with suppress(DQError):  # The results are recorded, and a gauge is no reason to fail their task.
         reader, moment = Reader(ledger), now()

@@ -78,9 +78,9 @@ class ReportsLineage:
     def _dataset(self, source: Any, table: str | None, *, reachable: bool) -> "Dataset":
         from airflow.sdk import Asset
 
+        from dq_ledger.base.redact import without_secrets
         from dq_ledger.ledger.runs import Dataset
         from dq_ledger.lineage.naming import asset_dataset, dataset_of
-        from dq_ledger.redact import without_secrets
 
         found = hook_dataset(source, table, reachable=reachable) if table and source else dataset_of(source, None)
         if found is None and isinstance(self.asset, Asset):

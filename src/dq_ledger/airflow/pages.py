@@ -9,8 +9,8 @@ from airflow.api_fastapi.auth.managers.models.resource_details import AssetDetai
 from fastapi import FastAPI, HTTPException
 
 from dq_ledger.airflow import internals, settings
+from dq_ledger.base.redact import without_secrets
 from dq_ledger.query.connection import Views
-from dq_ledger.redact import without_secrets
 from dq_ledger.web.app import create_app
 
 

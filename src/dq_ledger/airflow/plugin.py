@@ -8,7 +8,7 @@ from airflow.sdk import BaseOperatorLink, conf
 from airflow.sdk.plugins_manager import AirflowPlugin
 
 from dq_ledger.airflow.internals import has_asset_tabs
-from dq_ledger.links import AIRFLOW_MOUNT, dag_run_path
+from dq_ledger.alerts.links import AIRFLOW_MOUNT, dag_run_path
 
 _OF_RUN = "/dag-run?dag_id={DAG_ID}&run_id={RUN_ID}"
 

@@ -18,9 +18,9 @@ from dq_ledger.airflow.check_operator import DQCheckOperator
 from dq_ledger.airflow.gate_operator import DQGateOperator
 from dq_ledger.airflow.settings import airflow_ledger
 from dq_ledger.airflow.task_context import concrete_names
+from dq_ledger.base.names import asset_name, listed
 from dq_ledger.errors import DQError
 from dq_ledger.ledger.history import History
-from dq_ledger.names import asset_name, listed
 from dq_ledger.project.file import Entry, ProjectError
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from dq_ledger.airflow.attaching import DQProjectCheck, read_project, task_id_of
 from dq_ledger.alerts.routes import Routes, Targets
-from dq_ledger.names import asset_name, listed
+from dq_ledger.base.names import asset_name, listed
+from dq_ledger.base.times import now
 from dq_ledger.project.file import PROJECT_FILE
-from dq_ledger.times import now
 
 
 def quality_dag(

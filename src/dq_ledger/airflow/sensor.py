@@ -10,8 +10,8 @@ from dq_ledger.airflow.assets import quality_settings
 from dq_ledger.airflow.check_task import CheckTask
 from dq_ledger.airflow.gate_operator import GateTask, take_policy_keys
 from dq_ledger.alerts.routes import Routes
+from dq_ledger.base.times import now, to_utc
 from dq_ledger.gates.policy import QualityPolicy
-from dq_ledger.times import now, to_utc
 
 # A check takes the others too.
 _POLICY_KEYS = QualityPolicy.model_fields.keys() - {"ruleset", "partition", "upstream", "reads"}

@@ -8,10 +8,10 @@ from airflow.sdk import Connection, conf
 from airflow.sdk.exceptions import AirflowNotFoundException
 
 from dq_ledger.airflow import internals
-from dq_ledger.credentials import Login, fsspec_options, protocol_of
+from dq_ledger.alerts.links import AIRFLOW_MOUNT
+from dq_ledger.base.credentials import Login, fsspec_options, protocol_of
+from dq_ledger.base.redact import without_secrets
 from dq_ledger.errors import DQError, LedgerError
-from dq_ledger.links import AIRFLOW_MOUNT
-from dq_ledger.redact import without_secrets
 
 if TYPE_CHECKING:
     from dq_ledger.ledger.ledger import Ledger

@@ -11,9 +11,9 @@ from airflow.sdk import BaseOperator, get_current_context
 
 from dq_ledger.airflow import wiring
 from dq_ledger.airflow.assets import quality_settings
+from dq_ledger.base.times import parse_duration
 from dq_ledger.engine.cancel import Cancellation
 from dq_ledger.errors import DQError
-from dq_ledger.times import parse_duration
 
 
 class SourceTask(BaseOperator):

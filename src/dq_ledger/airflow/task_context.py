@@ -18,6 +18,8 @@ from dq_ledger.airflow.wiring import checked_asset, is_asset, is_gate, schedule_
 from dq_ledger.alerts.outbox import harmless
 from dq_ledger.alerts.overdue import alert_on_overdue
 from dq_ledger.alerts.results import alert_on_results
+from dq_ledger.base.names import asset_name, listed
+from dq_ledger.base.times import now, to_utc
 from dq_ledger.gates.steps import ENDED
 from dq_ledger.ledger.faults import NO_LOAD
 from dq_ledger.ledger.history import History
@@ -26,10 +28,8 @@ from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.runs import Fault, RunKey, TaskRun
 from dq_ledger.lineage.facets import event_facets
 from dq_ledger.lineage.pins import Trigger
-from dq_ledger.names import asset_name, listed
 from dq_ledger.producers.occasion import Occasion, begin, process_has_ended
 from dq_ledger.producers.report import summary
-from dq_ledger.times import now, to_utc
 
 _UNDER_WAY = ("scheduled", "queued", "running", "up_for_retry")
 # Inputs are pinned in several threads, and a task has one channel to Airflow.

@@ -7,8 +7,8 @@ from typing import Any
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 from asgiref.sync import sync_to_async
 
+from dq_ledger.base.times import now, to_utc
 from dq_ledger.errors import DQError
-from dq_ledger.times import now, to_utc
 
 
 class GateTrigger(BaseTrigger):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from dq_ledger.airflow import internals
-from dq_ledger.names import asset_name, with_safe_query
+from dq_ledger.base.names import asset_name, with_safe_query
 
 
 def recorded_name(asset: object, conn_id: object, table: object, data_path: object) -> str | None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from html import escape
 
-from dq_ledger.text import printable
+from dq_ledger.base.text import printable
 
 
 @dataclass(frozen=True)

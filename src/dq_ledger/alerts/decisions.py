@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from dq_ledger import links
+from dq_ledger.alerts import links
 from dq_ledger.alerts.alert import Alert
 from dq_ledger.alerts.outbox import Outbox, harmless
 from dq_ledger.alerts.routes import Routes
+from dq_ledger.base.names import first_few
 from dq_ledger.host import host
 from dq_ledger.ledger.alerts import Told
 from dq_ledger.ledger.decisions import Decision, FailedRule, Reason
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.streaks import since_text, streak_of
-from dq_ledger.names import first_few
 
 _STREAKS_LISTED = 5
 

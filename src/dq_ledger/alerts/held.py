@@ -3,10 +3,12 @@
 import shlex
 from typing import Any
 
-from dq_ledger import links
+from dq_ledger.alerts import links
 from dq_ledger.alerts.alert import Alert
 from dq_ledger.alerts.outbox import Outbox
 from dq_ledger.alerts.routes import Routes
+from dq_ledger.base.names import first_few
+from dq_ledger.base.times import now
 from dq_ledger.gates.mending import Plan, plan_of
 from dq_ledger.gates.message import first_steps
 from dq_ledger.host import host
@@ -15,8 +17,6 @@ from dq_ledger.ledger.decisions import DECISIONS, Decision
 from dq_ledger.ledger.holds import FailedTask, Hold, holds_of
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.runs import TaskRun
-from dq_ledger.names import first_few
-from dq_ledger.times import now
 
 # A task has no cache of the ledger, so it looks for consumers among the asset's latest decisions.
 _DECISIONS_READ = 100

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from dq_ledger import links
+from dq_ledger.alerts import links
 from dq_ledger.alerts.alert import Alert
 from dq_ledger.alerts.outbox import Outbox, harmless
 from dq_ledger.alerts.routes import Routes
+from dq_ledger.base.times import now
 from dq_ledger.host import host
 from dq_ledger.ledger.alerts import Told
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.overdue import overdue
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import TaskRun
-from dq_ledger.times import now
 
 
 def alert_on_overdue(context: Any, routes: Routes, ledger: Ledger, task_run: TaskRun) -> None:

@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from dq_ledger import links, scoring
+from dq_ledger.alerts import links
 from dq_ledger.alerts.alert import Alert
 from dq_ledger.alerts.held import alert_to_held, plan_after, plan_lines
 from dq_ledger.alerts.outbox import Outbox, harmless
 from dq_ledger.alerts.routes import Routes
+from dq_ledger.base import scoring
+from dq_ledger.base.names import first_few, listed
+from dq_ledger.base.text import counted, score_text
+from dq_ledger.base.times import now
 from dq_ledger.gates.mending import Plan
 from dq_ledger.host import host
 from dq_ledger.ledger.alerts import Told
@@ -16,9 +20,6 @@ from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import Result, TaskRun
 from dq_ledger.ledger.streaks import fault_of, fault_text, streak_of, streak_text
-from dq_ledger.names import first_few, listed
-from dq_ledger.text import counted, score_text
-from dq_ledger.times import now
 
 _RULES_LISTED = 10
 _VERBS = {"warn": "warns", "fail": "fails", "recover": "has recovered"}

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dq_ledger.base.names import listed
 from dq_ledger.errors import DQError
-from dq_ledger.names import listed
 
 Target = Callable[[Any], object]
 # A notifier or a callback, several, or those by the rule's owner.

@@ -8,10 +8,10 @@ from typing import Any
 from dq_ledger.authoring.profile_text import clipped, percent
 from dq_ledger.authoring.rule_file import inline
 from dq_ledger.authoring.tuning import BetterBound
+from dq_ledger.base.names import first_few, nearest_or_all
+from dq_ledger.base.text import counted, printable, table
 from dq_ledger.errors import RuleError
-from dq_ledger.names import first_few, nearest_or_all
 from dq_ledger.rules.values import json_safe
-from dq_ledger.text import counted, printable, table
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from dq_ledger.authoring.in_order import with_hindsight
 from dq_ledger.authoring.past_loads import PastLoads
 from dq_ledger.authoring.revising import is_open
 from dq_ledger.authoring.tuning import better_bound, is_noisy, probes
+from dq_ledger.base.scoring import FailOn, as_fail_on
 from dq_ledger.engine.compile import mark
 from dq_ledger.engine.judge import Verdict
 from dq_ledger.engine.slices.grouped import MISSED, Load, Replay, in_force
@@ -20,7 +21,6 @@ from dq_ledger.errors import DQError, SourceError
 from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.values import as_text
-from dq_ledger.scoring import FailOn, as_fail_on
 
 _SAMPLE_COLUMNS = 6
 Sample = tuple[dict[str, str | None], ...]

@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from dq_ledger.authoring.rule_file import ruleset_text
-from dq_ledger.engine.filesystems import filesystem, is_local, reaching
-from dq_ledger.redact import without_secrets
+from dq_ledger.base.redact import without_secrets
+from dq_ledger.engine.files.filesystems import filesystem, is_local, reaching
 from dq_ledger.rules.ruleset import RuleSet
 from dq_ledger.rules.yaml_file import read_yaml
 

@@ -9,13 +9,13 @@ from datetime import datetime, timedelta
 from dq_ledger.authoring.column_drafts import Draft, of_column, severity, tolerating
 from dq_ledger.authoring.profile_text import brief, percent
 from dq_ledger.authoring.slack import round_down, round_up
+from dq_ledger.base.text import counted
+from dq_ledger.base.times import format_duration
 from dq_ledger.engine.sql.expressions import Expressions
 from dq_ledger.ledger.profiles import Profile, RecordType
 from dq_ledger.rules.roles import is_label
 from dq_ledger.rules.sql import NUMBERS, Column
 from dq_ledger.rules.values import as_number
-from dq_ledger.text import counted
-from dq_ledger.times import format_duration
 
 _MOST_VALUES, _MOST_COUNTED = 500, 8
 _STALE = timedelta(days=7)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from dq_ledger.base.scoring import FailOn, Severity, Status, blocks
 from dq_ledger.engine.hindsight import judge_against, seen_in
 from dq_ledger.engine.judge import Verdict
 from dq_ledger.engine.outcome import Outcome
 from dq_ledger.engine.slices.grouped import Load
 from dq_ledger.rules.checks.history import HistoryCheck, Seen
 from dq_ledger.rules.rule import DQRule
-from dq_ledger.scoring import FailOn, Severity, Status, blocks
 
 
 @dataclass(frozen=True)

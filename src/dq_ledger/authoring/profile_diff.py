@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dq_ledger.authoring.profile_text import brief, clipped, percent
+from dq_ledger.base.redact import rounded
+from dq_ledger.base.text import counted, table
 from dq_ledger.ledger.profiles import ColumnProfile, Profile
-from dq_ledger.rounding import rounded
 from dq_ledger.rules.roles import is_calendar, is_label
-from dq_ledger.text import counted, table
 
 
 @dataclass(frozen=True)

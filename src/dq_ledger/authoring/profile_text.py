@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from dq_ledger.base.text import counted, printable, table
 from dq_ledger.ledger.profiles import ColumnProfile, Profile
-from dq_ledger.text import counted, printable, table
 
 _BARS = "▁▂▃▄▅▆▇█"
 

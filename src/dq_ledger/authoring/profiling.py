@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from dq_ledger.base.names import listed
 from dq_ledger.engine.profiling.measure import measure
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sources.reading import read
 from dq_ledger.errors import DQError
+from dq_ledger.ledger.ledger import LedgerLike, find_ledger
 from dq_ledger.ledger.profiles import Profile, record_profile
-from dq_ledger.locate import LedgerLike, find_ledger
-from dq_ledger.names import listed
 from dq_ledger.producers.occasion import name_to_record
 
 

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 from dq_ledger.authoring.editing import edit
 from dq_ledger.authoring.revising import is_open, proposal
+from dq_ledger.base.names import suggestion
+from dq_ledger.base.times import now
 from dq_ledger.errors import RuleError
-from dq_ledger.names import suggestion
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.ruleset import RuleSet
 from dq_ledger.rules.yaml_file import read_value
-from dq_ledger.times import now
 
 Verdict = Literal["promoted", "adjusted", "rejected"]
 

@@ -11,11 +11,11 @@ from uuid import uuid4
 
 import yaml
 
+from dq_ledger.base.text import printable
 from dq_ledger.errors import RuleError
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.ruleset import RuleSet
 from dq_ledger.rules.values import as_text, json_safe
-from dq_ledger.text import printable
 
 _WIDTH = 116
 _FIRST = ("id", "name", "description", "column", "check", "columns")

@@ -14,6 +14,10 @@ from dq_ledger.authoring.profiling import Profiler
 from dq_ledger.authoring.revising import Revision, revise
 from dq_ledger.authoring.rule_file import inline, ruleset_text, write_ruleset
 from dq_ledger.authoring.tuning import NOISY
+from dq_ledger.base.names import first_few
+from dq_ledger.base.redact import source_address
+from dq_ledger.base.text import counted
+from dq_ledger.base.times import now
 from dq_ledger.engine.judge import Verdict
 from dq_ledger.engine.profiling.loads import load_key
 from dq_ledger.engine.profiling.survey import Survey
@@ -23,16 +27,12 @@ from dq_ledger.engine.sources.reading import read
 from dq_ledger.engine.sql.expressions import Expressions
 from dq_ledger.errors import DQError, RuleError
 from dq_ledger.ledger.profiles import Profile
-from dq_ledger.names import first_few
-from dq_ledger.redact import source_address
 from dq_ledger.rules.checks.kinds import Measure
 from dq_ledger.rules.checks.rows import Unique
 from dq_ledger.rules.checks.tables import Freshness
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.ruleset import RuleSet
 from dq_ledger.rules.values import json_safe
-from dq_ledger.text import counted
-from dq_ledger.times import now
 
 DEFAULT_LIMIT = 30
 

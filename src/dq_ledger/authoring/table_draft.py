@@ -9,6 +9,7 @@ from typing import Any
 
 from dq_ledger.authoring.drafting import drafts
 from dq_ledger.authoring.suggesting import passing
+from dq_ledger.base.times import now
 from dq_ledger.engine.profiling.loads import day_in, load_key
 from dq_ledger.engine.profiling.measure import measure
 from dq_ledger.engine.profiling.references import things_in
@@ -20,7 +21,6 @@ from dq_ledger.ledger.profiles import Reference
 from dq_ledger.rules.roles import words
 from dq_ledger.rules.sql import MOMENTS
 from dq_ledger.rules.values import json_safe
-from dq_ledger.times import now
 
 _MOST_RULES, _RECENT_LOADS, _FEWEST_LOADS, _COLUMNS_TRIED = 15, 56, 5, 3
 _ARRIVAL = {"load", "loaded", "ingested", "ingestion", "etl", "batch", "partition", "snapshot", "synced", "dt", "ds"}

@@ -12,8 +12,8 @@ from typing import Any
 import duckdb
 import orjson
 
+from dq_ledger.base.text import counted, printable
 from dq_ledger.cli import output
-from dq_ledger.text import counted, printable
 
 TABLE_ROWS = 10_000
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dq_ledger.base.scoring import FailOn
 from dq_ledger.errors import DQError
-from dq_ledger.scoring import FailOn
 
 if TYPE_CHECKING:
     from dq_ledger.ledger.ledger import Ledger
@@ -41,7 +41,7 @@ UpstreamOption = Annotated[
 
 def open_ledger(location: str | None) -> "Ledger":
     """The ledger that the option, the environment or Airflow names."""
-    from dq_ledger.locate import find_ledger
+    from dq_ledger.ledger.ledger import find_ledger
 
     return find_ledger(location or None)
 

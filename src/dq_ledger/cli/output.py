@@ -7,7 +7,7 @@ from datetime import datetime
 from time import monotonic
 from typing import Any
 
-from dq_ledger.text import printable, table
+from dq_ledger.base.text import printable, table
 
 # Bound now, because `main` sends whatever libraries print to standard error.
 answer_stream = sys.stdout

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dq_ledger import scoring
+from dq_ledger.base import scoring
+from dq_ledger.base.text import counted, printable, score_text
 from dq_ledger.errors import DQError
-from dq_ledger.text import counted, printable, score_text
 
 if TYPE_CHECKING:
     from dq_ledger.producers.report import Report

@@ -8,6 +8,8 @@ from datetime import datetime, timedelta
 from threading import Lock
 from typing import Any
 
+from dq_ledger.base.redact import without_secrets
+from dq_ledger.base.times import to_utc
 from dq_ledger.engine.cancel import Cancellation, CancelledError
 from dq_ledger.engine.compile import failing_sql, request_of
 from dq_ledger.engine.fetch import Answers, fetch
@@ -19,9 +21,7 @@ from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT, Limits
 from dq_ledger.engine.sql.builder import Builder
 from dq_ledger.engine.sql.rows import Rows
 from dq_ledger.errors import DQError, NoSuchFileError, SourceError
-from dq_ledger.redact import without_secrets
 from dq_ledger.rules.ruleset import RuleSet
-from dq_ledger.times import to_utc
 
 _CACHED_PLANS = 32
 
@@ -63,7 +63,7 @@ def evaluate(
     read. `afterwards` is called with the evaluation while the source is still open.
     Only a cancellation raises; all else is in the outcomes.
 
-    >>> from dq_ledger.times import now
+    >>> from dq_ledger.base.times import now
     >>> rules = RuleSet(name="orders", rules=[{"column": "id", "check": "unique"}])
     >>> evaluate(rules, [{"id": 1}, {"id": 1}], now=now()).outcomes[0].message
     '1 of 2 rows fails'

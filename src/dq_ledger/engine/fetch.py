@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from dq_ledger.engine.differ import Differ
+from dq_ledger.engine.diff.search import Differ
 from dq_ledger.engine.plan import Plan, Query, Unit
 from dq_ledger.engine.sources.failures import QueryError
 from dq_ledger.engine.sources.source import Session, Source

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from dq_ledger.base.scoring import Status
 from dq_ledger.rules.rule import DQRule, Observation
 from dq_ledger.rules.sql import CheckError
 from dq_ledger.rules.values import Observed, show
-from dq_ledger.scoring import Status
 
 DOCUMENTS, KEYS = "documents of ", "keys of "
 """Before a path into JSON, these name the counts of the rows that have a document, and of those that have its key."""

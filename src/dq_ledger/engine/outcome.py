@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from dq_ledger.base.scoring import Status
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.values import Observed
-from dq_ledger.scoring import Status
 
 if TYPE_CHECKING:
     from dq_ledger.engine.diagnosis.findings import Diagnosis

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import httpx
 
-from dq_ledger import times
+from dq_ledger.base import times
 from dq_ledger.errors import DQError
 from dq_ledger.gates.mending import Plan
 from dq_ledger.gates.steps import ENDED

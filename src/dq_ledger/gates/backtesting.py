@@ -6,14 +6,14 @@ from datetime import datetime, timedelta
 from itertools import islice, pairwise, takewhile
 from typing import Any
 
-from dq_ledger import times
+from dq_ledger.base import times
+from dq_ledger.base.names import asset_name
 from dq_ledger.gates.deciding import Hearing, hear
 from dq_ledger.gates.policy import MAX_WINDOW, QualityPolicy
 from dq_ledger.gates.watching import is_under_way
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import CheckStart, TaskRun
-from dq_ledger.names import asset_name
 
 
 @dataclass

@@ -5,16 +5,16 @@ from datetime import datetime
 from fractions import Fraction
 from typing import NamedTuple
 
+from dq_ledger.base.names import suggestion
+from dq_ledger.base.scoring import exact
+from dq_ledger.base.text import counted, score_text
+from dq_ledger.base.times import format_duration
 from dq_ledger.gates.case import Case
 from dq_ledger.gates.judged import FAULTS_LISTED, Judged, Outcome, is_named
 from dq_ledger.ledger.decisions import Code, Reason
 from dq_ledger.ledger.runs import Fault
 from dq_ledger.ledger.streaks import failed_rule
 from dq_ledger.ledger.waivers import Waiver
-from dq_ledger.names import suggestion
-from dq_ledger.scoring import exact
-from dq_ledger.text import counted, score_text
-from dq_ledger.times import format_duration
 
 UNFINISHED, DIED = "has a check that has not finished", "has a check that ended without a result"
 

@@ -7,7 +7,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from dq_ledger import times
+from dq_ledger.base import times
+from dq_ledger.base.names import asset_name, listed
 from dq_ledger.errors import LedgerDamageError, LedgerError, PolicyError
 from dq_ledger.gates.case import Case, gather
 from dq_ledger.gates.conditions import reasons_to_close, waivers_used
@@ -18,13 +19,11 @@ from dq_ledger.gates.upstream import Upstream, judge_upstream
 from dq_ledger.ledger.decisions import DECISIONS, Decision, Evidence, Reason, WindowRun
 from dq_ledger.ledger.events import Event
 from dq_ledger.ledger.holds import hold_of
-from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.ledger import Ledger, LedgerLike, find_ledger
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import RUNS, RunKey
 from dq_ledger.ledger.witness import lost_run, lost_successor
 from dq_ledger.lineage.sending import send_decisions
-from dq_ledger.locate import LedgerLike, find_ledger
-from dq_ledger.names import asset_name, listed
 from dq_ledger.producers.occasion import name_to_record
 
 # With thousands of open faults, or each rule at fault in each run of a long window, a decision would be too large.

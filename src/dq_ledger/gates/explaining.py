@@ -6,6 +6,8 @@ from functools import cache
 from itertools import islice
 from typing import Any
 
+from dq_ledger.base.names import asset_name
+from dq_ledger.base.text import printable, score_text
 from dq_ledger.errors import DQError
 from dq_ledger.gates.case import Case
 from dq_ledger.gates.deciding import Hearing, hear, rehear
@@ -20,8 +22,6 @@ from dq_ledger.ledger.history import History
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.streaks import Streak, streak_of, streak_text
-from dq_ledger.names import asset_name
-from dq_ledger.text import printable, score_text
 
 # `--json` has them all.
 _QUERIES_SHOWN = 3

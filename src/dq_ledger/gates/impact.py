@@ -7,7 +7,8 @@ from typing import Any
 
 import orjson
 
-from dq_ledger import times
+from dq_ledger.base import times
+from dq_ledger.base.names import asset_name
 from dq_ledger.errors import DQError
 from dq_ledger.gates.case import gather
 from dq_ledger.gates.conditions import reasons_to_close
@@ -17,7 +18,6 @@ from dq_ledger.ledger.ancestors import Ancestor, Edge, walk
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import Execution, Fault, Pin, TaskRun
-from dq_ledger.names import asset_name
 from dq_ledger.query.connection import connect
 
 # Each descendant's first build that can have read the asset's position $first or a later one. Earlier builds need not

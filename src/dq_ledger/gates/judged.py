@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from dq_ledger import scoring
+from dq_ledger.base import scoring
 from dq_ledger.ledger.decisions import Code, Reason
 from dq_ledger.ledger.history import Run
 from dq_ledger.ledger.runs import Result, TaskRun

@@ -5,7 +5,9 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
 
-from dq_ledger import times
+from dq_ledger.base import times
+from dq_ledger.base.names import asset_name
+from dq_ledger.base.text import counted, printable
 from dq_ledger.errors import DQError
 from dq_ledger.gates.deciding import hear
 from dq_ledger.gates.message import numbered
@@ -17,8 +19,6 @@ from dq_ledger.ledger.holds import Hold
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import RUNS, Execution, RunKey
-from dq_ledger.names import asset_name
-from dq_ledger.text import counted, printable
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -5,11 +5,11 @@ import shlex
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
+from dq_ledger.base.text import counted, printable, score_text
+from dq_ledger.base.times import format_duration, parse_duration
 from dq_ledger.gates.policy import QualityPolicy
 from dq_ledger.ledger.decisions import Decision, Reason, Step, WindowRun
 from dq_ledger.ledger.streaks import fault_text
-from dq_ledger.text import counted, printable, score_text
-from dq_ledger.times import format_duration, parse_duration
 
 _STEPS_SHOWN, _WAIVERS_SHOWN = 5, 3
 _BAD_DATA = ("blocked", "low_score", "rule_not_passed")

@@ -6,17 +6,16 @@ from functools import cache
 from itertools import chain, islice
 from uuid import uuid4
 
+from dq_ledger.base.names import asset_name, author, suggestion
+from dq_ledger.base.times import now, parse_duration, to_utc
 from dq_ledger.errors import DQError
 from dq_ledger.ledger.chain import Chain
 from dq_ledger.ledger.history import History, run_start
-from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.ledger import Ledger, LedgerLike, find_ledger
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import Execution, Fault, RunKey, RunsEvent, TaskRun
 from dq_ledger.ledger.store import concurrently
 from dq_ledger.ledger.waivers import WAIVERS, Grant, Revocation, Waiver, WaiversEvent
-from dq_ledger.locate import LedgerLike, find_ledger
-from dq_ledger.names import asset_name, author, suggestion
-from dq_ledger.times import now, parse_duration, to_utc
 
 # How far back a waived rule or run is looked for, so that a misspelt one is refused quickly.
 SEARCHED = 5_000

@@ -4,8 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import AwareDatetime, Field
 
+from dq_ledger.base.redact import ENOUGH, above, below, rounded
 from dq_ledger.ledger.events import Event, Record, Stream
-from dq_ledger.rounding import ENOUGH, above, below, rounded
 
 _MOST_CATEGORIES = 100
 

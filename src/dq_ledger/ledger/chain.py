@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 from uuid import uuid4
 
+from dq_ledger.base.times import now
 from dq_ledger.errors import LedgerDamageError, LedgerError
 from dq_ledger.ledger import codec, layout
 from dq_ledger.ledger.events import E, Event, Stream
 from dq_ledger.ledger.store import Store, pause
-from dq_ledger.times import now
 
 Appended = TypeVar("Appended", bound=Event)
 

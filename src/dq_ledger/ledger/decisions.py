@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, Field
 
+from dq_ledger.base.scoring import Status
 from dq_ledger.ledger.events import Event, Record, Stream
-from dq_ledger.scoring import Status
 
 # The codes that this release gives. Codes and actions are read as any text, so that later releases can add some.
 Code = Literal[

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from dq_ledger.times import now
+from dq_ledger.base.times import now
 
 FORMAT_VERSION = 2
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, Literal
 
-from dq_ledger import scoring
+from dq_ledger.base import scoring
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.runs import (
     Carry,

@@ -4,13 +4,13 @@ import re
 from bisect import bisect_right
 from typing import TYPE_CHECKING, Any
 
+from dq_ledger.base.redact import source_address
+from dq_ledger.base.times import now
 from dq_ledger.errors import LedgerDamageError
 from dq_ledger.ledger.carry import advance
 from dq_ledger.ledger.faults import Changes, Faults, applied, changes_of, is_build, is_sliced, lost
 from dq_ledger.ledger.reads import as_read, earlier_pins
 from dq_ledger.ledger.runs import Carry, Execution, Fault, Pin, Result, RunKey, RunsEvent, Slice, TaskRun
-from dq_ledger.redact import source_address
-from dq_ledger.times import now
 
 if TYPE_CHECKING:
     from dq_ledger.ledger.history import History

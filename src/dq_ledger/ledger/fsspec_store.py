@@ -10,10 +10,10 @@ from weakref import WeakKeyDictionary
 import fsspec
 from tenacity import RetryError, Retrying, retry_if_exception, stop_after_attempt, stop_after_delay, wait_exponential
 
+from dq_ledger.base.redact import without_secrets
 from dq_ledger.errors import LedgerError
 from dq_ledger.ledger.backends import BACKENDS, Azure, Backend, Memory
 from dq_ledger.ledger.store import concurrently, pause
-from dq_ledger.redact import without_secrets
 
 Answer = TypeVar("Answer")
 

@@ -7,6 +7,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from dq_ledger.base.names import asset_name
 from dq_ledger.errors import LedgerDamageError
 from dq_ledger.ledger import codec, format1, layout
 from dq_ledger.ledger.chain import Chain
@@ -14,7 +15,6 @@ from dq_ledger.ledger.faults import Faults
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.overflow import Overflow
 from dq_ledger.ledger.runs import RUNS, Carry, Execution, Reach, Result, RunKey, RunsEvent, TaskRun
-from dq_ledger.names import asset_name
 
 if TYPE_CHECKING:
     from dq_ledger.ledger.ledger import Ledger

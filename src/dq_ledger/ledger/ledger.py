@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from dq_ledger.base.names import asset_name, author, suggestion
 from dq_ledger.errors import LedgerDamageError, LedgerError
+from dq_ledger.host import host
 from dq_ledger.ledger import layout
 from dq_ledger.ledger.chain import Chain
 from dq_ledger.ledger.events import FORMAT_VERSION, E, Stream
@@ -15,7 +17,6 @@ from dq_ledger.ledger.local_store import LocalStore
 from dq_ledger.ledger.recording import Recorded, record
 from dq_ledger.ledger.runs import RUNS, Retirement, Upgrade
 from dq_ledger.ledger.store import Store, concurrently
-from dq_ledger.names import asset_name, author, suggestion
 
 
 class Ledger:
@@ -108,3 +109,20 @@ def _open(location: str, options: Mapping[str, Any]) -> Store:
     from dq_ledger.ledger.fsspec_store import FsspecStore
 
     return FsspecStore(location, options)
+
+
+LedgerLike = Ledger | str | os.PathLike[str] | None
+
+
+def find_ledger(given: LedgerLike) -> Ledger:
+    """The given ledger, else the one in DQ_LEDGER, else Airflow's."""
+    if given is not None:
+        return as_ledger(given)
+    if location := os.environ.get("DQ_LEDGER"):
+        return Ledger(location)
+    if (found := host().ledger()) is None:
+        raise LedgerError(
+            "no ledger is set; give one (--ledger URL, or ledger= in Python), or set DQ_LEDGER or Airflow's "
+            "[dq] results_path"
+        )
+    return found

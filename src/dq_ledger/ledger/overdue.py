@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+from dq_ledger.base.times import TimeError, format_duration, to_utc
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.runs import (
     Arrival,
@@ -22,7 +23,6 @@ from dq_ledger.ledger.runs import (
     reads_clock,
     rule_key,
 )
-from dq_ledger.times import TimeError, format_duration, to_utc
 
 if TYPE_CHECKING:
     from dq_ledger.ledger.reader import Reader

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import AwareDatetime, Field
 
+from dq_ledger.base.redact import ENOUGH, above, below, rounded
 from dq_ledger.ledger.events import Event, Record, Stream
-from dq_ledger.rounding import ENOUGH, above, below, rounded
 
 if TYPE_CHECKING:
     from dq_ledger.ledger.ledger import Ledger

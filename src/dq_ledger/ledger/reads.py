@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from dq_ledger.base.times import parse_duration
 from dq_ledger.errors import LedgerDamageError
 from dq_ledger.ledger.carry import advance
 from dq_ledger.ledger.faults import Faults
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.runs import Carry, CheckEvent, CheckStart, Fault, Pin, RunKey, Slice, TaskRun
-from dq_ledger.times import parse_duration
 
 if TYPE_CHECKING:
     from dq_ledger.ledger.history import History

@@ -2,14 +2,14 @@
 
 from typing import Any, TypeVar
 
-from dq_ledger import scoring
+from dq_ledger.base import scoring
+from dq_ledger.base.times import now
 from dq_ledger.ledger import layout
 from dq_ledger.ledger.carry import advance
 from dq_ledger.ledger.events import FORMAT_VERSION
 from dq_ledger.ledger.faults import slot_of
 from dq_ledger.ledger.history import History, position_in
 from dq_ledger.ledger.runs import Carry, Execution, RunKey, RunsEvent, TaskRun
-from dq_ledger.times import now
 
 Recorded = TypeVar("Recorded", bound=RunsEvent)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
+from dq_ledger.base.times import now
 from dq_ledger.errors import LedgerError
 from dq_ledger.ledger.baselines import BaselinesEvent
 from dq_ledger.ledger.chain import prove_create_if_absent
@@ -13,7 +14,6 @@ from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.runs import RUNS, Carry, RunsEvent
 from dq_ledger.ledger.verify import Audit
 from dq_ledger.ledger.waivers import WAIVERS, WaiversEvent
-from dq_ledger.times import now
 
 
 class Repair(Event):

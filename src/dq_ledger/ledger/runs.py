@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import AwareDatetime, Field, field_serializer
 
+from dq_ledger.base.scoring import FailOn, Severity, Status
 from dq_ledger.ledger.events import Event, Record, Stream
 from dq_ledger.ledger.layout import digest
-from dq_ledger.scoring import FailOn, Severity, Status
 
 _CLOCK = re.compile(
     r"(?i)\b(current_(date|time|timestamp|datetime)|localtime(stamp)?|sys(date|timestamp)|utc_(date|timestamp))\b"

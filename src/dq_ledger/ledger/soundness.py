@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dq_ledger import scoring
+from dq_ledger.base import scoring
 from dq_ledger.ledger.baselines import BaselinesEvent, Statistics
 from dq_ledger.ledger.decisions import Decision
 from dq_ledger.ledger.events import Event

@@ -3,11 +3,11 @@
 from datetime import datetime
 from itertools import islice
 
-from dq_ledger import scoring
+from dq_ledger.base import scoring
+from dq_ledger.base.text import counted
 from dq_ledger.ledger.decisions import FailedRule
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.runs import Fault, Result, TaskRun
-from dq_ledger.text import counted
 
 # How many objects back the start of a rule's failures is looked for.
 _STREAK_SEARCHED = 1_000

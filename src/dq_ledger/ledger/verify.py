@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
+from dq_ledger.base.names import asset_name
 from dq_ledger.errors import LedgerDamageError
 from dq_ledger.ledger import layout
 from dq_ledger.ledger.baselines import BASELINES
@@ -26,7 +27,6 @@ from dq_ledger.ledger.runs import RUNS, Execution, RunKey, RunsEvent
 from dq_ledger.ledger.store import concurrently
 from dq_ledger.ledger.waivers import WAIVERS
 from dq_ledger.ledger.witness import lost_run, lost_successor
-from dq_ledger.names import asset_name
 
 # For each stream and asset key, the hash that was seen at each position.
 Heads = Mapping[tuple[str, str], Mapping[int, str]]

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from dq_ledger import scoring
+from dq_ledger.base import scoring
 from dq_ledger.ledger.decisions import Decision, Reason
 from dq_ledger.ledger.runs import Result, TaskRun
 

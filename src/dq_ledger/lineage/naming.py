@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from dq_ledger.base.redact import source_address
 from dq_ledger.ledger.runs import Dataset
-from dq_ledger.redact import source_address
 
 # By SQLAlchemy's name: OpenLineage's scheme, the default port and the default schema.
 _DATABASES = {

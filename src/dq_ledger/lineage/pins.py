@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
+from dq_ledger.base.names import asset_name, suggestion
+from dq_ledger.base.times import as_reads, now
 from dq_ledger.errors import DQError, LedgerDamageError
 from dq_ledger.ledger.ancestors import Edge, LineageTooLargeError, taint_of
 from dq_ledger.ledger.faults import is_sliced
@@ -14,8 +16,6 @@ from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.reads import EarlierPins, as_read, earlier_pins
 from dq_ledger.ledger.runs import Lineage, Pin, RunKey, RunsEvent, Slice, TaskRun
 from dq_ledger.ledger.store import concurrently
-from dq_ledger.names import asset_name, suggestion
-from dq_ledger.times import as_reads, now
 
 # Given an input's history and some runs that may have loaded it: the runs that have a check of it still to start.
 Unfinished = Callable[[History, set[RunKey]], Iterable[RunKey]]

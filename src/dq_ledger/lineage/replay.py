@@ -8,8 +8,10 @@ from typing import Any
 
 from openlineage.client.event_v2 import RunEvent
 
-from dq_ledger.errors import DQError, LedgerDamageError, LedgerError
-from dq_ledger.extras import install_extra
+from dq_ledger.base.names import asset_name
+from dq_ledger.base.redact import without_secrets
+from dq_ledger.base.text import counted
+from dq_ledger.errors import DQError, LedgerDamageError, LedgerError, install_extra
 from dq_ledger.host import host
 from dq_ledger.ledger.chain import Chain
 from dq_ledger.ledger.decisions import DECISIONS, Decision
@@ -19,9 +21,6 @@ from dq_ledger.ledger.runs import RUNS, TaskRun
 from dq_ledger.lineage.events import check_events, decision_events
 from dq_ledger.lineage.sending import standard_client
 from dq_ledger.lineage.standing import newest_task_runs, standing
-from dq_ledger.names import asset_name
-from dq_ledger.redact import without_secrets
-from dq_ledger.text import counted
 
 # How many objects are held in memory at a time.
 _BATCH = 200

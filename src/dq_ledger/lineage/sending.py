@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from threading import Thread
 from typing import Any
 
+from dq_ledger.base.redact import without_secrets
 from dq_ledger.host import host
 from dq_ledger.ledger.decisions import Decision
 from dq_ledger.ledger.history import History
@@ -15,7 +16,6 @@ from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.runs import Dataset, TaskRun
 from dq_ledger.lineage.naming import dataset_of
 from dq_ledger.lineage.standing import standing
-from dq_ledger.redact import without_secrets
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from dq_ledger.base.redact import source_address
 from dq_ledger.ledger.layout import digest
-from dq_ledger.redact import source_address
 
 _USUAL_PORTS = (5432, 3306)
 # What tells one database from another, besides a connection's host and schema.

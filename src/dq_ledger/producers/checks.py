@@ -8,20 +8,22 @@ from datetime import date, datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dq_ledger.engine.dead_letter import BrokenOffError, DeadLetter
+from dq_ledger.base.redact import source_address, without_secrets
+from dq_ledger.base.scoring import FailOn, as_fail_on, blocks
+from dq_ledger.base.times import now, parse_duration, to_utc
 from dq_ledger.engine.evaluate import evaluate
 from dq_ledger.engine.outcome import Evaluation, Outcome
-from dq_ledger.engine.quarantine import Quarantine
+from dq_ledger.engine.rejects.dead_letter import BrokenOffError, DeadLetter
+from dq_ledger.engine.rejects.quarantine import Quarantine
+from dq_ledger.engine.rejects.split import split
 from dq_ledger.engine.slices.slicing import Slicing, end_of
 from dq_ledger.engine.sources.opening import Opened
-from dq_ledger.engine.split import split
 from dq_ledger.engine.templates import refuse_template
 from dq_ledger.errors import DQError
-from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.ledger import Ledger, LedgerLike, find_ledger
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import Query, Result, TaskRun, rule_key
 from dq_ledger.lineage.sending import checked_dataset, send_check
-from dq_ledger.locate import LedgerLike, find_ledger
 from dq_ledger.producers.address import address_of
 from dq_ledger.producers.contents import refuse_contents
 from dq_ledger.producers.occasion import Occasion, begin
@@ -31,11 +33,8 @@ from dq_ledger.producers.rechecks import Rechecks
 from dq_ledger.producers.report import Report, RuleResult
 from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
 from dq_ledger.producers.series import Scope
-from dq_ledger.redact import source_address, without_secrets
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.ruleset import RuleSet
-from dq_ledger.scoring import FailOn, as_fail_on, blocks
-from dq_ledger.times import now, parse_duration, to_utc
 
 if TYPE_CHECKING:
     from dq_ledger.producers.slices import SlicedCheck

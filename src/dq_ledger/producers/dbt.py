@@ -8,18 +8,18 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
-from dq_ledger import scoring
+from dq_ledger.base import scoring
+from dq_ledger.base.names import listed
+from dq_ledger.base.text import counted, score_text, table
 from dq_ledger.errors import DataQualityError, DQError
 from dq_ledger.ledger.history import History
+from dq_ledger.ledger.ledger import LedgerLike
 from dq_ledger.ledger.runs import Lineage, LoadFailure, Result, TaskRun
-from dq_ledger.locate import LedgerLike
-from dq_ledger.names import listed
 from dq_ledger.producers.dbt_artifacts import Artifact, Invocation, Relation, own_meta, read_invocation, was_built
 from dq_ledger.producers.external import Recorder, result_of
 from dq_ledger.producers.occasion import Occasion
 from dq_ledger.producers.report import Report
 from dq_ledger.rules.catalog import CHECKS
-from dq_ledger.text import counted, score_text, table
 
 RULESET, BUILT, FRESHNESS = "dbt", "dbt_built", "dbt_freshness"
 _DIMENSIONS = {name: check.default_dimension for name, check in CHECKS.items()} | {"relationships": "consistency"}

@@ -11,8 +11,8 @@ from typing import Any
 
 import orjson
 
+from dq_ledger.base.times import to_utc
 from dq_ledger.errors import DQError
-from dq_ledger.times import to_utc
 
 Artifact = Mapping[str, Any] | str | os.PathLike[str]
 

@@ -8,21 +8,21 @@ from typing import Any, cast, get_args
 
 from pydantic import Field
 
+from dq_ledger.base.scoring import FailOn, Status
+from dq_ledger.base.times import now, to_utc
 from dq_ledger.engine.outcome import Outcome
 from dq_ledger.errors import DQError
 from dq_ledger.host import host
+from dq_ledger.ledger.ledger import LedgerLike, find_ledger
 from dq_ledger.ledger.runs import Slice
 from dq_ledger.lineage.pins import Build, pin_inputs
 from dq_ledger.lineage.sending import send_check
-from dq_ledger.locate import LedgerLike, find_ledger
 from dq_ledger.producers.checks import Check
 from dq_ledger.producers.occasion import Occasion, begin
 from dq_ledger.producers.report import Report, RuleResult
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.ruleset import RuleSet
 from dq_ledger.rules.values import Prose, as_number
-from dq_ledger.scoring import FailOn, Status
-from dq_ledger.times import now, to_utc
 
 Results = Iterable[Mapping[str, Any]] | Mapping[str, bool | str]
 

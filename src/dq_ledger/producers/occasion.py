@@ -10,6 +10,8 @@ from itertools import chain
 from typing import Any, TypeVar
 from uuid import uuid4
 
+from dq_ledger.base.names import asset_name, listed, with_safe_query
+from dq_ledger.base.times import now, parse_duration, to_utc
 from dq_ledger.errors import DQError, LedgerError
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.layout import digest
@@ -31,8 +33,6 @@ from dq_ledger.ledger.runs import (
     slice_of,
 )
 from dq_ledger.lineage.pins import Build, Trigger, Unfinished, pin_inputs
-from dq_ledger.names import asset_name, listed, with_safe_query
-from dq_ledger.times import now, parse_duration, to_utc
 
 # A check that has no time limit of its own is taken for dead after this long.
 TIME_LIMIT = timedelta(hours=6)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
+from dq_ledger.base.times import now
 from dq_ledger.engine.cancel import CancelledError
 from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.hindsight import judge_against
@@ -21,7 +22,6 @@ from dq_ledger.ledger.layout import digest
 from dq_ledger.producers.series import Scope, undated
 from dq_ledger.rules.checks.history import Seen, State
 from dq_ledger.rules.checks.monitor import Monitor
-from dq_ledger.times import now
 
 # With this many loads in the ledger the table is not read, and as many of the table's are recorded.
 _ENOUGH = 28

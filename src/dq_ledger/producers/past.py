@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import islice
 
+from dq_ledger.base.scoring import blocks
+from dq_ledger.base.text import counted
 from dq_ledger.engine.hindsight import judge_against, seen_in
 from dq_ledger.engine.outcome import Evaluation, Outcome
 from dq_ledger.engine.slices.slicing import end_of
@@ -18,8 +20,6 @@ from dq_ledger.producers.occasion import Occasion
 from dq_ledger.producers.series import Scope, rows_key, undated
 from dq_ledger.rules.checks.history import HistoryCheck, Seen
 from dq_ledger.rules.ruleset import RuleSet
-from dq_ledger.scoring import blocks
-from dq_ledger.text import counted
 
 MOST_OBJECTS = 5_000
 _WAIVERS_READ = 20

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from dq_ledger.base.times import now
 from dq_ledger.engine.cancel import CancelledError
 from dq_ledger.engine.lakes.lake import format_of_object
 from dq_ledger.engine.slices.slicing import Slicing
@@ -17,7 +18,6 @@ from dq_ledger.ledger.recording import summed
 from dq_ledger.ledger.runs import CheckEvent, CheckStart, Fault, TaskRun, reads_clock
 from dq_ledger.producers.address import can_be_reopened
 from dq_ledger.producers.occasion import Occasion
-from dq_ledger.times import now
 
 if TYPE_CHECKING:
     from dq_ledger.producers.checks import Check

@@ -7,19 +7,19 @@ from datetime import date, datetime
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
-from dq_ledger import scoring
+from dq_ledger.base import scoring
+from dq_ledger.base.names import first_few
+from dq_ledger.base.text import counted, score_text, table
 from dq_ledger.engine.outcome import Outcome
 from dq_ledger.engine.slices.slicing import end_of
 from dq_ledger.errors import DataQualityError, DQError, SourceError
 from dq_ledger.ledger.runs import TaskRun
-from dq_ledger.names import first_few
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.values import as_text
-from dq_ledger.text import counted, score_text, table
 
 if TYPE_CHECKING:
     from dq_ledger.engine.diagnosis.findings import Diagnosis
-    from dq_ledger.engine.split import Split
+    from dq_ledger.engine.rejects.split import Split
 
 _NAMES_IN_SUMMARY = 100
 _FAULTS_IN_HEADLINE = 5

@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from dq_ledger.base.redact import source_address
 from dq_ledger.ledger.layout import digest
 from dq_ledger.producers.occasion import Occasion
-from dq_ledger.redact import source_address
 
 _MONTH, _DAY = "(0[1-9]|1[0-2])", "(0[1-9]|[12][0-9]|3[01])"
 _TIME = r"[T _/-]?[0-2][0-9](:?[0-5][0-9]){0,2}([.][0-9]+)?(Z|[+-][0-9]{2}:?[0-9]{2})?"

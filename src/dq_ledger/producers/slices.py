@@ -9,10 +9,12 @@ from itertools import takewhile
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from dq_ledger.base.redact import without_secrets
+from dq_ledger.base.text import counted
 from dq_ledger.engine.hindsight import seen_in
 from dq_ledger.engine.lakes.lake import format_of_object
 from dq_ledger.engine.outcome import Evaluation, Outcome
-from dq_ledger.engine.quarantine import Quarantine
+from dq_ledger.engine.rejects.quarantine import Quarantine
 from dq_ledger.engine.slices.evaluating import Evaluated, Found, Slices, too_many
 from dq_ledger.engine.slices.slicing import (
     MOST_SLICES,
@@ -36,10 +38,8 @@ from dq_ledger.producers.past import with_history
 from dq_ledger.producers.rechecks import Rechecks
 from dq_ledger.producers.report import Report
 from dq_ledger.producers.series import Scope
-from dq_ledger.redact import without_secrets
 from dq_ledger.rules.checks.history import HistoryCheck, Seen, State
 from dq_ledger.rules.checks.monitor import Monitor
-from dq_ledger.text import counted
 
 if TYPE_CHECKING:
     from dq_ledger.producers.checks import Check

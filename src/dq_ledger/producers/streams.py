@@ -5,16 +5,16 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import date, timedelta
 from typing import Any
 
+from dq_ledger.base.scoring import FailOn
 from dq_ledger.errors import DQError
+from dq_ledger.ledger.ledger import LedgerLike, find_ledger
 from dq_ledger.lineage.sending import send_check
-from dq_ledger.locate import LedgerLike, find_ledger
 from dq_ledger.producers.checks import Check
 from dq_ledger.producers.occasion import Occasion, begin
 from dq_ledger.producers.report import Report
 from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
 from dq_ledger.producers.stream_check import StreamCheck, require_batches, worse
 from dq_ledger.producers.windows import Window
-from dq_ledger.scoring import FailOn
 
 
 def check_stream(

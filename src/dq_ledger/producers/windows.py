@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from dq_ledger.base.times import parse_duration
 from dq_ledger.errors import DQError
-from dq_ledger.times import parse_duration
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ import yaml
 from dq_ledger.authoring.exchange.project import ImportedAsset, ProjectImport, file_stems
 from dq_ledger.authoring.rule_file import comment_text, inline, keys_of
 from dq_ledger.authoring.table_draft import TableDraft, draft_table
+from dq_ledger.base.names import asset_name, first_few
 from dq_ledger.engine.cancel import Cancellation
 from dq_ledger.engine.sources.catalog import list_tables
 from dq_ledger.engine.sources.opening import resolved
 from dq_ledger.errors import DQError
-from dq_ledger.names import asset_name, first_few
 from dq_ledger.project.file import PROJECT_FILE, Project, ProjectError
 from dq_ledger.rules.rule import DQRule
 

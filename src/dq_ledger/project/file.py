@@ -8,11 +8,11 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dq_ledger.base.names import asset_name, listed, nearest_or_all, suggestion
+from dq_ledger.base.text import brief
+from dq_ledger.base.times import parse_duration
 from dq_ledger.errors import DQError, RuleError
-from dq_ledger.names import asset_name, listed, nearest_or_all, suggestion
 from dq_ledger.rules.yaml_file import line_of, read_yaml
-from dq_ledger.text import brief
-from dq_ledger.times import parse_duration
 
 if TYPE_CHECKING:
     from dq_ledger.rules.ruleset import RuleSet

@@ -6,13 +6,13 @@ from functools import cache
 from typing import Any
 from uuid import uuid4
 
+from dq_ledger.base.times import now, to_utc
 from dq_ledger.errors import DQError, LedgerError
 from dq_ledger.host import host
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.producers.checks import run_checks
 from dq_ledger.producers.report import Report
 from dq_ledger.project.file import Entry, ProjectError
-from dq_ledger.times import now, to_utc
 
 
 def run_project(

@@ -8,6 +8,7 @@ from typing import Any
 import duckdb
 import orjson
 
+from dq_ledger.base.times import now
 from dq_ledger.errors import LedgerDamageError
 from dq_ledger.ledger.ancestors import LineageTooLargeError, edges_now, edges_of, taint_of
 from dq_ledger.ledger.ledger import Ledger
@@ -17,7 +18,6 @@ from dq_ledger.ledger.runs import Fault
 from dq_ledger.ledger.store import concurrently
 from dq_ledger.query.database import emptying, literal
 from dq_ledger.query.snapshot import Snapshot
-from dq_ledger.times import now
 
 Row = dict[str, Any]
 _SAME = {"owner", "since", "dag_id", "run_id", "task_id", "map_index", "ruleset", "as_of", "position", "id"}

@@ -6,11 +6,11 @@ from typing import Any
 import duckdb
 import orjson
 
+from dq_ledger.base.times import now
 from dq_ledger.ledger.decisions import Decision
 from dq_ledger.ledger.holds import REMEMBERED, FailedTask, Hold, holds_of
 from dq_ledger.ledger.runs import RunKey
 from dq_ledger.query.database import records
-from dq_ledger.times import now
 
 _FAILED_TASKS = """
     WITH checks AS NOT MATERIALIZED (

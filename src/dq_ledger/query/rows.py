@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from dq_ledger import scoring
+from dq_ledger.base import scoring
 from dq_ledger.ledger.decisions import Decision
 from dq_ledger.ledger.events import Event
 from dq_ledger.ledger.format1 import upgraded

@@ -10,12 +10,12 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
+from dq_ledger.base.text import counted
 from dq_ledger.errors import LedgerError
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.store import concurrently
 from dq_ledger.query.catch_up import catch_up
 from dq_ledger.query.snapshot import LAYOUT, Part, Snapshot, decode
-from dq_ledger.text import counted
 
 _MANIFESTS, _PARTS = f"segments/{LAYOUT}/manifests", f"segments/{LAYOUT}/parts"
 _MANIFEST = re.compile(r"([0-9]{10})\.manifest")

@@ -4,8 +4,8 @@ from typing import Any
 
 import duckdb
 
+from dq_ledger.base.names import suggestion
 from dq_ledger.errors import DQError
-from dq_ledger.names import suggestion
 from dq_ledger.query.database import literal, records
 
 

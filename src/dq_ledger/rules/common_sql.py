@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from dq_ledger.base.names import nearest_or_all
 from dq_ledger.errors import RuleError
-from dq_ledger.names import nearest_or_all
 
 _COLUMN_CHECKS = {
     "null_check": "null_count",

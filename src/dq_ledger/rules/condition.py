@@ -10,10 +10,10 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from dq_ledger.base.times import to_utc
 from dq_ledger.rules.model import Model
 from dq_ledger.rules.sql import CheckError
 from dq_ledger.rules.values import Bound, Number, Observed, as_moment, as_number, as_text, is_nan
-from dq_ledger.times import to_utc
 
 Limit = tuple[str, int | Decimal | date]
 """An operator and its bound, like `("<=", 5)`."""

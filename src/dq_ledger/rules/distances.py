@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
-from dq_ledger import rounding
+from dq_ledger.base import redact as rounding
 
 Tally = Sequence[Sequence[Any]]
 """The rows of `Sql.tally`."""

@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from dq_ledger.base.names import nearest_or_all
+from dq_ledger.base.text import brief
 from dq_ledger.errors import RuleError
-from dq_ledger.names import nearest_or_all
 from dq_ledger.rules.values import json_safe
-from dq_ledger.text import brief
 
 
 class KeyedError(RuleError):

@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
+from dq_ledger.base.names import nearest, nearest_or_all
+from dq_ledger.base.scoring import Severity
+from dq_ledger.base.text import brief
 from dq_ledger.errors import RuleError
-from dq_ledger.names import nearest, nearest_or_all
 from dq_ledger.rules.condition import Condition
 from dq_ledger.rules.model import KeyedError, Model
 from dq_ledger.rules.sql import Ask, Sql, may_select_all_rows
 from dq_ledger.rules.values import MAX_NAME, Day, Name, Names, Observed, Prose, Text, as_text, json_safe
-from dq_ledger.scoring import Severity
-from dq_ledger.text import brief
 
 Dimension = Literal["completeness", "uniqueness", "validity", "freshness", "volume", "consistency"]
 

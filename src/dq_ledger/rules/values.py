@@ -11,8 +11,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
-from dq_ledger.text import brief
-from dq_ledger.times import TimeError, parse_duration, to_utc
+from dq_ledger.base.text import brief
+from dq_ledger.base.times import TimeError, parse_duration, to_utc
 
 MAX_NAME = 500
 MAX_NAMES = 5_000

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
+from dq_ledger.base.text import brief
 from dq_ledger.errors import RuleError
-from dq_ledger.text import brief
 
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 32

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dq_ledger.base.names import author
 from dq_ledger.ledger.baselines import BASELINES, Baseline, BaselinesEvent, NewBaseline, NewThresholds
-from dq_ledger.ledger.ledger import Ledger
-from dq_ledger.locate import LedgerLike, find_ledger
-from dq_ledger.names import author
+from dq_ledger.ledger.ledger import Ledger, LedgerLike, find_ledger
 from dq_ledger.screening.naming import source_asset
 from dq_ledger.screening.thresholds import checked
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from dq_ledger.engine.cancel import Cancellation
 from dq_ledger.engine.files.workplace import MOST_COLUMNS, quoted
-from dq_ledger.engine.frames import library_of, to_arrow
-from dq_ledger.engine.python_values import MIXED, columns_of_rows, name_of
+from dq_ledger.engine.sources.frames import library_of, to_arrow
 from dq_ledger.engine.sources.local import Local, is_stored
 from dq_ledger.engine.sources.opening import open_source
+from dq_ledger.engine.sources.python_values import MIXED, columns_of_rows, name_of
 from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT, Limits
 from dq_ledger.errors import SourceError
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dq_ledger.engine.files.spellings import family_of
-from dq_ledger.engine.python_values import array_of, plain, texts_of
+from dq_ledger.engine.sources.python_values import array_of, plain, texts_of
 from dq_ledger.screening.arrays import BLANK
 from dq_ledger.screening.batches import Field
 

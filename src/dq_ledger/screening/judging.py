@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from dq_ledger.base.text import printable
 from dq_ledger.ledger.baselines import FieldStatistics, Statistics
 from dq_ledger.ledger.runs import Result
 from dq_ledger.screening.signal import SIGNALS, Finding, Pair, Signal
 from dq_ledger.screening.thresholds import Thresholds
 from dq_ledger.screening.value_signals import is_key
-from dq_ledger.text import printable
 
 _LONGEST_SAMPLE = 200
 

@@ -1,7 +1,7 @@
 """The asset that a screened source is recorded as."""
 
+from dq_ledger.base.names import asset_name
 from dq_ledger.errors import DQError
-from dq_ledger.names import asset_name
 
 _PREFIX = "source/"
 

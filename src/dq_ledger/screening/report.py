@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from dq_ledger.base.text import counted, score_text, table
 from dq_ledger.errors import DataQualityError
 from dq_ledger.ledger.runs import TaskRun
 from dq_ledger.screening.judging import Issue
-from dq_ledger.text import counted, score_text, table
 
 # Stands for the field in an issue of the whole batch.
 _BATCH = "*"

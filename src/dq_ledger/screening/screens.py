@@ -7,20 +7,20 @@ from datetime import date
 from time import perf_counter
 from typing import Any, Literal
 
+from dq_ledger.base.redact import source_address, without_secrets
 from dq_ledger.engine.cancel import CancelledError
-from dq_ledger.engine.dead_letter import BrokenOffError, DeadLetter, held
+from dq_ledger.engine.rejects.dead_letter import BrokenOffError, DeadLetter, held
 from dq_ledger.engine.sources.local import is_location
 from dq_ledger.errors import DQError
 from dq_ledger.host import host
 from dq_ledger.ledger.baselines import Baseline, Statistics
 from dq_ledger.ledger.layout import digest
+from dq_ledger.ledger.ledger import LedgerLike, find_ledger
 from dq_ledger.ledger.runs import TaskRun
 from dq_ledger.lineage.naming import dataset_of
 from dq_ledger.lineage.sending import send_check
-from dq_ledger.locate import LedgerLike, find_ledger
 from dq_ledger.producers.contents import refuse_contents
 from dq_ledger.producers.occasion import Occasion, begin
-from dq_ledger.redact import source_address, without_secrets
 from dq_ledger.screening import baseline
 from dq_ledger.screening.judging import Issue, judge, results
 from dq_ledger.screening.naming import source_asset

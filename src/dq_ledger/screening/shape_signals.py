@@ -2,8 +2,8 @@
 
 import math
 
+from dq_ledger.base.redact import ENOUGH
 from dq_ledger.ledger.baselines import FieldStatistics, Statistics
-from dq_ledger.rounding import ENOUGH
 from dq_ledger.screening.signal import Finding, Pair, rise, share, signal
 
 

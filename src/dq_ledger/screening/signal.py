@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+from dq_ledger.base.redact import ENOUGH
 from dq_ledger.ledger.baselines import FieldStatistics, Statistics
-from dq_ledger.rounding import ENOUGH
 
 Look = TypeVar("Look", bound=Callable[..., Any])
 

@@ -9,10 +9,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dq_ledger.base.redact import rounded
+from dq_ledger.base.times import TimeError, now, to_utc
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.ledger.baselines import FieldStatistics, Statistics
 from dq_ledger.ledger.layout import digest
-from dq_ledger.rounding import rounded
 from dq_ledger.screening.arrays import is_usable, percentiles, statistic
 from dq_ledger.screening.batches import opened
 from dq_ledger.screening.cells import (
@@ -28,7 +29,6 @@ from dq_ledger.screening.cells import (
     sort_cells,
 )
 from dq_ledger.screening.duplicates import Duplicates
-from dq_ledger.times import TimeError, now, to_utc
 
 _MOST_CATEGORIES = 200
 _TWENTIETHS = range(0, 101, 5)

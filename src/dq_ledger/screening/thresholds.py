@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
+from dq_ledger.base.names import suggestion
+from dq_ledger.base.times import parse_duration
 from dq_ledger.errors import DQError, RuleError
-from dq_ledger.names import suggestion
 from dq_ledger.screening import shape_signals, value_signals  # noqa: F401 - they fill SIGNALS.
 from dq_ledger.screening.signal import SIGNALS, Signal
-from dq_ledger.times import parse_duration
 
 _LEVELS = ("warn", "block")
 _KEYS = {f"{name}_{level}": signal for name, signal in SIGNALS.items() for level in _LEVELS}

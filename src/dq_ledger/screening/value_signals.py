@@ -5,10 +5,10 @@ import re
 from bisect import bisect_right
 from datetime import timedelta
 
+from dq_ledger.base.redact import ENOUGH
+from dq_ledger.base.times import format_duration
 from dq_ledger.ledger.baselines import FieldStatistics
-from dq_ledger.rounding import ENOUGH
 from dq_ledger.screening.signal import Finding, Pair, percent, rise, share, signal
-from dq_ledger.times import format_duration
 
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid|guid)$)|[a-z]I[dD]$")
 # Unix times from 2001 to 2096, in seconds and in milliseconds.

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from pydantic import BaseModel, Field, TypeAdapter
 
-from dq_ledger.names import suggestion
+from dq_ledger.base.names import suggestion
+from dq_ledger.base.scoring import Status
 from dq_ledger.query.database import literal, literals
 from dq_ledger.query.gauges import statuses
-from dq_ledger.scoring import Status
 from dq_ledger.web.api_models import AssetStatus, GateDecision, Page, Result, Run, TaskRun
 from dq_ledger.web.decisions import COLUMNS, decision_of
 from dq_ledger.web.rendering import RANK, root, with_query

@@ -13,10 +13,10 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from dq_ledger import links
-from dq_ledger.names import first_few
-from dq_ledger.text import counted, printable, score_text
-from dq_ledger.times import format_duration, now
+from dq_ledger.alerts import links
+from dq_ledger.base.names import first_few
+from dq_ledger.base.text import counted, printable, score_text
+from dq_ledger.base.times import format_duration, now
 
 PageNumber = Annotated[int, Query(ge=1, le=10**6)]
 Span = Literal["30", "90", "365"]

@@ -5,9 +5,9 @@ from importlib.resources import files
 
 from markupsafe import Markup
 
+from dq_ledger.base.text import counted, printable
+from dq_ledger.base.times import format_duration
 from dq_ledger.query.period import Period, typical
-from dq_ledger.text import counted, printable
-from dq_ledger.times import format_duration
 from dq_ledger.web.rendering import templates
 
 _RULES = 20

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Protocol, TypeVar
 import duckdb
 from fastapi import Depends, HTTPException, Query, Request
 
+from dq_ledger.base.names import first_few
 from dq_ledger.ledger.decisions import Step
 from dq_ledger.ledger.holds import Hold
 from dq_ledger.ledger.ledger import Ledger
-from dq_ledger.names import first_few
 from dq_ledger.query.database import literal, literals, records
 from dq_ledger.query.gates import held
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 import pytest
 from pyarrow import parquet
 
-from dq_ledger.engine.quarantine import Quarantine
+from dq_ledger.engine.rejects.quarantine import Quarantine
 
 COLUMNS = {"id": "int", "name": "text", "amount": "decimal", "d": "date", "ok": "bool"}
 DAY = date(2024, 1, 1)

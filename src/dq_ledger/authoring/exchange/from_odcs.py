@@ -10,8 +10,7 @@ from pydantic import ValidationError
 from dq_ledger.authoring.exchange.contracts import Keys, condition_of, counting, missing, settle_empty, without_jinja
 from dq_ledger.authoring.exchange.project import ImportedAsset, ProjectImport
 from dq_ledger.authoring.exchange.translation import Import, UntranslatableError, quoted
-from dq_ledger.errors import DQError, RuleError
-from dq_ledger.extras import install_extra
+from dq_ledger.errors import DQError, RuleError, install_extra
 from dq_ledger.rules.values import json_safe
 from dq_ledger.rules.yaml_file import read_yaml
 

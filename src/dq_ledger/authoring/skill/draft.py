@@ -13,14 +13,14 @@ from sqlglot.optimizer.scope import traverse_scope
 
 from dq_ledger.authoring.exchange.predicates import SCOPE, Predicates, dialect_of
 from dq_ledger.authoring.exchange.translation import Import, is_templated
+from dq_ledger.base.names import nearest_or_all
+from dq_ledger.base.text import counted
 from dq_ledger.errors import DQError, RuleError
 from dq_ledger.ledger.profiles import Profile
-from dq_ledger.names import nearest_or_all
 from dq_ledger.rules.model import KeyedError
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.ruleset import MAX_RULES, RuleSet
 from dq_ledger.rules.yaml_file import MAX_BYTES, read_yaml
-from dq_ledger.text import counted
 
 _HEADER = ("name", "rules")
 _FENCE = re.compile(r"^ *```(\w*)\s*?\n(.*?)^ *```", re.MULTILINE | re.DOTALL)

@@ -50,11 +50,11 @@ def diff(
     json: JsonOption = False,
 ) -> None:
     """Compare two tables or files by key. Exits with 1 if rows differ."""
-    from dq_ledger.engine import diffing
+    from dq_ledger.base.times import parse_duration
+    from dq_ledger.engine.diff import result as diffing
     from dq_ledger.engine.sources import opening
     from dq_ledger.engine.sources.failures import QueryError
     from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT, Limits
-    from dq_ledger.times import parse_duration
 
     write = _writer(out.expanduser(), replace) if out else None
     limits = Limits({"command": "diff"}, parse_duration(query_timeout) if query_timeout else DEFAULT_TIMEOUT)
@@ -156,7 +156,7 @@ def _csv(path: Path, names: list[str], rows: _Rows) -> None:
 def _json_lines(path: Path, names: list[str], rows: _Rows) -> None:
     import orjson
 
-    from dq_ledger.engine.cells import json_value
+    from dq_ledger.engine.diagnosis.cells import json_value
 
     with path.open("wb") as file:
         for row in rows:
@@ -168,8 +168,8 @@ def _parquet(path: Path, names: list[str], rows: _Rows) -> None:
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
-    from dq_ledger.engine.failing import unified
-    from dq_ledger.engine.python_values import table_of_rows
+    from dq_ledger.engine.rejects.failing import unified
+    from dq_ledger.engine.sources.python_values import table_of_rows
 
     batches = iter(lambda: [dict(zip(names, row, strict=True)) for row in islice(rows, 10_000)], [])
     tables = unified(map(table_of_rows, batches))

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
+from dq_ledger.base.text import counted
 from dq_ledger.cli import output
 from dq_ledger.cli.options import JsonOption, ReplaceOption, RulesArgument, refuse_unless
 from dq_ledger.errors import DQError
-from dq_ledger.text import counted
 
 
 def export(

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dq_ledger.base.text import counted
+from dq_ledger.base.times import format_duration, parse_duration
 from dq_ledger.cli import output
 from dq_ledger.cli.options import JsonOption, LedgerOption, open_ledger
 from dq_ledger.cli.policy_options import takes_policy
 from dq_ledger.errors import PolicyError
-from dq_ledger.text import counted
-from dq_ledger.times import format_duration, parse_duration
 
 if TYPE_CHECKING:
     from dq_ledger.gates.backtesting import GateBacktest

@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 import typer
 
+from dq_ledger.base.names import asset_name, first_few, suggestion
+from dq_ledger.base.text import counted, score_text
 from dq_ledger.cli import output
 from dq_ledger.cli.options import AssetArgument, JsonOption, LedgerOption, open_ledger
 from dq_ledger.cli.output import minute
 from dq_ledger.errors import DQError, LedgerDamageError
-from dq_ledger.names import asset_name, first_few, suggestion
-from dq_ledger.text import counted, score_text
 
 _RULES_SHOWN = 4
 

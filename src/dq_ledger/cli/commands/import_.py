@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from dq_ledger.base.text import counted
 from dq_ledger.cli import output
 from dq_ledger.cli.options import JsonOption, ReplaceOption, refuse_unless
 from dq_ledger.errors import DQError
-from dq_ledger.text import counted
 
 if TYPE_CHECKING:
     from dq_ledger.authoring.exchange.project import ProjectImport

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from dq_ledger.base.times import now, parse_duration
 from dq_ledger.cli import output
 from dq_ledger.cli.options import JsonOption, LedgerOption, open_ledger
-from dq_ledger.times import now, parse_duration
 
 lineage = typer.Typer(help="Send results and decisions to an OpenLineage server.", no_args_is_help=True)
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dq_ledger.base.times import parse_duration
 from dq_ledger.cli import output
 from dq_ledger.cli.options import AssetArgument, JsonOption, LedgerOption, open_ledger, refuse_unless
 from dq_ledger.errors import DQError
 from dq_ledger.host import host
-from dq_ledger.times import parse_duration
 
 if TYPE_CHECKING:
     from dq_ledger.gates.applying import AirflowApi

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from dq_ledger.base.times import now, parse_duration, to_utc
 from dq_ledger.cli import output
 from dq_ledger.cli.options import LedgerOption, ReplaceOption, open_ledger
 from dq_ledger.errors import DQError
-from dq_ledger.times import now, parse_duration, to_utc
 
 
 def report(

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
+from dq_ledger.base.names import author, first_few
+from dq_ledger.base.text import counted
 from dq_ledger.cli import output
 from dq_ledger.cli.options import ByOption, JsonOption, refuse_unless
 from dq_ledger.errors import DQError
-from dq_ledger.names import author, first_few
-from dq_ledger.text import counted
 
 if TYPE_CHECKING:
     from dq_ledger.rules.ruleset import RuleSet

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dq_ledger.base.text import counted
 from dq_ledger.cli import output
 from dq_ledger.cli.options import AsOfOption, JsonOption, LedgerOption, RunIdOption, open_ledger
 from dq_ledger.cli.pull_requests import JunitOption, MarkdownOption, write_reports
 from dq_ledger.errors import DQError
-from dq_ledger.text import counted
 
 if TYPE_CHECKING:
     from dq_ledger.ledger.ledger import Ledger
@@ -59,11 +59,11 @@ def run(
 
 def _say(reports: list["Report"], ledger: "Ledger") -> None:
     """The results of the assets that are blocked, a line for each asset, and what became of earlier faults."""
+    from dq_ledger.base.names import first_few
+    from dq_ledger.base.text import score_text
+    from dq_ledger.base.times import now
     from dq_ledger.ledger.overdue import overdue_now
     from dq_ledger.ledger.reader import Reader
-    from dq_ledger.names import first_few
-    from dq_ledger.text import score_text
-    from dq_ledger.times import now
 
     def verdict(report: "Report") -> str:
         if report.unreachable or report.blocked:
@@ -99,8 +99,8 @@ def _say(reports: list["Report"], ledger: "Ledger") -> None:
 
 def _note_unknown_inputs(entries: list["Entry"], known: list[str], ledger: "Ledger") -> None:
     """An input may lie outside the project, so only one that looks misspelt and was never recorded is named."""
+    from dq_ledger.base.names import suggestion
     from dq_ledger.ledger.reader import Reader
-    from dq_ledger.names import suggestion
 
     for entry in entries:
         for name in (name for name in entry.upstream if name not in known):

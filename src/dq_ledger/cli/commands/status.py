@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import Any
 
+from dq_ledger.base.names import first_few
+from dq_ledger.base.text import counted, score_text
+from dq_ledger.base.times import format_duration, now
 from dq_ledger.cli import output
 from dq_ledger.cli.options import JsonOption, LedgerOption, open_ledger
-from dq_ledger.names import first_few
-from dq_ledger.text import counted, score_text
-from dq_ledger.times import format_duration, now
 
 _WORST_FIRST = """
 FROM asset_status

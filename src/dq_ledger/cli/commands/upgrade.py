@@ -1,8 +1,8 @@
 """dq upgrade"""
 
+from dq_ledger.base.text import counted
 from dq_ledger.cli import output
 from dq_ledger.cli.options import JsonOption, LedgerOption, open_ledger
-from dq_ledger.text import counted
 
 
 def upgrade(ledger: LedgerOption = None, json: JsonOption = False) -> None:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from dq_ledger.base.names import asset_name, author
+from dq_ledger.base.text import counted
 from dq_ledger.cli import output
 from dq_ledger.cli.options import ByOption, JsonOption, LedgerOption, open_ledger
 from dq_ledger.errors import DQError, LedgerError
-from dq_ledger.names import asset_name, author
-from dq_ledger.text import counted
 
 if TYPE_CHECKING:
     from dq_ledger.ledger.verify import Audit, Heads

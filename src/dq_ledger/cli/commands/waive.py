@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from dq_ledger.base.names import first_few
+from dq_ledger.base.text import counted
 from dq_ledger.cli import output
 from dq_ledger.cli.options import ByOption, JsonOption, LedgerOption, open_ledger
 from dq_ledger.errors import DQError
-from dq_ledger.names import first_few
-from dq_ledger.text import counted
 
 
 def waive(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, cast
 
-from dq_ledger.engine.cells import json_value
+from dq_ledger.engine.diagnosis.cells import json_value
 from dq_ledger.engine.diagnosis.segments import Part, Span
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sql.builder import Builder

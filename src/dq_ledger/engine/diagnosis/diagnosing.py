@@ -15,6 +15,7 @@ from heapq import nlargest
 from itertools import chain, islice
 from typing import Any
 
+from dq_ledger.base.text import counted
 from dq_ledger.engine.cancel import CancelledError
 from dq_ledger.engine.compile import mark, request_of
 from dq_ledger.engine.diagnosis import segments
@@ -22,9 +23,9 @@ from dq_ledger.engine.diagnosis.asking import count_each, draw, holds, other_col
 from dq_ledger.engine.diagnosis.earlier_loads import against_earlier_loads
 from dq_ledger.engine.diagnosis.findings import Diagnosis, set_apart_by
 from dq_ledger.engine.diagnosis.segments import Candidate, Sample, Segment
-from dq_ledger.engine.drop_folder import cause_of
 from dq_ledger.engine.judge import judge
 from dq_ledger.engine.outcome import Evaluation, Outcome
+from dq_ledger.engine.rejects.drop_folder import cause_of
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sql.asks import Aggregate, Known
 from dq_ledger.engine.sql.builder import Builder
@@ -36,7 +37,6 @@ from dq_ledger.rules.checks.reconcile import is_by_key
 from dq_ledger.rules.checks.rows import FailingRows, Unique
 from dq_ledger.rules.formats import BLANK
 from dq_ledger.rules.rule import DQRule
-from dq_ledger.text import counted
 
 SHOWN_ROWS, MOST_GROUPS = 5, 10
 _SAMPLED_FAILING = 1_000

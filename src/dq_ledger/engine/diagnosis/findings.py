@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dq_ledger.engine.cells import json_value, shown
+from dq_ledger.base.text import table
+from dq_ledger.engine.diagnosis.cells import json_value, shown
 from dq_ledger.engine.diagnosis.segments import Part, Segment, Span
 from dq_ledger.engine.sources.opening import Opened
-from dq_ledger.text import table
 
 
 @dataclass(frozen=True)

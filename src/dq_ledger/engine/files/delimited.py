@@ -16,6 +16,7 @@ from typing import Any, TextIO
 
 import duckdb
 
+from dq_ledger.base.text import counted
 from dq_ledger.engine.files import header
 from dq_ledger.engine.files.header import HEAD_ROWS, Header, Row
 from dq_ledger.engine.files.listing import File
@@ -24,7 +25,6 @@ from dq_ledger.engine.files.staging import NeedsAllColumnsError, Staged
 from dq_ledger.engine.files.unpacking import as_utf8, wrong_encoding
 from dq_ledger.engine.files.workplace import Workplace, sql
 from dq_ledger.errors import SourceError
-from dq_ledger.text import counted
 
 LONGEST_ROW = 16_000_000
 _DELIMITERS = ",;\t|"

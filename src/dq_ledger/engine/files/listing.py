@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
-from dq_ledger.engine.filesystems import QUARANTINED, filesystem, is_local, reaching
+from dq_ledger.base.redact import source_address
+from dq_ledger.engine.files.filesystems import QUARANTINED, filesystem, is_local, reaching
 from dq_ledger.engine.lakes.lake import refuse_part_of_table
 from dq_ledger.errors import NoSuchFileError, SourceError
-from dq_ledger.redact import source_address
 
 _FORMATS = {
     **dict.fromkeys(("parquet", "pq", "parq"), "parquet"),

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, ValidationError
 
+from dq_ledger.base.names import nearest_or_all
 from dq_ledger.errors import SourceError
-from dq_ledger.names import nearest_or_all
 
 _SPELT = {"tab": "\t", "\\t": "\t", "space": " ", "none": ""}
 _OF_ONE_FILE = {"format", "delimiter", "skip", "skip_footer", "units_row", "columns", "sheet", "records"}

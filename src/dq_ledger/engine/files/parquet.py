@@ -98,7 +98,7 @@ def with_narrow_decimals(work: Workplace, file: File) -> File:
     import pyarrow as pa  # Other files need none of it.
     import pyarrow.parquet as pq
 
-    from dq_ledger.engine.frames import has_wide_decimals, narrowed
+    from dq_ledger.engine.sources.frames import has_wide_decimals, narrowed
 
     with pq.ParquetFile(file.path) as source:
         schema = pa.schema(

@@ -8,18 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from dq_ledger.base.redact import source_address
 from dq_ledger.engine.files import delimited, json_records, parquet, remote, workbook
+from dq_ledger.engine.files.filesystems import is_local, is_object_store, reaching
 from dq_ledger.engine.files.inference import Inference
 from dq_ledger.engine.files.listing import File, Listing, find
 from dq_ledger.engine.files.partitions import Partitions, partitions, simple_conditions
 from dq_ledger.engine.files.staging import NeedsAllColumnsError, Staged
 from dq_ledger.engine.files.unpacking import downloaded, unpacked
 from dq_ledger.engine.files.workplace import SMALL_ROWS, Workplace, describe, folded, order_name, without_columns
-from dq_ledger.engine.filesystems import is_local, is_object_store, reaching
 from dq_ledger.engine.sql.dialects import LOCAL
 from dq_ledger.engine.sql.table import Table
 from dq_ledger.errors import SourceError
-from dq_ledger.redact import source_address
 from dq_ledger.rules.sql import Column
 
 _LONGEST_PORTABLE = 6_000

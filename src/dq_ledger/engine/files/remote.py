@@ -8,9 +8,9 @@ from typing import Any
 
 from fsspec import AbstractFileSystem
 
+from dq_ledger.engine.files.filesystems import reaching
 from dq_ledger.engine.files.listing import File
 from dq_ledger.engine.files.workplace import Workplace
-from dq_ledger.engine.filesystems import reaching
 
 _TAIL, _ALL_TAILS = 1 << 16, 1 << 26
 # DuckDB takes our protocol for a local one. With its cache, several queries fetch a column once.

@@ -12,9 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
+from dq_ledger.engine.files.filesystems import is_local, reaching
 from dq_ledger.engine.files.listing import File, Listing, is_data, kind_of, refuse_other_data
 from dq_ledger.engine.files.workplace import Workplace
-from dq_ledger.engine.filesystems import is_local, reaching
 from dq_ledger.errors import SourceError
 
 _CHUNK = 1 << 20

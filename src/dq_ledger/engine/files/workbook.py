@@ -11,13 +11,12 @@ from typing import Any
 
 import duckdb
 
+from dq_ledger.base.names import nearest_or_all
 from dq_ledger.engine.files import header
 from dq_ledger.engine.files.delimited import load_rows
 from dq_ledger.engine.files.listing import File
 from dq_ledger.engine.files.staging import Staged
-from dq_ledger.errors import DQError, SourceError
-from dq_ledger.extras import install_extra
-from dq_ledger.names import nearest_or_all
+from dq_ledger.errors import DQError, SourceError, install_extra
 
 # A formula with no value after it. One that gave empty text has the type "str".
 _UNSAVED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*(/>|>[^<]*</f>)(<v ?/>|<v></v>)?</c>')

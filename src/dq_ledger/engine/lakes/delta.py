@@ -11,10 +11,10 @@ import pyarrow as pa
 from deltalake import DeltaTable
 from fsspec.asyn import sync
 
-from dq_ledger.engine.filesystems import is_local
+from dq_ledger.base.redact import source_address
+from dq_ledger.engine.files.filesystems import is_local
 from dq_ledger.engine.lakes.lake import Bounds, Lake, LiveFile, field_id, local_path
 from dq_ledger.errors import SourceError
-from dq_ledger.redact import source_address
 
 # A feature that is not here may change what the files mean.
 _UNDERSTOOD = {

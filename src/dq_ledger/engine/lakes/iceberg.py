@@ -18,10 +18,10 @@ from pyiceberg.table.deletion_vector import deletion_vectors_from_puffin_file
 from pyiceberg.table.puffin import PuffinFile
 from pyiceberg.transforms import IdentityTransform
 
-from dq_ledger.engine.filesystems import is_local
+from dq_ledger.base.redact import source_address
+from dq_ledger.engine.files.filesystems import is_local
 from dq_ledger.engine.lakes.lake import METADATA_FILE, Bounds, Lake, LiveFile, field_id, local_path, metadata_files
 from dq_ledger.errors import SourceError
-from dq_ledger.redact import source_address
 
 _ELSEWHERE = "check it through Spark or Trino"
 

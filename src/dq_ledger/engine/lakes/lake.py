@@ -7,11 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dq_ledger.credentials import protocol_of
-from dq_ledger.engine.filesystems import filesystem, reaching
-from dq_ledger.errors import SourceError
-from dq_ledger.extras import install_extra
-from dq_ledger.redact import source_address
+from dq_ledger.base.credentials import protocol_of
+from dq_ledger.base.redact import source_address
+from dq_ledger.engine.files.filesystems import filesystem, reaching
+from dq_ledger.errors import SourceError, install_extra
 
 if TYPE_CHECKING:
     from dq_ledger.engine.lakes.delta import Delta

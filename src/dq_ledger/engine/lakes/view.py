@@ -12,6 +12,7 @@ from fsspec import AbstractFileSystem
 from pyarrow.parquet import read_schema
 
 from dq_ledger.engine.files import parquet, remote
+from dq_ledger.engine.files.filesystems import reaching
 from dq_ledger.engine.files.listing import File
 from dq_ledger.engine.files.partitions import simple_conditions
 from dq_ledger.engine.files.workplace import (
@@ -24,7 +25,6 @@ from dq_ledger.engine.files.workplace import (
     require_usable,
     sql,
 )
-from dq_ledger.engine.filesystems import reaching
 from dq_ledger.engine.lakes.lake import Lake, LiveFile
 from dq_ledger.engine.lakes.pruning import files_in_scope
 from dq_ledger.engine.sql.dialects import LOCAL

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from dq_ledger.base.redact import without_secrets
 from dq_ledger.engine.profiling import relations
 from dq_ledger.engine.profiling.columns import profile_columns, with_shapes
 from dq_ledger.engine.profiling.loads import loads
@@ -9,7 +10,6 @@ from dq_ledger.engine.profiling.references import references
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.ledger.profiles import Profile, UnconfirmedProfile
-from dq_ledger.redact import without_secrets
 
 
 def measure(

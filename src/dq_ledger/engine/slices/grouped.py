@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
+from dq_ledger.base.redact import without_secrets
+from dq_ledger.base.times import now
 from dq_ledger.engine.cancel import CancelledError
 from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.fetch import Group, fetch
@@ -20,12 +22,10 @@ from dq_ledger.engine.sql.builder import Builder
 from dq_ledger.engine.sql.rows import Rows
 from dq_ledger.engine.sql.terms import TRUE, Term
 from dq_ledger.errors import DQError, SourceError
-from dq_ledger.redact import without_secrets
 from dq_ledger.rules.checks.kinds import RowCheck
 from dq_ledger.rules.checks.tables import Schema
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.values import as_text
-from dq_ledger.times import now
 
 MISSED = ("fail", "warn")
 _DAY = timedelta(days=1)

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+from dq_ledger.base.times import parse_duration, to_utc
 from dq_ledger.errors import DQError
-from dq_ledger.times import parse_duration, to_utc
 
 MOST_SLICES = 5_000
 NULL = "NULL"

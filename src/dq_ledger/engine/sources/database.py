@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from dq_ledger.base.names import suggestion
+from dq_ledger.base.redact import source_address
 from dq_ledger.engine.sources import sqlite_functions
 from dq_ledger.engine.sources.drivers import connection_of, dialect_of, driver_of
 from dq_ledger.engine.sources.failures import QueryError, first_line
@@ -17,10 +19,7 @@ from dq_ledger.engine.sql.dialect import MOST_WARNINGS, Dialect
 from dq_ledger.engine.sql.dialects import DUCKDB, SQLITE, dialect_named
 from dq_ledger.engine.sql.table import Table, column_of, name_parts
 from dq_ledger.engine.sql.terms import Term, fill
-from dq_ledger.errors import SourceError
-from dq_ledger.extras import install_driver, install_scheme
-from dq_ledger.names import suggestion
-from dq_ledger.redact import source_address
+from dq_ledger.errors import SourceError, install_driver, install_scheme
 from dq_ledger.rules.sql import Column
 
 _DRIVERS = {"postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg", "mysql": "mysql+pymysql"}

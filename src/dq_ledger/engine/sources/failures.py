@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from dq_ledger.base.redact import without_secrets
 from dq_ledger.errors import SourceError
-from dq_ledger.redact import without_secrets
 from dq_ledger.rules.sql import without_keys
 
 # Errors that an engine finds before it reads a row: by SQLSTATE, by class or name, by number, by their words.

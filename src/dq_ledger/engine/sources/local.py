@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from dq_ledger.credentials import protocol_of
+from dq_ledger.base.credentials import protocol_of
 from dq_ledger.engine.files.options import reader_options
 from dq_ledger.engine.files.workplace import Workplace
 from dq_ledger.engine.lakes.lake import LiveFiles, format_of_object, open_lake
@@ -59,7 +59,7 @@ class Local(Source):
         self._tables: dict[str | None, Table | SourceError] = {}
         self._data, self._numbered, is_small = data, False, False
         if not is_stored(data):
-            from dq_ledger.engine import frames  # Files need no pyarrow.
+            from dq_ledger.engine.sources import frames  # Files need no pyarrow.
 
             self._numbered = isinstance(data, frames.Numbered)
             self._data = _converted(data.frame if self._numbered else data)
@@ -102,7 +102,7 @@ class Local(Source):
             lock(self._connection, paths)
 
     def _frame(self) -> Table:
-        from dq_ledger.engine import frames
+        from dq_ledger.engine.sources import frames
 
         is_plain = not self._folder and not self._numbered
         if not (table := frames.seen_before(self._data, "data") if is_plain else None):
@@ -169,7 +169,7 @@ def _words(ruleset: "RuleSet", where: str | None) -> frozenset[str] | None:
 
 
 def _converted(data: Any) -> Any:
-    from dq_ledger.engine import frames
+    from dq_ledger.engine.sources import frames
 
     try:
         return frames.to_arrow(data)

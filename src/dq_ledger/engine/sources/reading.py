@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
 
+from dq_ledger.base.redact import without_secrets
+from dq_ledger.base.times import parse_duration
 from dq_ledger.engine.cancel import Cancellation
 from dq_ledger.engine.sources.opening import Opened, open_source
 from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT, Limits
 from dq_ledger.errors import SourceError
-from dq_ledger.redact import without_secrets
-from dq_ledger.times import parse_duration
 
 T = TypeVar("T")
 

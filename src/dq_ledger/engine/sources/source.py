@@ -13,12 +13,12 @@ from queue import SimpleQueue
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
+from dq_ledger.base.times import format_duration
 from dq_ledger.engine.cancel import Cancellation
 from dq_ledger.engine.sources.failures import QueryError, explained
 from dq_ledger.engine.sql.dialect import Dialect
 from dq_ledger.engine.sql.table import Table
 from dq_ledger.errors import DQError, SourceError
-from dq_ledger.times import format_duration
 
 DEFAULT_TIMEOUT = timedelta(hours=1)
 BATCH_ROWS = 10_000

@@ -8,11 +8,11 @@ from functools import lru_cache
 
 from sqlglot import exp
 
+from dq_ledger.base.names import nearest_or_all, suggestion
 from dq_ledger.engine.sql.dialect import Cost
 from dq_ledger.engine.sql.rows import Rows
 from dq_ledger.engine.sql.table import named
 from dq_ledger.engine.sql.terms import FALSE, Term, fill, following, identifier, joined, standard
-from dq_ledger.names import nearest_or_all, suggestion
 from dq_ledger.rules import formats, patterns
 from dq_ledger.rules.sql import MOMENTS, NO_HEADER, NUMBERS, CheckError, Column, Kind, family_of, wrong_type
 from dq_ledger.rules.values import NUMBER

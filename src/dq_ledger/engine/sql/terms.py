@@ -14,10 +14,10 @@ from functools import lru_cache
 import sqlglot
 from sqlglot import exp
 
+from dq_ledger.base.times import to_utc
 from dq_ledger.engine.sql.dialect import Cost, Dialect
 from dq_ledger.rules.sql import CheckError, Column, Kind
 from dq_ledger.rules.values import as_text
-from dq_ledger.times import to_utc
 
 _HOLE = re.compile(r"\{([a-z]+)\}")
 _ONLY_COMPARES = re.compile(r"(\{[a-z]+\}|NOT|AND|OR|IN|[<>=!() ])+")

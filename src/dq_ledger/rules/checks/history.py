@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator, WithJsonSchema
 
+from dq_ledger.base.text import counted
+from dq_ledger.base.times import to_utc
 from dq_ledger.rules.rule import DQRule, Observation
 from dq_ledger.rules.values import Names
-from dq_ledger.text import counted
-from dq_ledger.times import to_utc
 
 State = Mapping[str, Any]
 """What a run leaves for later ones to be compared with. It is recorded, so it is JSON and holds no cell's text."""

@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from dq_ledger.names import first_few
+from dq_ledger.base.names import first_few
+from dq_ledger.base.text import counted
 from dq_ledger.rules import distances
 from dq_ledger.rules.checks.history import HistoryCheck, Seen, State, when
 from dq_ledger.rules.checks.kinds import Counting, OfColumn
@@ -17,7 +18,6 @@ from dq_ledger.rules.checks.measures import NUMBER, ask_of_odd, require_no_stray
 from dq_ledger.rules.condition import Condition
 from dq_ledger.rules.rule import Observation
 from dq_ledger.rules.sql import MOMENTS, NUMBERS, Ask, CheckError, Column, Sql
-from dq_ledger.text import counted
 
 _HASH = "dq_hash:"
 

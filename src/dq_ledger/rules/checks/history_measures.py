@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from dq_ledger.base.times import format_duration
 from dq_ledger.rules.checks.history import HistoryCheck, Seen, State, TooLittleHistoryError, require_runs, when
 from dq_ledger.rules.condition import Condition
 from dq_ledger.rules.forecast import Point, forecast
@@ -20,7 +21,6 @@ from dq_ledger.rules.model import KeyedError
 from dq_ledger.rules.rule import DQRule, Observation
 from dq_ledger.rules.sql import Ask, CheckError, Sql
 from dq_ledger.rules.values import Duration, Names, Number, Text, as_text, show
-from dq_ledger.times import format_duration
 
 Of = Literal[
     "row_count", "null_count", "null_ratio", "distinct_count", "unique_violations", "min", "max", "mean", "sum",

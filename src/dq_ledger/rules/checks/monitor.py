@@ -10,7 +10,7 @@ from typing import Any, Literal, cast
 
 from pydantic import Field
 
-from dq_ledger.rounding import rounded
+from dq_ledger.base.redact import rounded
 from dq_ledger.rules import distances
 from dq_ledger.rules.checks.history import HistoryCheck, Seen, State, require_runs
 from dq_ledger.rules.checks.history_drift import hashed_name, recorded_name, type_family

@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from dq_ledger.base.scoring import exact
 from dq_ledger.rules.checks.kinds import TableCheck
 from dq_ledger.rules.checks.measures import NUMBER, ask_of_odd, exact_mean, exact_sum, require_no_strays
 from dq_ledger.rules.rule import DQRule, Observation
 from dq_ledger.rules.sql import Ask, Sql
 from dq_ledger.rules.values import Name, Names, Number, Text, show
-from dq_ledger.scoring import exact
 
 
 class Reconcile(TableCheck):

@@ -12,8 +12,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
-from dq_ledger import times
-from dq_ledger.names import first_few
+from dq_ledger.base import times
+from dq_ledger.base.names import first_few
 from dq_ledger.rules.checks.kinds import OfColumn, TableCheck
 from dq_ledger.rules.checks.measures import MOMENT, NUMBER, ask_of_odd, require_no_strays
 from dq_ledger.rules.comparisons import is_among, is_null

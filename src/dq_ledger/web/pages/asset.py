@@ -5,16 +5,16 @@ from contextlib import suppress
 from fastapi import APIRouter, Request, Response
 from markupsafe import Markup
 
+from dq_ledger.alerts.links import run_path
+from dq_ledger.base.text import score_text
+from dq_ledger.base.times import now
 from dq_ledger.errors import LedgerDamageError
 from dq_ledger.ledger.ancestors import Edge, LineageTooLargeError, taint_of
 from dq_ledger.ledger.profiles import ProfileEvent, newest_profile
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import Fault
-from dq_ledger.links import run_path
 from dq_ledger.query.database import literals
 from dq_ledger.query.gauges import statuses
-from dq_ledger.text import score_text
-from dq_ledger.times import now
 from dq_ledger.web import graph
 from dq_ledger.web.charts import Point, chart
 from dq_ledger.web.decisions import gates

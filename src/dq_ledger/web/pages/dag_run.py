@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
 
+from dq_ledger.base.times import now
 from dq_ledger.errors import LedgerDamageError
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.runs import CheckSkip, CheckStart, LoadFailure, OfRun, RunKey
 from dq_ledger.query.database import literals
-from dq_ledger.times import now
 from dq_ledger.web.decisions import COLUMNS, awaited_faults, decision_of, hold_on
 from dq_ledger.web.rendering import MISSED, RANK, render
 from dq_ledger.web.sight import Row, Seen, Sight, equals, not_found

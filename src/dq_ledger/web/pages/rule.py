@@ -9,8 +9,8 @@ import orjson
 from fastapi import APIRouter, Request, Response
 from markupsafe import Markup
 
+from dq_ledger.alerts.links import run_path
 from dq_ledger.errors import DQError
-from dq_ledger.links import run_path
 from dq_ledger.query.database import literal, literals
 from dq_ledger.rules.condition import Condition
 from dq_ledger.rules.rule import DQRule

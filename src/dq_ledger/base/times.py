@@ -3,8 +3,8 @@
 import re
 from datetime import UTC, date, datetime, time, timedelta
 
+from dq_ledger.base.text import brief
 from dq_ledger.errors import DQError
-from dq_ledger.text import brief
 
 MAX_DURATION = timedelta(days=36_500)
 

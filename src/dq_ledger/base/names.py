@@ -7,8 +7,8 @@ from difflib import get_close_matches
 from hashlib import sha256
 from typing import Any
 
+from dq_ledger.base.redact import without_secrets
 from dq_ledger.errors import DQError
-from dq_ledger.redact import without_secrets
 
 # A name is the key of an asset's history, so these are part of the ledger's format: to change one renames assets.
 _LOGINS = (

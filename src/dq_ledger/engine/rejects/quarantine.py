@@ -7,9 +7,9 @@ from tempfile import NamedTemporaryFile
 from typing import IO, Any
 
 from dq_ledger.engine.cancel import CancelledError
-from dq_ledger.engine.drop_folder import DropFolder, cause_of, new_name
-from dq_ledger.engine.filesystems import QUARANTINED
+from dq_ledger.engine.files.filesystems import QUARANTINED
 from dq_ledger.engine.outcome import Evaluation
+from dq_ledger.engine.rejects.drop_folder import DropFolder, cause_of, new_name
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.errors import DQError
 from dq_ledger.rules.checks.kinds import RowCheck
@@ -47,7 +47,7 @@ class Quarantine:
         missed = [each.rule for each in evaluation.outcomes if each.status in ("fail", "warn") and evaluation.rows]
         if not (rules := [rule for rule in missed if isinstance(rule, RowCheck) or is_by_key(rule)]):
             return
-        from dq_ledger.engine.failing import untold  # Checks without a quarantine need no pyarrow.
+        from dq_ledger.engine.rejects.failing import untold  # Checks without a quarantine need no pyarrow.
 
         notes = []
         try:
@@ -66,7 +66,7 @@ class Quarantine:
     def _write(self, data: Opened, rules: Sequence[DQRule], target: IO[bytes]) -> int:
         from pyarrow.parquet import ParquetWriter  # Checks without a quarantine need not load it.
 
-        from dq_ledger.engine import failing
+        from dq_ledger.engine.rejects import failing
 
         writer, count = None, 0
         try:

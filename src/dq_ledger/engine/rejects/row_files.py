@@ -13,7 +13,7 @@ from uuid import UUID
 
 from pydantic import TypeAdapter
 
-from dq_ledger.engine.python_values import name_of, plain
+from dq_ledger.engine.sources.python_values import name_of, plain
 from dq_ledger.errors import DQError
 
 _Path = tuple[str | int, ...]

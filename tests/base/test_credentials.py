@@ -14,7 +14,7 @@ from support.histories import record
 
 from dq_ledger import DQError, Ledger, run_checks
 from dq_ledger.airflow import settings
-from dq_ledger.times import now
+from dq_ledger.base.times import now
 
 bucket = s3.bucket
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from dq_ledger.base.names import listed, suggestion
 from dq_ledger.engine.outcome import Evaluation
 from dq_ledger.engine.sources.opening import open_source
 from dq_ledger.errors import DQError
-from dq_ledger.names import listed, suggestion
 from dq_ledger.rules.checks.kinds import RowCheck
 from dq_ledger.rules.rule import DQRule
 
@@ -27,7 +27,8 @@ def split(
     """
     import pyarrow.compute as pc  # Checks alone need none of these.
 
-    from dq_ledger.engine import failing, frames, subsets
+    from dq_ledger.engine.rejects import failing, subsets
+    from dq_ledger.engine.sources import frames
     from dq_ledger.engine.sources.local import is_stored
 
     if frames.library_of(source) == "pyspark":

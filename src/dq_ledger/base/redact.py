@@ -1,10 +1,12 @@
-"""Keep credentials out of what is recorded or shown.
+"""Keep credentials and single cells out of what is recorded or shown.
 
 Of a source, only the parts that are known to be safe are kept. SQL and rules are recorded as written.
+Recorded figures are rounded, so that none gives away the value of one row.
 """
 
 import os
 import re
+from decimal import Context, Decimal
 
 _HIDDEN = "***"
 _URL = re.compile(r"((?:jdbc:)?[a-z][\w+.-]*):(//?)(.*)", re.IGNORECASE | re.DOTALL)
@@ -85,3 +87,26 @@ def _safe_options(text: str) -> list[str]:
     return [
         f"{key}={value}" for key, value in pairs if key.lower() in _SAFE_KEYS and re.fullmatch(r"[\w.,:/\\-]+", value)
     ]
+
+
+ENOUGH = 20
+"""Fewer values than this show no distribution, and their level is not recorded."""
+
+
+def rounded(number: float, digits: int = 3) -> float:
+    """The number to a few significant digits: enough to compare by, and too few to tell an account's number."""
+    return float(f"{number:.{digits}g}")
+
+
+def below(number: float) -> float:
+    """The nearest number of two digits that is less, to record in place of a least value. Zero stays.
+
+    >>> below(4111111111111111), below(250), below(-43.5)
+    (4100000000000000.0, 240.0, -44.0)
+    """
+    return float(Context(prec=2).next_minus(Decimal(str(number)))) if number else 0.0
+
+
+def above(number: float) -> float:
+    """The nearest number of two digits that is greater, to record in place of a greatest value. Zero stays."""
+    return -below(-number) if number else 0.0

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from tempfile import NamedTemporaryFile
 from typing import IO, Any
 
-from dq_ledger.engine.drop_folder import DropFolder, cause_of, new_name
-from dq_ledger.engine.filesystems import filesystem, reaching
+from dq_ledger.base.redact import without_secrets
+from dq_ledger.engine.files.filesystems import filesystem, reaching
 from dq_ledger.engine.lakes.lake import open_lake
+from dq_ledger.engine.rejects.drop_folder import DropFolder, cause_of, new_name
 from dq_ledger.errors import DQError, SourceError
-from dq_ledger.redact import without_secrets
 
 
 class BrokenOffError(SourceError):
@@ -61,7 +61,7 @@ class DeadLetter:
             self.note = f"The dead letter was not written: {cause_of(error)}"
 
     def _publish_rows(self, rows: Sequence[Any], written: IO[bytes], name: str) -> str:
-        from dq_ledger.engine.row_files import write_rows
+        from dq_ledger.engine.rejects.row_files import write_rows
 
         if types := write_rows(rows, written):
             with NamedTemporaryFile(prefix="dq-") as beside:
@@ -89,7 +89,7 @@ def read_dead_letter(path: str | os.PathLike[str], *, storage_options: Mapping[s
 
     >>> screen([mend(row) for row in read_dead_letter(report.dead_letter)], source="orders")
     """
-    from dq_ledger.engine.row_files import read_rows
+    from dq_ledger.engine.rejects.row_files import read_rows
 
     shown = without_secrets(location := os.fspath(path))
     if not location.endswith(".jsonl"):
@@ -128,7 +128,7 @@ def _types_of(path: str) -> str:
 
 def _as_rows(data: Any) -> Sequence[Any] | None:
     """None for a frame that Parquet can hold."""
-    from dq_ledger.engine.frames import library_of
+    from dq_ledger.engine.sources.frames import library_of
 
     if isinstance(data, Mapping):
         columns = data.values()
@@ -149,7 +149,7 @@ def _is_mixed(frame: Any) -> bool:
 def _write_frame(frame: Any, target: IO[bytes]) -> None:
     from pyarrow.parquet import ParquetWriter
 
-    from dq_ledger.engine.frames import to_arrow
+    from dq_ledger.engine.sources.frames import to_arrow
 
     arrow = to_arrow(frame)
     batches: Iterator[Any] = arrow.to_batches() if hasattr(arrow, "to_batches") else arrow

@@ -12,15 +12,15 @@ from heapq import nsmallest
 from itertools import chain
 from typing import Any
 
-from dq_ledger.engine.cells import json_value, shown
-from dq_ledger.engine.differ import EPOCH, Differ, Difference, Progress, unescaped
+from dq_ledger.base.text import counted, table
+from dq_ledger.engine.diagnosis.cells import json_value, shown
+from dq_ledger.engine.diff.search import EPOCH, Differ, Difference, Progress, unescaped
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sql.comparison import NULL, Comparison, Pair, compare
 from dq_ledger.engine.sql.expressions import Expressions
 from dq_ledger.engine.sql.rows import Rows
 from dq_ledger.errors import DQError
 from dq_ledger.rules.checks.reconcile import Reconcile
-from dq_ledger.text import counted, table
 
 SAMPLE = 10
 KIND, CHANGED = "dq_difference", "dq_changed_columns"

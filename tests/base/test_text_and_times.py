@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dq_ledger import DQError
-from dq_ledger.text import score_text, table
-from dq_ledger.times import parse_duration, to_utc
+from dq_ledger.base.text import score_text, table
+from dq_ledger.base.times import parse_duration, to_utc
 
 
 @pytest.mark.parametrize(

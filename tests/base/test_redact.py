@@ -5,9 +5,9 @@ from support.file_checks import ANY, refusal, report
 
 from dq_ledger import DQError, Ledger, evaluate_gate, profile, screen
 from dq_ledger.airflow.wiring import recorded_name
+from dq_ledger.base.names import asset_name
+from dq_ledger.base.redact import source_address, without_secrets
 from dq_ledger.lineage.naming import dataset_of
-from dq_ledger.names import asset_name
-from dq_ledger.redact import source_address, without_secrets
 
 NOT_NULL = {"check": "not_null", "column": "id"}
 LOGINS = [

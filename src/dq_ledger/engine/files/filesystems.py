@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from dq_ledger.credentials import protocol_of
+from dq_ledger.base.credentials import protocol_of
+from dq_ledger.base.names import listed
 from dq_ledger.engine.sources.failures import first_line
-from dq_ledger.errors import DQError, SourceError
-from dq_ledger.extras import install_extra
-from dq_ledger.names import listed
+from dq_ledger.errors import DQError, SourceError, install_extra
 
 QUARANTINED = ".quarantine.parquet"
 """How a quarantine's files end. They are no part of the folder that was checked."""

@@ -10,12 +10,12 @@ from typing import Any
 import pyarrow as pa
 
 from dq_ledger.engine.compile import mark
-from dq_ledger.engine.diffing import differing_rows
+from dq_ledger.engine.diff.result import differing_rows
 from dq_ledger.engine.files.workplace import describe, folded, quoted, sql
-from dq_ledger.engine.python_values import array_of, name_of, table_of, table_of_rows, texts_of
 from dq_ledger.engine.sources.failures import QueryError
 from dq_ledger.engine.sources.local import Local
 from dq_ledger.engine.sources.opening import Opened
+from dq_ledger.engine.sources.python_values import array_of, name_of, table_of, table_of_rows, texts_of
 from dq_ledger.engine.sources.source import BATCH_ROWS
 from dq_ledger.engine.sql.builder import Builder
 from dq_ledger.engine.sql.dialects import STANDARD

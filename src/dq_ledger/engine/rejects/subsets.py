@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from dq_ledger.engine import frames
-from dq_ledger.engine.failing import RULES
+from dq_ledger.engine.rejects.failing import RULES
+from dq_ledger.engine.sources import frames
 from dq_ledger.errors import DQError
 
 

@@ -9,11 +9,11 @@ from tempfile import NamedTemporaryFile
 from typing import IO, Any
 from uuid import uuid4
 
-from dq_ledger.credentials import protocol_of
-from dq_ledger.engine.filesystems import filesystem, reaching
+from dq_ledger.base.credentials import protocol_of
+from dq_ledger.base.redact import without_secrets
+from dq_ledger.base.times import now
+from dq_ledger.engine.files.filesystems import filesystem, reaching
 from dq_ledger.errors import DQError
-from dq_ledger.redact import without_secrets
-from dq_ledger.times import now
 
 _SAME_STORE = {"s3a": "s3", "gcs": "gs", "abfss": "az", "abfs": "az"}
 
