@@ -16,7 +16,7 @@ from dq_ledger.engine.files import delimited, json_records, workplace
 from dq_ledger.engine.profiling.loads import MOST_LOADS
 from dq_ledger.engine.slices.slicing import MOST_SLICES
 from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT
-from dq_ledger.engine.sql.written import MAX_SQL
+from dq_ledger.engine.sql.user_sql import MAX_SQL
 from dq_ledger.gates import policy, waiving
 from dq_ledger.ledger import ancestors, reads
 from dq_ledger.ledger.codec import MAX_OBJECT_BYTES

@@ -9,8 +9,7 @@ from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.plan import Plan
 from dq_ledger.engine.sql.builder import Builder
 from dq_ledger.engine.sql.dialects import DIALECTS
-from dq_ledger.engine.sql.rows import Rows
-from dq_ledger.engine.sql.table import Table
+from dq_ledger.engine.sql.table import Rows, Table
 from dq_ledger.rules.sql import Column
 
 KINDS = {"id": "integer", "shop": "integer", "amount": "float", "tax": "decimal", "seen": "timestamp", "code": "text"}

@@ -14,8 +14,7 @@ from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.plan import Plan
 from dq_ledger.engine.sql.dialects import DIALECTS, dialect_named
 from dq_ledger.engine.sql.expressions import Expressions
-from dq_ledger.engine.sql.rows import Rows, first_rows
-from dq_ledger.engine.sql.table import Table, column_of, name_parts
+from dq_ledger.engine.sql.table import Rows, Table, column_of, first_rows, name_parts
 from dq_ledger.engine.sql.terms import literal
 from dq_ledger.rules.catalog import CHECKS
 from dq_ledger.rules.checks.history import HistoryCheck

@@ -9,8 +9,7 @@ from support.engines import NOW, ruleset
 
 from dq_ledger.airflow.hooks import database_hook
 from dq_ledger.engine.evaluate import evaluate
-from dq_ledger.engine.sources.database import DatabaseSession
-from dq_ledger.engine.sources.drivers import driver_of
+from dq_ledger.engine.sources.database import DatabaseSession, driver_of
 from dq_ledger.engine.sources.failures import QueryError, explained
 from dq_ledger.engine.sources.source import Limits
 from dq_ledger.engine.sql.dialects import dialect_named

@@ -18,7 +18,7 @@ from support.warehouses.engines import MARKS, connection
 
 from dq_ledger.airflow.hooks import database_hook
 from dq_ledger.engine.evaluate import evaluate
-from dq_ledger.engine.sources.drivers import dialect_of
+from dq_ledger.engine.sources.database import dialect_of
 from dq_ledger.errors import SourceError
 
 pytestmark = MARKS

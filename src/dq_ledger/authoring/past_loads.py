@@ -13,10 +13,9 @@ from dq_ledger.engine.lakes.lake import open_lake
 from dq_ledger.engine.profiling.loads import MOST_LOADS, label_of, load_key
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.engine.slices.grouped import Load, Replay
-from dq_ledger.engine.sources.opening import Opened
-from dq_ledger.engine.sources.reading import read
+from dq_ledger.engine.sources.opening import Opened, run_on_source
 from dq_ledger.engine.sql.builder import Builder
-from dq_ledger.engine.sql.rows import Rows
+from dq_ledger.engine.sql.table import Rows
 from dq_ledger.engine.sql.terms import Term
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.rules.ruleset import RuleSet
@@ -53,7 +52,7 @@ class PastLoads:
     def _read(self, source: Any, work: Callable[[Opened], list[Load]], beside: Sequence[str] = ()) -> list[Load]:
         related = [name for rule in self.ruleset.rules for name in rule.related]
         prune = not any(rule.reads_whole_table for rule in self.ruleset.rules)
-        return read(work, source, [*related, *beside], prune=prune, **self.options)
+        return run_on_source(work, source, [*related, *beside], prune=prune, **self.options)
 
     def _batches(self, listing: Listing) -> Iterator[list[File]]:
         """Small files share a database, since opening one takes as long as reading them. Each is its own table."""
@@ -105,7 +104,7 @@ class PastLoads:
         if not data.rows.table.order:
             raise DQError(_NEEDS_BY)
         # A row's number in Parquet files has its file's in the upper bits.
-        number = Builder(data.rows).spelt("{x} >> 40", "integer", x=Term(data.rows.table.order))
+        number = Builder(data.rows).in_dialect("{x} >> 40", "integer", x=Term(data.rows.table.order))
         return self._replay(data, number, lambda key: listing.files[key].name, range(len(listing.files)))
 
     def _listing(self) -> Listing:

@@ -7,8 +7,7 @@ from typing import Any, Self
 
 from dq_ledger.base.names import listed
 from dq_ledger.engine.profiling.measure import measure
-from dq_ledger.engine.sources.opening import Opened
-from dq_ledger.engine.sources.reading import read
+from dq_ledger.engine.sources.opening import Opened, run_on_source
 from dq_ledger.errors import DQError
 from dq_ledger.ledger.ledger import LedgerLike, find_ledger
 from dq_ledger.ledger.profiles import Profile, record_profile
@@ -65,7 +64,7 @@ def profile(
     """
     profiler = Profiler.of(related, references, by)
     place = None if asset is None else (opened := find_ledger(ledger), name_to_record(opened, asset))
-    found = read(profiler, source, profiler.tables, table=table, where=where, **options)
+    found = run_on_source(profiler, source, profiler.tables, table=table, where=where, **options)
     if place:
         record_profile(*place, found, table=table, where=where)
     return found

@@ -22,8 +22,7 @@ from dq_ledger.engine.judge import Verdict
 from dq_ledger.engine.profiling.loads import load_key
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.engine.slices.grouped import Replay, in_force, verdicts_on
-from dq_ledger.engine.sources.opening import Opened
-from dq_ledger.engine.sources.reading import read
+from dq_ledger.engine.sources.opening import Opened, run_on_source
 from dq_ledger.engine.sql.expressions import Expressions
 from dq_ledger.errors import DQError, RuleError
 from dq_ledger.ledger.profiles import Profile
@@ -113,7 +112,7 @@ def suggest(
         return profile, revise(old, standing, sound, limit)
 
     tables = [*profiler.tables, *(other for rule in old for other in rule.related)]
-    profile, revision = read(work, source, tables, table=table, **options)
+    profile, revision = run_on_source(work, source, tables, table=table, **options)
     places = {column.name: number for number, column in enumerate(profile.columns)}
     added = [
         each.entry for each in sorted(revision.added, key=lambda each: places.get(each.keys.get("column", ""), -1))

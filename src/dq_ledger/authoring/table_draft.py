@@ -14,8 +14,7 @@ from dq_ledger.engine.profiling.loads import day_in, load_key
 from dq_ledger.engine.profiling.measure import measure
 from dq_ledger.engine.profiling.references import things_in
 from dq_ledger.engine.profiling.survey import Survey
-from dq_ledger.engine.sources.opening import Opened
-from dq_ledger.engine.sources.reading import read
+from dq_ledger.engine.sources.opening import Opened, run_on_source
 from dq_ledger.engine.sql.expressions import Expressions
 from dq_ledger.ledger.profiles import Reference
 from dq_ledger.rules.roles import words
@@ -96,7 +95,7 @@ def draft_table(
         rules = [json_safe(rule | {"confidence": "observed"}) for rule in rules or [{"check": "monitor"}]]
         return TableDraft(rules, found, every, profile.keys, profile.references, profile.rows)
 
-    return read(work, source, () if table else related, table=table, **options)
+    return run_on_source(work, source, () if table else related, table=table, **options)
 
 
 def _columns(keys: dict[str, Any]) -> list[str]:

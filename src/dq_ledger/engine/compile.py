@@ -8,13 +8,12 @@ from typing import cast
 from dq_ledger.engine.judge import DOCUMENTS, KEYS
 from dq_ledger.engine.plan import Request
 from dq_ledger.engine.sql.asks import Ask
-from dq_ledger.engine.sql.billed import Billed
+from dq_ledger.engine.sql.billed import BilledBuilder
 from dq_ledger.engine.sql.builder import Builder, Tables
 from dq_ledger.engine.sql.dialects import LOCAL, STANDARD
-from dq_ledger.engine.sql.rows import Layer, Rows
-from dq_ledger.engine.sql.table import Table
+from dq_ledger.engine.sql.table import Layer, Rows, Table
 from dq_ledger.engine.sql.terms import TRUE, Term, joined
-from dq_ledger.engine.sql.unknown import Unknown
+from dq_ledger.engine.sql.unknown import UnknownEngineBuilder
 from dq_ledger.engine.templates import refuse_template
 from dq_ledger.rules.checks.kinds import RowCheck
 from dq_ledger.rules.rule import DQRule
@@ -23,7 +22,13 @@ from dq_ledger.rules.sql import Sql
 
 def builder_for(rows: Rows) -> type[Builder]:
     """The kind of builder that suits the rows' engine."""
-    return Billed if rows.table.dialect.billed else Unknown if rows.table.dialect is STANDARD else Builder
+    return (
+        BilledBuilder
+        if rows.table.dialect.billed
+        else UnknownEngineBuilder
+        if rows.table.dialect is STANDARD
+        else Builder
+    )
 
 
 def request_of(rule: DQRule, rows: Rows, tables: Tables | None = None, by: Term | None = None) -> Request:

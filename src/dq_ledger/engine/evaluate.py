@@ -19,7 +19,7 @@ from dq_ledger.engine.plan import Plan, Request
 from dq_ledger.engine.sources.opening import Opened, open_source
 from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT, Limits
 from dq_ledger.engine.sql.builder import Builder
-from dq_ledger.engine.sql.rows import Rows
+from dq_ledger.engine.sql.table import Rows
 from dq_ledger.errors import DQError, NoSuchFileError, SourceError
 from dq_ledger.rules.ruleset import RuleSet
 

@@ -8,7 +8,7 @@ from typing import Any
 from dq_ledger.engine.sql.asks import Aggregate, Ask, Differences, Known, Single
 from dq_ledger.engine.sql.billed import Shareable
 from dq_ledger.engine.sql.expressions import Expressions
-from dq_ledger.engine.sql.rows import Layer, Rows, derived, each_set, select
+from dq_ledger.engine.sql.table import Layer, Rows, derived, each_set, select
 from dq_ledger.engine.sql.terms import TRUE, Term, joined
 from dq_ledger.engine.sql.unknown import Proof
 

@@ -14,9 +14,8 @@ from dq_ledger.engine.hindsight import judge_against
 from dq_ledger.engine.outcome import Evaluation, Outcome
 from dq_ledger.engine.profiling.loads import LoadKey, day_in, load_key, series_of, split_where
 from dq_ledger.engine.profiling.survey import Survey
-from dq_ledger.engine.sources.opening import Opened
-from dq_ledger.engine.sources.reading import read
-from dq_ledger.engine.sql.rows import Rows
+from dq_ledger.engine.sources.opening import Opened, run_on_source
+from dq_ledger.engine.sql.table import Rows
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.ledger.layout import digest
 from dq_ledger.producers.series import Scope, undated
@@ -112,7 +111,7 @@ class OwnPast:
                 return _with_earlier_loads(data, rule, key, data.rows.where_written(of_load), state, is_named)
             return _newest_load(data, rule, key, state)
 
-        return read(work, source, (), table=table, **self.options)
+        return run_on_source(work, source, (), table=table, **self.options)
 
 
 def _of_day(day: datetime) -> dict[str, str]:

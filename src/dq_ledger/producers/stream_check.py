@@ -14,7 +14,7 @@ from dq_ledger.engine.evaluate import evaluate
 from dq_ledger.engine.files.options import reader_options
 from dq_ledger.engine.sources.spool import Spool, tables_of
 from dq_ledger.engine.sql.dialects import LOCAL
-from dq_ledger.engine.sql.written import read
+from dq_ledger.engine.sql.user_sql import parse_user_sql
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.ledger.runs import RunKey
 from dq_ledger.producers.checks import Check
@@ -87,7 +87,7 @@ def _moves_one_way(rule: DQRule) -> bool:
     elif rule.check not in (*_COUNTS, *_EXTREMES):
         return False
     try:
-        written = [read(LOCAL, sql, query=False) for sql in (rule.where, getattr(rule, "sql", None)) if sql]
+        written = [parse_user_sql(LOCAL, sql, query=False) for sql in (rule.where, getattr(rule, "sql", None)) if sql]
     except CheckError:
         return False
     return not any(each.aggregates or each.uses for each in written)

@@ -11,7 +11,7 @@ from dq_ledger import profile, screen
 from dq_ledger.engine import fetch
 from dq_ledger.engine.profiling import columns
 from dq_ledger.engine.profiling.measure import measure
-from dq_ledger.engine.sources.reading import read
+from dq_ledger.engine.sources.opening import run_on_source
 from dq_ledger.ledger.baselines import BASELINES
 
 ROWS = [
@@ -33,7 +33,7 @@ def billed_profile(rows):
         table = replace(data.rows.table, dialect=replace(data.rows.table.dialect, billed=True, splits=False))
         return measure(replace(data, rows=replace(data.rows, table=table)), [], {}, None)
 
-    return read(work, rows, [])
+    return run_on_source(work, rows, [])
 
 
 def test_three_scans_give_the_whole_profile_and_sort_no_rows(queries):

@@ -9,7 +9,7 @@ import pytest
 from support.engines import Engine, service_url
 
 from dq_ledger.airflow.hooks import database_hook
-from dq_ledger.engine.sources.drivers import connection_of, dialect_of, driver_of
+from dq_ledger.engine.sources.database import connection_of, dialect_of, driver_of
 
 # Else the connector asks the clouds' metadata services where it runs.
 os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"

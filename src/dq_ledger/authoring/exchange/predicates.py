@@ -9,10 +9,9 @@ from dq_ledger.authoring.exchange.translation import UntranslatableError
 from dq_ledger.engine.sql.dialect import Dialect
 from dq_ledger.engine.sql.dialects import DIALECTS, STANDARD, dialect_named
 from dq_ledger.engine.sql.expressions import Expressions
-from dq_ledger.engine.sql.rows import Rows
-from dq_ledger.engine.sql.table import Table
+from dq_ledger.engine.sql.table import Rows, Table
 from dq_ledger.engine.sql.terms import Term, identifier
-from dq_ledger.engine.sql.written import read
+from dq_ledger.engine.sql.user_sql import parse_user_sql
 from dq_ledger.errors import DQError
 from dq_ledger.rules.condition import Condition, Limit
 from dq_ledger.rules.formats import BLANK, FORMATS
@@ -75,7 +74,7 @@ class Predicates:
 
     def written(self, text: str, *, query: bool = False) -> Term:
         """A user's SQL, once it is known to be one expression or query that only reads."""
-        return Term(SCOPE.join(read(self.dialect, text, query=query).pieces), atomic=False)
+        return Term(SCOPE.join(parse_user_sql(self.dialect, text, query=query).pieces), atomic=False)
 
     def within(self, value: Term, limits: list[Limit]) -> Term:
         """Whether the value meets the limits. NaN meets none, though engines put it above all numbers."""
@@ -96,7 +95,7 @@ class Predicates:
         value = self.column(rule.column)
         values = [value, self.column(rule.other)] if rule.check == "compare" else [value]
         strict = getattr(rule, "nulls", "fail") == "fail" or (rule.check == "forbidden_values" and None in rule.values)
-        present = [sql.spelt("{x} IS NOT NULL", "boolean", x=each) for each in values if strict]
+        present = [sql.in_dialect("{x} IS NOT NULL", "boolean", x=each) for each in values if strict]
         return sql.all([*present, *self._of_values(rule, values)])
 
     def _of_values(self, rule: Any, values: list[Term]) -> list[Term]:
@@ -109,11 +108,11 @@ class Predicates:
                 test = "{x} IN ({listed})" if rule.check == "accepted_values" else "{x} NOT IN ({listed})"
                 if not listed:
                     return [sql("{x} IS NULL", x=value)] if rule.check == "accepted_values" else []
-                return [sql.spelt(test, "boolean", x=value, listed=[self._value(each) for each in listed])]
+                return [sql.in_dialect(test, "boolean", x=value, listed=[self._value(each) for each in listed])]
             case "between":
                 return [self.within(value, rule.limits)]
             case "length":
-                return [self.within(sql.spelt(self.dialect.length, "integer", x=value), rule.limits)]
+                return [self.within(sql.in_dialect(self.dialect.length, "integer", x=value), rule.limits)]
             case "matches" | "format":
                 return [sql.matches(value, pattern_of(rule))]
             case "not_matches" | "not_blank":

@@ -22,7 +22,7 @@ from dq_ledger.authoring.exchange.translation import (
 )
 from dq_ledger.authoring.rule_file import comment_text
 from dq_ledger.engine.sql.terms import Term
-from dq_ledger.engine.sql.written import read
+from dq_ledger.engine.sql.user_sql import parse_user_sql
 from dq_ledger.errors import DQError
 from dq_ledger.rules.checks.kinds import RowCheck
 from dq_ledger.rules.condition import Condition
@@ -158,7 +158,7 @@ def observed_sql(rule: Any, writer: Predicates, allow_empty: bool = False) -> tu
     if isinstance(rule, RowCheck) or rule.check == "unique_violations":
         observed = f"SELECT COUNT(*) FROM {_failing(rule, writer, allow_empty)}"
         if getattr(rule, "measure", None) == "ratio":
-            count = writer.sql.spelt(writer.dialect.double, "float", x=Term(observed, atomic=False)).sql
+            count = writer.sql.in_dialect(writer.dialect.double, "float", x=Term(observed, atomic=False)).sql
             observed = f"SELECT COALESCE({count} / NULLIF(COUNT(*), 0), 0) FROM {SCOPE}"
         return observed, "integer"
     if rule.check == "custom_sql":
@@ -183,7 +183,7 @@ def _failing(rule: Any, writer: Predicates, allow_empty: bool) -> str:
         nth = f"ROW_NUMBER() OVER (PARTITION BY {columns} ORDER BY {columns}) AS dq_nth"
         joint = "OR" if getattr(rule, "nulls", None) == "fail" else "AND NOT"
         return f"(SELECT {columns}, {nth} FROM {SCOPE}) AS dq_keys WHERE dq_nth > 1 {joint} {null}"
-    if rule.check == "expression" and read(writer.dialect, rule.sql, query=False).aggregates:
+    if rule.check == "expression" and parse_user_sql(writer.dialect, rule.sql, query=False).aggregates:
         verdict = f"SELECT CASE WHEN {writer.written(rule.sql).nested} THEN 1 ELSE 0 END AS holds"
         filled = f" AND EXISTS (SELECT 1 FROM {SCOPE})" if allow_empty else ""
         return f"({verdict} FROM {SCOPE}) AS dq_verdict WHERE holds = 0{filled}"

@@ -59,7 +59,7 @@ def _statements(rule: Any, target: exp.Table) -> str:
         raise UntranslatableError("with nulls: fail it is two constraints; make not_null a rule of its own")
     if rule.check == "unique" and (scope or key[1:]):
         # Of keys that have a NULL, only those that are all NULL may repeat.
-        present = sql.any([sql.spelt("{x} IS NOT NULL", "boolean", x=each) for each in key])
+        present = sql.any([sql.in_dialect("{x} IS NOT NULL", "boolean", x=each) for each in key])
         index = f"({columns}){' NULLS NOT DISTINCT' * bool(key[1:])} WHERE {sql.all([*scope, present]).sql}"
         place = f"{target.args['db'].sql('postgres')}." if target.db else ""
         return f"CREATE UNIQUE INDEX {name} ON {table} {index};\nCOMMENT ON INDEX {place}{name} IS {note};\n"
@@ -73,7 +73,7 @@ def _statements(rule: Any, target: exp.Table) -> str:
     else:
         if rule.check == "expression":
             _of_one_row(rule.sql)
-        outside = [sql.spelt("{x} IS NOT TRUE", "boolean", x=each) for each in scope]
+        outside = [sql.in_dialect("{x} IS NOT TRUE", "boolean", x=each) for each in scope]
         constraint = f"CHECK ({sql.any([*outside, _WRITER.holds(rule)]).sql})"
     comment = f"COMMENT ON CONSTRAINT {name} ON {table} IS {note};"
     return f"ALTER TABLE {table} ADD CONSTRAINT {name} {constraint};\n{comment}\n"

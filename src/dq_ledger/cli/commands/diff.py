@@ -99,7 +99,7 @@ def diff(
 
 
 def _has_rows(data: "Opened") -> bool:
-    from dq_ledger.engine.sql.rows import first_rows
+    from dq_ledger.engine.sql.table import first_rows
 
     table = data.rows.table
     return bool(

@@ -8,7 +8,7 @@ from dq_ledger.engine.diagnosis.cells import json_value
 from dq_ledger.engine.diagnosis.segments import Part, Span
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sql.builder import Builder
-from dq_ledger.engine.sql.rows import Rows
+from dq_ledger.engine.sql.table import Rows
 from dq_ledger.engine.sql.terms import Term, standard
 from dq_ledger.rules.comparisons import is_among
 from dq_ledger.rules.rule import DQRule
@@ -26,7 +26,7 @@ def selected_columns(sql: Builder) -> list[str]:
 
 
 def draw(sql: Builder) -> Term:
-    return sql.spelt(sql.dialect.random or standard(sql.dialect, "RAND()"), "float")
+    return sql.in_dialect(sql.dialect.random or standard(sql.dialect, "RAND()"), "float")
 
 
 def sample_size(data: Opened) -> int:
@@ -75,7 +75,9 @@ def count_each(data: Opened, rows: Rows, predicates: Sequence[Term]) -> dict[str
     sql, terms, counts = Builder(data.rows), list({each.sql: each for each in predicates}.values()), dict[str, int]()
     for start in range(0, len(terms), sql.dialect.width):
         some = terms[start : start + sql.dialect.width]
-        values = [f"{sql.spelt(sql.dialect.count_if, 'integer', x=each).sql} AS dq_{n}" for n, each in enumerate(some)]
+        values = [
+            f"{sql.in_dialect(sql.dialect.count_if, 'integer', x=each).sql} AS dq_{n}" for n, each in enumerate(some)
+        ]
         (found,) = data.source.session.fetch(rows.select(values))
         counts |= {each.sql: int(count or 0) for each, count in zip(some, found, strict=True)}
     return counts

@@ -29,8 +29,7 @@ from dq_ledger.engine.rejects.drop_folder import cause_of
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sql.asks import Aggregate, Known
 from dq_ledger.engine.sql.builder import Builder
-from dq_ledger.engine.sql.rows import Rows, derived, select
-from dq_ledger.engine.sql.table import Table
+from dq_ledger.engine.sql.table import Rows, Table, derived, select
 from dq_ledger.engine.sql.terms import TRUE, Term, identifier
 from dq_ledger.rules.checks.history_measures import OfMeasure
 from dq_ledger.rules.checks.reconcile import is_by_key
@@ -197,7 +196,10 @@ def _shares_its_key(sql: Builder, rule: DQRule) -> Term:
     key = sql.key(sql.column(rule.column or ""))
     suspect = sql("{x} IS NOT NULL", x=key)
     if sql.dialect.bitmap and key.kind == "integer" and not key.reads & sql.table.sparse:  # As the check itself does.
-        block, distinct = sql.spelt("{x} >> 6", "integer", x=key), sql.spelt(sql.dialect.bitmap, "integer", x=key)
+        block, distinct = (
+            sql.in_dialect("{x} >> 6", "integer", x=key),
+            sql.in_dialect(sql.dialect.bitmap, "integer", x=key),
+        )
         blocks = f"{sql.own.select([block.sql], suspect, [block.sql])} HAVING COUNT(*) > {distinct.sql}"
         suspect = sql("{x} IN ({blocks})", x=block, blocks=Term(blocks))
     keys = sql.own.select([f"{key.sql} AS dq_key"], suspect)

@@ -27,7 +27,7 @@ from dq_ledger.engine.diagnosis.findings import Diagnosis, set_apart_by
 from dq_ledger.engine.diagnosis.segments import Part, Sample, Segment
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sql.builder import Builder
-from dq_ledger.engine.sql.rows import Rows, derived
+from dq_ledger.engine.sql.table import Rows, derived
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.values import naive_utc
 

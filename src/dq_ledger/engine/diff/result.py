@@ -18,7 +18,7 @@ from dq_ledger.engine.diff.search import EPOCH, Differ, Difference, Progress, un
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sql.comparison import NULL, Comparison, Pair, compare
 from dq_ledger.engine.sql.expressions import Expressions
-from dq_ledger.engine.sql.rows import Rows
+from dq_ledger.engine.sql.table import Rows
 from dq_ledger.errors import DQError
 from dq_ledger.rules.checks.reconcile import Reconcile
 

@@ -13,7 +13,7 @@ from dq_ledger.engine.files.listing import File
 from dq_ledger.engine.files.options import ReaderOptions
 from dq_ledger.engine.files.staging import Staged
 from dq_ledger.engine.files.workplace import Workplace, describe, quoted, sql
-from dq_ledger.engine.sql.written import parse
+from dq_ledger.engine.sql.user_sql import parse
 from dq_ledger.rules.sql import CheckError
 
 # The database is not locked yet, so nothing but these is run: no subquery, and no function that reads a file.

@@ -10,7 +10,7 @@ from sqlglot.errors import SqlglotError
 
 from dq_ledger.engine.files.workplace import Workplace, folded
 from dq_ledger.engine.lakes.lake import Lake, LiveFile, is_text
-from dq_ledger.engine.sql.written import parse
+from dq_ledger.engine.sql.user_sql import parse
 from dq_ledger.rules.sql import CheckError
 
 # The database is not locked yet, so nothing but these is run: no subquery and no function.

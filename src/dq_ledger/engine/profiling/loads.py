@@ -12,10 +12,9 @@ from sqlglot import exp
 from dq_ledger.engine.profiling.survey import Asking, Survey
 from dq_ledger.engine.slices.slicing import NULL, day_named, without_day
 from dq_ledger.engine.sql.builder import Builder
-from dq_ledger.engine.sql.rows import Rows
-from dq_ledger.engine.sql.table import Table
+from dq_ledger.engine.sql.table import Rows, Table
 from dq_ledger.engine.sql.terms import Term
-from dq_ledger.engine.sql.written import parse
+from dq_ledger.engine.sql.user_sql import parse
 from dq_ledger.errors import SourceError
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.profiles import ColumnProfile, Loads

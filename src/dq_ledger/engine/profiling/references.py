@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dq_ledger.base.redact import without_secrets
 from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.profiling.survey import Survey
-from dq_ledger.engine.sql.rows import Rows
-from dq_ledger.engine.sql.table import Table
+from dq_ledger.engine.sql.table import Rows, Table
 from dq_ledger.errors import SourceError
 from dq_ledger.ledger.profiles import ColumnProfile, Reference
 from dq_ledger.rules.roles import words

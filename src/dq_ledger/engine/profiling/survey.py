@@ -12,7 +12,7 @@ from dq_ledger.engine.plan import Plan, Request
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sql.asks import Aggregate, Ask, Known, Single
 from dq_ledger.engine.sql.builder import Builder
-from dq_ledger.engine.sql.rows import Layer, Rows, each_set
+from dq_ledger.engine.sql.table import Layer, Rows, each_set
 from dq_ledger.engine.sql.terms import Term
 from dq_ledger.errors import SourceError
 from dq_ledger.rules import statistics

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.engine.sql.asks import Single
-from dq_ledger.engine.sql.rows import derived, select
+from dq_ledger.engine.sql.table import derived, select
 from dq_ledger.engine.sql.terms import Term
 from dq_ledger.rules.sql import NUMBERS
 
@@ -68,7 +68,7 @@ def _ask(survey: Survey, terms: list[Term], most: int) -> Single:
     else:
         stacked = survey.rows.select(["0 AS dq_set", f"{terms[0].sql} AS {values[0]}"])
     present = sql.any([sql("{x} IS NOT NULL", x=Term(name)) for name in values])
-    count = sql.spelt(dialect.count, "integer", x=Term("*")).sql
+    count = sql.in_dialect(dialect.count, "integer", x=Term("*")).sql
     counts = select(dialect, ["dq_set", *values, f"{count} AS dq_n"], derived(stacked), present, ["dq_set", *values])
     order, numbers = ", ".join(values), [n for n, term in enumerate(terms) if term.kind in NUMBERS]
     windows = [f"ROW_NUMBER() OVER (PARTITION BY dq_set ORDER BY dq_n DESC, {order}) AS dq_rank"]

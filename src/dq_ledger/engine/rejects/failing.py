@@ -19,9 +19,9 @@ from dq_ledger.engine.sources.python_values import array_of, name_of, table_of, 
 from dq_ledger.engine.sources.source import BATCH_ROWS
 from dq_ledger.engine.sql.builder import Builder
 from dq_ledger.engine.sql.dialects import STANDARD
-from dq_ledger.engine.sql.rows import derived, first_rows
+from dq_ledger.engine.sql.table import derived, first_rows
 from dq_ledger.engine.sql.terms import TRUE, Term, joined
-from dq_ledger.engine.sql.written import read
+from dq_ledger.engine.sql.user_sql import parse_user_sql
 from dq_ledger.rules.checks.reconcile import Reconcile
 from dq_ledger.rules.checks.rows import Expression, FailingRows
 from dq_ledger.rules.rule import DQRule
@@ -51,14 +51,14 @@ def _local_query(data: Opened, rules: Sequence[DQRule], columns: Sequence[str], 
 def untold(data: Opened, rule: DQRule) -> str | None:
     """Why the rows that broke a row check cannot be told from the others, if they cannot."""
     table, start = data.rows.table, f"the rows of rule {rule.name} cannot be told, since its"
-    if isinstance(rule, Expression) and read(table.dialect, rule.sql, query=False).aggregates:
+    if isinstance(rule, Expression) and parse_user_sql(table.dialect, rule.sql, query=False).aggregates:
         return f"{start} expression judges all rows at once"
     if not isinstance(rule, FailingRows) or not isinstance(data.source, Local):
         return None
     advice = "make it SELECT *, or the key alone"
     if not (shared := _shared(data, rule)):
         return f"{start} query returns no column of the table; {advice}"
-    computed = read(table.dialect, rule.sql, query=True).computed
+    computed = parse_user_sql(table.dialect, rule.sql, query=True).computed
     if name := next((name for name in shared if name.lower() in computed), None):
         return f"{start} query computes a value and calls it {name!r}, like a column; give the value another name"
     own = derived(data.rows.where_written(rule.where).select(["*"]), table.alias)

@@ -18,7 +18,7 @@ from dq_ledger.engine.sources.failures import QueryError
 from dq_ledger.engine.sources.opening import Opened, is_in_files, open_source
 from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT, Limits
 from dq_ledger.engine.sql.builder import Builder
-from dq_ledger.engine.sql.rows import first_rows
+from dq_ledger.engine.sql.table import first_rows
 from dq_ledger.engine.sql.terms import FALSE, Term
 from dq_ledger.errors import SourceError
 from dq_ledger.ledger.layout import digest
@@ -147,7 +147,7 @@ class Slices:
 
     def _counts(self, sql: Builder) -> list[str]:
         """What tells whether a table's slice has changed."""
-        count, changed = sql.spelt(sql.dialect.count, "integer", x=Term("*")).sql, self._slicing.changed
+        count, changed = sql.in_dialect(sql.dialect.count, "integer", x=Term("*")).sql, self._slicing.changed
         try:
             return [count] if changed is None else [count, f"MAX({sql.key(sql.column(changed)).sql})"]
         except CheckError as error:

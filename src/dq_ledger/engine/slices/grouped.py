@@ -19,7 +19,7 @@ from dq_ledger.engine.profiling.loads import day_in, series_of
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sql.builder import Builder
-from dq_ledger.engine.sql.rows import Rows
+from dq_ledger.engine.sql.table import Rows
 from dq_ledger.engine.sql.terms import TRUE, Term
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.rules.checks.kinds import RowCheck

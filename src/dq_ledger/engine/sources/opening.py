@@ -4,22 +4,26 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from dq_ledger.base.redact import without_secrets
+from dq_ledger.base.times import parse_duration
+from dq_ledger.engine.cancel import Cancellation
 from dq_ledger.engine.sources import database
 from dq_ledger.engine.sources.failures import first_line
-from dq_ledger.engine.sources.source import Limits, Source
+from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT, Limits, Source
 from dq_ledger.engine.sources.spark import Spark
 from dq_ledger.engine.sql.dialects import STANDARD, dialect_named
-from dq_ledger.engine.sql.rows import Rows
-from dq_ledger.engine.sql.table import Table
+from dq_ledger.engine.sql.table import Rows, Table
 from dq_ledger.errors import SourceError
 from dq_ledger.host import host
 from dq_ledger.rules.sql import CheckError, may_select_all_rows
 
 if TYPE_CHECKING:
     from dq_ledger.rules.ruleset import RuleSet
+
 
 _SCHEMES = {".db": "sqlite", ".sqlite": "sqlite", ".sqlite3": "sqlite", ".duckdb": "duckdb", ".ddb": "duckdb"}
 
@@ -138,3 +142,32 @@ def open_source(
     finally:
         for each in (source, *others.values()):
             each.close()
+
+
+T = TypeVar("T")
+
+
+def run_on_source(
+    work: Callable[[Opened], T],
+    source: Any,
+    related: Sequence[str],
+    *,
+    table: str | None = None,
+    where: str | None = None,
+    query_timeout: str | timedelta | None = None,
+    timeout: timedelta | None = DEFAULT_TIMEOUT,
+    tag: Mapping[str, str] | None = None,
+    cancel: Cancellation | None = None,
+    **options: Any,
+) -> T:
+    """Do the work while the source is open. Ctrl-C, or a task's kill, stops its queries."""
+    limits = Limits(tag or {}, parse_duration(query_timeout) if query_timeout else timeout, cancel or Cancellation())
+
+    def opened() -> T:
+        with open_source(source, table, where, related=list(dict.fromkeys(related)), limits=limits, **options) as data:
+            return work(data)
+
+    try:
+        return limits.cancel.run(opened)
+    except SourceError as error:
+        raise SourceError(without_secrets(str(error))) from None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dq_ledger.engine.sql.comparison import Comparison
-from dq_ledger.engine.sql.rows import Rows
+from dq_ledger.engine.sql.table import Rows
 from dq_ledger.engine.sql.terms import Term
 
 

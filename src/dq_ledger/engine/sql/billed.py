@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from dq_ledger.engine.sql.asks import Aggregate, Ask
 from dq_ledger.engine.sql.builder import Builder
-from dq_ledger.engine.sql.rows import Layer, Rows
+from dq_ledger.engine.sql.table import Layer, Rows
 from dq_ledger.engine.sql.terms import TRUE, Term
 
 
@@ -20,7 +20,7 @@ class Shareable(Aggregate):
     """The rows that make groups, for a rule that has them."""
 
 
-class Billed(Builder):
+class BilledBuilder(Builder):
     """Asks for values such that the planner can put those of any rules in one query."""
 
     def _name(self, *parts: str) -> str:

@@ -1,4 +1,4 @@
-"""The object through which a check asks for values."""
+"""The object through which a check asks for values, and the windows and joins that some values need."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -6,14 +6,174 @@ from decimal import Decimal
 
 from dq_ledger.engine.sql.asks import Aggregate, Ask, Differences, Known, Single
 from dq_ledger.engine.sql.comparison import compare
-from dq_ledger.engine.sql.layers import Layers
-from dq_ledger.engine.sql.rows import Layer, Rows, derived, select
-from dq_ledger.engine.sql.table import Table
-from dq_ledger.engine.sql.tallies import tally_sql
-from dq_ledger.engine.sql.terms import FALSE, TRUE, Term
-from dq_ledger.engine.sql.written import read
+from dq_ledger.engine.sql.expressions import Expressions
+from dq_ledger.engine.sql.table import Layer, Rows, Table, derived, select
+from dq_ledger.engine.sql.terms import FALSE, TRUE, Term, identifier
+from dq_ledger.engine.sql.user_sql import parse_user_sql
 from dq_ledger.rules import sql as contract
 from dq_ledger.rules.sql import CheckError
+
+
+def tally_sql(rows: Rows, by: Term | None, term: Term, size: int, *, ordered: bool) -> str:
+    """The SQL of `dq_ledger.rules.sql.Sql.tally`. With `by`, each row opens with that term's value."""
+    sql, dialect = Expressions(rows), rows.table.dialect
+    named = {"dq_by": by.sql} if by else {}
+    keys, within = list(named), "PARTITION BY dq_by " if by else ""
+    selected = [f"{value} AS {name}" for name, value in (named | {"dq_value": term.sql}).items()]
+    values = rows.select(selected, sql("{x} IS NOT NULL", x=term))
+    count = sql.in_dialect(dialect.count, "integer", x=Term("*")).sql
+    counts = select(dialect, [*keys, "dq_value", f"{count} AS dq_n"], derived(values), group=[*keys, "dq_value"])
+    if ordered:
+        place = f"SUM(dq_n) OVER ({within}ORDER BY dq_value ROWS UNBOUNDED PRECEDING)"
+        # The least value, and each whose rows reach another `size`th of all.
+        kept = "{place} = {n} OR ({place} * {size}) % {total} < {n} * {size}"
+    else:
+        place, kept = f"ROW_NUMBER() OVER ({within}ORDER BY dq_n DESC, dq_value)", "{place} <= {size}"
+    columns = [*keys, "dq_value", "dq_n"]
+    windows = [f"{place} AS dq_place", f"SUM(dq_n) OVER ({within}) AS dq_total"]
+    placed = select(dialect, [*columns, *windows], derived(counts))
+    where = sql(kept, size=size, **{name: Term(f"dq_{name}") for name in ("place", "n", "total")})
+    return select(dialect, [*columns, "dq_place", "dq_total"], derived(placed), where)
+
+
+class Layers(Expressions):
+    """Builds terms on the rows of one rule. `dq_ledger.rules.sql.Sql` says what each method means.
+
+    With `by`, the rows of each value of that term are as a table of their own.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        *,
+        where: str | None = None,
+        group_by: Sequence[str] = (),
+        by: Term | None = None,
+        layers: Sequence[Layer] = (),
+    ) -> None:
+        super().__init__(rows)
+        self.where = rows.written(where) if where and where.strip() else TRUE
+        self.groups = tuple(self.key(self.column(name)) for name in group_by)
+        self.by = by
+        self.layers = list(layers)
+
+    @property
+    def own(self) -> Rows:
+        """The rows in the rule's scope."""
+        return self.scope.filtered(self.where)
+
+    def written(self, sql: str) -> Term:
+        return self.own.written(sql)
+
+    def _count(self, term: Term, prefix: str = "") -> Term:
+        return self.in_dialect(self.dialect.count.replace("{x}", prefix + "{x}"), "integer", x=term)
+
+    def _name(self, *parts: str) -> str:
+        """A name for the next layer, which is made of these pieces of SQL."""
+        return f"dq_{len(self.layers)}"
+
+    def _append(self, layer: Layer) -> None:
+        if layer not in self.layers:
+            self.layers.append(layer)
+
+    def _add(self, *terms: Term, join: Callable[[list[str]], str] | None = None, alias: str = "") -> list[Term]:
+        alias = alias or self._name(*(term.sql for term in terms))
+        names = [f"{alias}_{index}" for index in range(len(terms))]
+        selected = [f"{term.sql} AS {name}" for term, name in zip(terms, names, strict=True)]
+        self._append(Layer(join=join(selected)) if join else Layer(tuple(selected)))
+        return [Term(name, term.kind, written=term.written) for term, name in zip(terms, names, strict=True)]
+
+    def _over(self, function: Term, partition: Sequence[Term] = (), order: Term | None = None) -> Term:
+        inside = [self("CASE WHEN {x} THEN 1 ELSE 0 END", x=self.where)] if self.where is not TRUE else []
+        keys = list(map(self._joinable, [*filter(None, [self.by]), *self.groups, *inside, *partition]))
+        keys = [self.in_dialect(self.dialect.partition_keys.get(key.kind, "{x}"), key.kind, x=key) for key in keys]
+        clauses = " ".join(["PARTITION BY {keys}"] * bool(keys) + ["ORDER BY {order}"] * bool(order))
+        call = replace(function, atomic=True)
+        return self.in_dialect(f"{{call}} OVER ({clauses})", function.kind, call=call, keys=keys, order=order)
+
+    def _sorted(self, function: Term, term: Term) -> Term:
+        return self._over(function, [self("CASE WHEN {x} IS NULL THEN 1 ELSE 0 END", x=term)], term)
+
+    def _nullable(self, term: Term) -> Term:
+        return self.in_dialect(self.dialect.nullable, term.kind, x=term) if self.dialect.nullable else term
+
+    def named(self, term: Term) -> Term:
+        return self._add(term)[0]
+
+    def group_total(self, term: Term) -> Term:
+        """The sum over the rows in scope of each row's group."""
+        return self.named(self._over(self("SUM({x})", "integer", x=term)))
+
+    def previous(self, term: Term) -> Term:
+        return self.named(self._sorted(self.in_dialect("LAG({x})", term.kind, x=self._nullable(term)), term))
+
+    def occurrence(self, key: Sequence[Term]) -> Term:
+        keys = [self.key(term) for term in key]
+        order = Term(identifier(self.dialect, self.table.order)) if self.table.order else self._joinable(keys[0])
+        return self.named(self._over(Term("ROW_NUMBER()", "integer"), keys, order))
+
+    def _interpolated(self, term: Term, qs: Sequence[Decimal], spread: Callable[[Term], Term]) -> list[Term]:
+        """Quantiles from the rank of each value, for engines that have none or none for each group."""
+        value = self.double(term)
+        rank, count = self._add(self._sorted(Term("ROW_NUMBER()"), term), self._over(self._count(term)))
+        results = []
+        for q in qs:
+            # With a point, since MySQL's ranks are unsigned and may not be taken from a whole number.
+            ahead = self("{q} * ({count} - 1) + 1.0 - {rank}", "decimal", q=q, count=count, rank=rank)
+            # Each sum is of one row. MIN and MAX would do, but over a window MariaDB takes quadratic time for them.
+            below = "SUM(CASE WHEN {ahead} >= 0 AND {ahead} < 1 AND {x} IS NOT NULL THEN {picked} END)"
+            low, part = (spread(self(below, ahead=ahead, x=value, picked=picked)) for picked in (value, ahead))
+            high = spread(self("SUM(CASE WHEN {ahead} > -1 AND {ahead} <= 0 THEN {x} END)", ahead=ahead, x=value))
+            between = "CASE WHEN {low} = {high} THEN {low} ELSE {low} + {part} * ({high} - {low}) END"
+            results.append(self(between, "float", low=low, high=high, part=part))
+        return results
+
+    def _quantile(self, template: str, term: Term, q: Decimal) -> Term:
+        return self.in_dialect(template, "float", x=self.double(term), q=q)
+
+    def quantiles(self, term: Term, *qs: Decimal) -> Sequence[Term]:
+        if self.groups or self.by or not self.dialect.quantile:
+            return self._add(*self._interpolated(term, qs, self._over))
+        values, alias = [self._quantile(self.dialect.quantile, term, q) for q in qs], f"dq_{len(self.layers)}"
+        return self._add(*values, join=lambda selected: f"CROSS JOIN {derived(self.own.select(selected), alias)}")
+
+    def _joinable(self, term: Term) -> Term:
+        return self.in_dialect(self.dialect.join_key, "text", x=term) if term.kind == "text" else term
+
+    def is_elsewhere(self, key: Sequence[Term]) -> Term | None:
+        if self.scope.where is TRUE and not (self.by or self.groups):
+            return None
+        keys, rows = [self._joinable(self.key(term)) for term in key], self._count(Term("*"))
+        whole = Rows(self.table, self.where)
+        if len(keys) == 1 and self.scope.where is not TRUE and self.dialect.splits:  # An index can find these.
+            whole = whole.filtered(
+                self.in_dialect("{x} IN ({own})", "boolean", x=keys[0], own=Term(self.own.select([keys[0].sql])))
+            )
+        alias = self._name("elsewhere", whole.select(term.sql for term in keys))
+        on = self.all([self("{a} = {b}", a=Term(f"{alias}_{n}"), b=term) for n, term in enumerate(keys)])
+
+        def join(selected: list[str]) -> str:
+            counts = whole.select(selected, group=[term.sql for term in keys])
+            repeated = select(self.dialect, ["*"], derived(counts), Term(f"{alias}_{len(keys)} > 1"))
+            return f"LEFT JOIN {derived(repeated, alias)} ON {on.sql}"
+
+        in_table = self._add(*keys, rows, join=join, alias=alias)[-1]
+        return self("COALESCE({all}, 0) > {own}", all=in_table, own=self.named(self._over(rows, [*map(self.key, key)])))
+
+    def is_missing_from(self, other: "Layers", pairs: Sequence[tuple[Term, Term]]) -> Term:
+        pairs = [(self._joinable(our), self._joinable(their)) for our, their in pairs]
+        theirs = [their for _, their in pairs]
+        alias = self._name(other.own.select(term.sql for pair in pairs for term in pair))
+        on = self.all([self("{a} = {b}", a=Term(f"{alias}_{n}"), b=our) for n, (our, _) in enumerate(pairs)])
+
+        def join(selected: list[str]) -> str:
+            keys = other.own.select(selected, group=[their.sql for their in theirs])
+            return f"LEFT JOIN {derived(keys, alias)} ON {on.sql}"
+
+        # Where an outer join finds no row, ClickHouse and its like give each type's default instead of NULL.
+        found = self._add(*theirs, other._count(Term("*")), join=join, alias=alias)[-1]
+        return self("COALESCE({x}, 0) = 0", x=found)
+
 
 Tables = Callable[[str, str | None], Table]
 """Finds another table by its name and connection."""
@@ -41,7 +201,7 @@ class Builder(Layers):
         self._grouped = {name.lower() for name in group_by}
 
     def is_aggregate(self, sql: str) -> bool:
-        parsed = read(self.dialect, sql, query=False)
+        parsed = parse_user_sql(self.dialect, sql, query=False)
         if parsed.aggregates and self.dialect.bare_columns and (bare := parsed.bare - self._grouped):
             raise CheckError(
                 f"column {min(bare)!r} stands beside an aggregate, so only one row would be judged; "
@@ -82,7 +242,7 @@ class Builder(Layers):
             return self._ask(self._count(_STAR), counts=True)
         if self._needs_layer(counted):
             counted = self("{x} = 1", x=self.named(self("CASE WHEN {x} THEN 1 END", "integer", x=counted)))
-        ask = self._ask(self.spelt(self.dialect.count_if, "integer", x=counted), counts=True)
+        ask = self._ask(self.in_dialect(self.dialect.count_if, "integer", x=counted), counts=True)
         return replace(ask, predicate=counted if predicate else None)
 
     def aggregate(self, function: contract.Aggregate, term: Term) -> Ask:
@@ -97,11 +257,11 @@ class Builder(Layers):
             return self._ask(self._count(self._only(self.key(term)), "DISTINCT "), counts=True, sorts=True)
         value = self._nullable(value)
         if function == "stddev":
-            return self._ask(self.spelt(self.dialect.stddev, "float", x=self.double(value)))
+            return self._ask(self.in_dialect(self.dialect.stddev, "float", x=self.double(value)))
         template = function.upper() + "({x})"
         if function == "sum":
             template = self._template(self.dialect.sums, term, template)
-        return self._ask(self.spelt(template, term.kind, x=value))
+        return self._ask(self.in_dialect(template, term.kind, x=value))
 
     def quantile(self, term: Term, q: Decimal) -> Ask:
         if self.dialect.quantile:
@@ -121,8 +281,10 @@ class Builder(Layers):
             return self._total(self("{n} - 1", n=rows), present, keys)
         dense = key[0].kind == "integer" and not key[0].reads & self.table.sparse
         if alone and dense and self.dialect.bitmap and not self.table.small:
-            surplus = self("{n} - {distinct}", n=rows, distinct=self.spelt(self.dialect.bitmap, "integer", x=key[0]))
-            return self._total(surplus, present, [self.spelt("{x} >> 6", "integer", x=key[0])])
+            surplus = self(
+                "{n} - {distinct}", n=rows, distinct=self.in_dialect(self.dialect.bitmap, "integer", x=key[0])
+            )
+            return self._total(surplus, present, [self.in_dialect("{x} >> 6", "integer", x=key[0])])
         value = self._only(keys[0])
         surplus = self("{a} - {b}", "integer", a=self._count(value), b=self._count(value, "DISTINCT "))
         return self._ask(surplus, counts=True, sorts=True)

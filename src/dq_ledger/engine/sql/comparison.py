@@ -13,7 +13,7 @@ from typing import Literal, cast
 from dq_ledger.engine.sql.dialect import Hashing
 from dq_ledger.engine.sql.dialects import STANDARD
 from dq_ledger.engine.sql.expressions import PADDED, Expressions
-from dq_ledger.engine.sql.rows import Rows, derived, select
+from dq_ledger.engine.sql.table import Rows, derived, select
 from dq_ledger.engine.sql.terms import FALSE, TRUE, Term
 from dq_ledger.rules.comparisons import alike
 from dq_ledger.rules.sql import MOMENTS, NUMBERS, CheckError, Kind, Sql, family_of
@@ -132,20 +132,20 @@ class Comparison:
         key = self.pairs[: self.key_length]
         whole = len(key) == 1 and key[0].kinds == ("integer", "integer") and not key[0].unconverted
         number = key[0].values[side] if whole else self._hash(side, key)
-        return Expressions(self.rows[side]).spelt("COALESCE({x}, 0) % {n}", "integer", x=number, n=modulus)
+        return Expressions(self.rows[side]).in_dialect("COALESCE({x}, 0) % {n}", "integer", x=number, n=modulus)
 
     def _hash(self, side: int, pairs: Sequence[Pair]) -> Term:
         hashing = cast(Hashing, self.hashing(side))
         template = (hashing is self.hashing(1 - side) and hashing.own_hash) or hashing.hash
-        return Expressions(self.rows[side]).spelt(template, "integer", x=self._line(side, pairs))
+        return Expressions(self.rows[side]).in_dialect(template, "integer", x=self._line(side, pairs))
 
     def _line(self, side: int, pairs: Sequence[Pair]) -> Term:
         sql, hashing = Expressions(self.rows[side]), cast(Hashing, self.hashing(side))
         parts = [_field(sql, hashing, pair, side) for pair in pairs]
         while len(parts) > 1:
             chunks = [parts[start : start + _MOST_ARGUMENTS] for start in range(0, len(parts), _MOST_ARGUMENTS)]
-            parts = [sql.spelt("CONCAT_WS({by}, {parts})", "text", by=SEPARATOR, parts=chunk) for chunk in chunks]
-        return sql.spelt(hashing.line, "text", x=parts[0])
+            parts = [sql.in_dialect("CONCAT_WS({by}, {parts})", "text", by=SEPARATOR, parts=chunk) for chunk in chunks]
+        return sql.in_dialect(hashing.line, "text", x=parts[0])
 
 
 @dataclass(frozen=True)
@@ -160,28 +160,28 @@ def _field(sql: Expressions, hashing: Hashing, pair: Pair, side: int) -> Term:
     """One value of a line, which is never NULL."""
 
     def text(term: Term) -> Term:
-        return sql.spelt(sql.dialect.to_text, "text", x=term)
+        return sql.in_dialect(sql.dialect.to_text, "text", x=term)
 
     def escaped(term: Term) -> Term:
-        return sql.spelt("REPLACE(REPLACE({x}, '~', '~-'), '|', '~!')", "text", x=term)
+        return sql.in_dialect("REPLACE(REPLACE({x}, '~', '~-'), '|', '~!')", "text", x=term)
 
     value = pair.values[side]
     if pair.as_typed and _is_typed_float(value):
         typed = sql("CASE WHEN {x} IS NOT NULL THEN {text} END", "text", x=value, text=sql.plain(value))
-        ways = [sql.spelt(hashing.decimal, "text", x=typed)]
+        ways = [sql.in_dialect(hashing.decimal, "text", x=typed)]
     elif pair.form == "number":
         template = {"integer": sql.dialect.to_text, "float": hashing.float}.get(value.kind, hashing.decimal)
-        ways = [sql.spelt(template, "text", x=value)]
+        ways = [sql.in_dialect(template, "text", x=value)]
     elif pair.form == "moment":  # Infinity and MySQL's 0000-00-00 have no epoch.
-        epoch = sql.spelt(hashing.decimal, "text", x=sql.native("epoch", "decimal", x=value))
+        epoch = sql.in_dialect(hashing.decimal, "text", x=sql.native("epoch", "decimal", x=value))
         ways = [epoch, text(value)]
     elif pair.form == "binary":
-        ways = [sql.spelt(hashing.hex, "text", x=value)]
+        ways = [sql.in_dialect(hashing.hex, "text", x=value)]
     else:
         ways = [escaped(text(value) if pair.form == "other" else value)]
     if pair.unconverted:
         ways.append(sql("{mark} || {x}", "text", mark=UNCONVERTED, x=escaped(pair.unconverted[side])))
-    return sql.spelt("COALESCE({ways}, {null})", "text", ways=ways, null=NULL)
+    return sql.in_dialect("COALESCE({ways}, {null})", "text", ways=ways, null=NULL)
 
 
 def compare(

@@ -10,8 +10,7 @@ from sqlglot import exp
 
 from dq_ledger.base.names import nearest_or_all, suggestion
 from dq_ledger.engine.sql.dialect import Cost
-from dq_ledger.engine.sql.rows import Rows
-from dq_ledger.engine.sql.table import named
+from dq_ledger.engine.sql.table import Rows, find_column
 from dq_ledger.engine.sql.terms import FALSE, Term, fill, following, identifier, joined, standard
 from dq_ledger.rules import formats, patterns
 from dq_ledger.rules.sql import MOMENTS, NO_HEADER, NUMBERS, CheckError, Column, Kind, family_of, wrong_type
@@ -61,7 +60,7 @@ class Expressions:
     def __call__(self, template: str, kind: Kind = "boolean", /, **parts: object) -> Term:
         return fill(self.dialect, standard(self.dialect, template), kind, parts)
 
-    def spelt(self, template: str, kind: Kind, /, **parts: object) -> Term:
+    def in_dialect(self, template: str, kind: Kind, /, **parts: object) -> Term:
         """A template that is in the dialect already."""
         return fill(self.dialect, template, kind, parts)
 
@@ -70,8 +69,8 @@ class Expressions:
         if template is None:
             raise CheckError(f"this check needs {_FEATURES[feature]}, which {self.dialect.name} lacks; use expression")
         if feature == "is_nan" and isinstance(value, Term):
-            return self.spelt(template[value.kind], kind, **parts) if value.kind in template else FALSE
-        return self.spelt(template, kind, **parts)
+            return self.in_dialect(template[value.kind], kind, **parts) if value.kind in template else FALSE
+        return self.in_dialect(template, kind, **parts)
 
     def all(self, terms: Sequence[Term]) -> Term:
         return joined("AND", list(terms))
@@ -80,15 +79,15 @@ class Expressions:
         return joined("OR", list(terms))
 
     def find(self, name: str) -> Column | None:
-        return self.table.by_name.get(name) or named(self.columns, name)
+        return self.table.by_name.get(name) or find_column(self.columns, name)
 
     def column(self, name: str) -> Term:
         term = self._value(name)
         if self.dialect.unpadded and term.column and PADDED.fullmatch(term.column.type):
-            term = replace(self.spelt(self.dialect.unpadded, "text", x=term), column=term.column)
+            term = replace(self.in_dialect(self.dialect.unpadded, "text", x=term), column=term.column)
         if term.column and term.column.type_word in self.dialect.read_as:
             kind, template = self.dialect.read_as[term.column.type_word]
-            term = replace(self.spelt(template, kind, x=term), column=term.column)
+            term = replace(self.in_dialect(template, kind, x=term), column=term.column)
         return replace(term, follows_null=True)
 
     def _value(self, name: str) -> Term:
@@ -108,13 +107,13 @@ class Expressions:
     def _inside(self, term: Term, steps: list[tuple[str, str]], name: str) -> Term:
         while steps and term.column and (term.column.fields or term.column.void):
             if term.column.void:  # With no value at all, nothing tells which keys it would have.
-                return self.spelt(self.dialect.to_text, "text", x=None)
+                return self.in_dialect(self.dialect.to_text, "text", x=None)
             fields, (key, index) = term.column.fields, steps.pop(0)
             if index and fields and term.kind != "struct":
                 field, at = fields[0], [exp.Literal.number(int(index))]
                 sql = exp.Bracket(this=exp.Var(this=term.sql), expressions=at, offset=0, safe=True)
                 term = replace(term, sql=sql.sql(self.dialect.sqlglot), kind=field.kind, column=field)
-            elif key and (member := named(fields, key)):
+            elif key and (member := find_column(fields, key)):
                 path = f"{term.sql}.{identifier(self.dialect, member.name)}"
                 term = replace(term, sql=path, kind=member.kind, column=member)
             else:
@@ -127,7 +126,7 @@ class Expressions:
             raise CheckError(f"there is no column {name!r}, and a path leads only into a struct, a list or JSON")
         document = term
         if (parses := term.kind != "json") and self.dialect.to_json:
-            term = self.spelt(self.dialect.to_json, "json", x=term)
+            term = self.in_dialect(self.dialect.to_json, "json", x=term)
         quoted = [(json.dumps(key, ensure_ascii=False), index) for key, index in steps]
         path = "$" + "".join(f"[{index}]" if index else f".{key}" for key, index in quoted)
         brackets = "$" + "".join(f"[{index or key}]" for key, index in quoted)
@@ -150,7 +149,7 @@ class Expressions:
             return term
         template = self._template(self.dialect.texts, term, self.dialect.to_text)
         value = self.moment(term, utc=True) if term.kind == "timestamptz" and self.dialect.utc else term
-        return following(self.spelt(template, "text", x=value), term)
+        return following(self.in_dialect(template, "text", x=value), term)
 
     def _template(self, templates: Mapping[str, str], term: Term, default: str) -> str:
         """The template for the term's own type, or else for its kind."""
@@ -169,15 +168,15 @@ class Expressions:
         pattern, example = _SPELLINGS.get(family, ("(?s).*", ""))
         if not re.fullmatch(pattern, text):
             raise CheckError(f"{text!r} is no value of the column's type; write it like '{example}'")
-        return self.spelt(self.dialect.literals[family], "other", x=text)
+        return self.in_dialect(self.dialect.literals[family], "other", x=text)
 
     def length(self, term: Term) -> Term:
         """The number of characters of the value's text."""
-        return self.spelt(self.dialect.length, "integer", x=self.text(term))
+        return self.in_dialect(self.dialect.length, "integer", x=self.text(term))
 
     def double(self, term: Term) -> Term:
         """A number as a 64-bit float."""
-        return self.spelt(self.dialect.double, "float", x=term)
+        return self.in_dialect(self.dialect.double, "float", x=term)
 
     def plain(self, term: Term) -> Term:
         if term.column and term.column.doubt:
@@ -190,7 +189,7 @@ class Expressions:
         if term.kind not in ("text", "any", "json"):
             return term
         text = self.text(term) if term.kind == "json" else term
-        return following(self.spelt(self.dialect.exact, "text", x=text), term)
+        return following(self.in_dialect(self.dialect.exact, "text", x=text), term)
 
     def key_of(self, text: str) -> object:
         return text + self.dialect.text_end
@@ -201,7 +200,7 @@ class Expressions:
         if term.kind == "boolean":
             return self("CASE WHEN {x} THEN 1 WHEN NOT {x} THEN 0 END", "integer", x=term)
         if term.kind == "float32" and self.dialect.widen:
-            return self.spelt(self.dialect.widen, "float", x=term)
+            return self.in_dialect(self.dialect.widen, "float", x=term)
         if term.kind == "float32":  # By way of text, 0.1 stays 0.1.
             return self.double(self.text(term))
         if term.kind in NUMBERS and not self.dialect.loose:
@@ -215,30 +214,30 @@ class Expressions:
         if term.kind in NUMBERS or term.kind == "boolean" or not _may_spell(term):
             raise wrong_type(term, "dates or timestamps")
         if term.kind == "timestamptz" and self.dialect.utc and (utc or not self.dialect.timestamptz):
-            return self.spelt(self.dialect.utc, "timestamp", x=term)
+            return self.in_dialect(self.dialect.utc, "timestamp", x=term)
         if term.kind in MOMENTS and not self.dialect.loose:
-            return self.spelt(self.dialect.moment, term.kind, x=term)
+            return self.in_dialect(self.dialect.moment, term.kind, x=term)
         parsed = self._converted(term, self.dialect.to_moment, "timestamp", formats.MOMENT)
         kind = term.kind if term.kind == "date" else "timestamp"
-        return replace(self.spelt(self.dialect.moment, kind, x=parsed), converted=True)
+        return replace(self.in_dialect(self.dialect.moment, kind, x=parsed), converted=True)
 
     def _converted(self, term: Term, template: str, kind: Kind, pattern: str) -> Term:
         source = term if term.kind == "any" or self.dialect.loose else self.plain(term)
         valid = self.matches(source, pattern) if "{valid}" in template else None
-        return replace(self.spelt(template, kind, x=source, valid=valid), converted=True)
+        return replace(self.in_dialect(template, kind, x=source, valid=valid), converted=True)
 
     def matches(self, term: Term, pattern: str) -> Term:
         if self.dialect.is_blank and pattern == formats.BLANK:
-            return self.spelt(self.dialect.is_blank, "boolean", x=self.text(term))
+            return self.in_dialect(self.dialect.is_blank, "boolean", x=self.text(term))
         if self.dialect.contains and _PLAIN_TEXT.fullmatch(pattern):
-            found = self.spelt(self.dialect.contains, "boolean", x=self.text(term), text=pattern)
+            found = self.in_dialect(self.dialect.contains, "boolean", x=self.text(term), text=pattern)
             return following(replace(found, cost=Cost.LIST), term)
         spelt = _translate(pattern, self.dialect.flavor) if self.dialect.flavor else pattern
         found = self.native("matches", "boolean", x=self.text(term), pattern=spelt)
         if self.dialect.skips_empty and re.search(_translate(pattern, patterns.PYTHON), ""):
             found = self("{length} = 0 OR {found}", length=self.length(term), found=found)
         if self.dialect.starts_visibly and pattern == formats.BLANK:
-            visible = self.spelt(self.dialect.starts_visibly, "boolean", x=self.text(term))
+            visible = self.in_dialect(self.dialect.starts_visibly, "boolean", x=self.text(term))
             found = self("CASE WHEN {visible} THEN FALSE ELSE {found} END", visible=visible, found=found)
             return replace(found, cost=Cost.LIST)
         return following(replace(found, cost=Cost.PATTERN), term)
@@ -246,7 +245,7 @@ class Expressions:
     def length_outside(self, term: Term, least: int, greatest: int | None) -> Term:
         text, length, sides = self.spelling(term), self.length(term), []
         # A character has 1 to 4 bytes, so the size settles most rows without reading them.
-        size = self.spelt(self.dialect.bytes, "integer", x=text) if self.dialect.bytes else None
+        size = self.in_dialect(self.dialect.bytes, "integer", x=text) if self.dialect.bytes else None
         for sign, bound, in_bytes in (("<", least, 4 * least - 3), (">", greatest, greatest)):
             if bound is not None and (bound or sign == ">"):
                 outside = f"{{length}} {sign} {{bound}}"

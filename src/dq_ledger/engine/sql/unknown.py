@@ -50,7 +50,7 @@ def _is_zero(value: Any) -> bool:
     return not value
 
 
-class Unknown(Builder):
+class UnknownEngineBuilder(Builder):
     """Beside a rule's own values, asks for the least and the greatest of each column that it relies on.
 
     Text is refused wherever an engine that ignores case, accents or trailing spaces could pass a bad row.
@@ -58,7 +58,7 @@ class Unknown(Builder):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self._needs: list[tuple[Term, Callable[[Any], bool], str]] = []
-        self._others: list[Unknown] = []
+        self._others: list[UnknownEngineBuilder] = []
         super().__init__(*arguments, **options)
 
     def _need(self, term: Term, holds: Callable[[Any], bool], what: str) -> None:
@@ -105,7 +105,7 @@ class Unknown(Builder):
             return other
         if self.by:
             raise CheckError("this check reads another table, so it cannot be judged for many loads at once")
-        self._others.append(Unknown(other.scope))
+        self._others.append(UnknownEngineBuilder(other.scope))
         return self._others[-1]
 
     def _proofs(self) -> list[Proof]:

@@ -1,7 +1,6 @@
 """BigQuery."""
 
-from dq_ledger.engine.sql.dialect import Dialect
-from dq_ledger.engine.sql.templates import UNCOLLATED_IN_FULL
+from dq_ledger.engine.sql.dialect import UNCOLLATED_IN_FULL, Dialect
 
 BIGQUERY = Dialect(
     "BigQuery",

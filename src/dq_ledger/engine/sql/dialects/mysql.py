@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from dq_ledger.engine.sql.dialect import MOST_WARNINGS, Dialect, Hashing
-from dq_ledger.engine.sql.templates import shortest
+from dq_ledger.engine.sql.dialect import MOST_WARNINGS, Dialect, Hashing, shortest
 from dq_ledger.rules.patterns import PERL
 
 # MariaDB's JSON_VALID takes 1. and "\x", so each token is held against this. Only MariaDB reads a /*M! comment.

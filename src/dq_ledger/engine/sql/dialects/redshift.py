@@ -1,7 +1,6 @@
 """Redshift."""
 
-from dq_ledger.engine.sql.dialect import Dialect
-from dq_ledger.engine.sql.templates import shortest
+from dq_ledger.engine.sql.dialect import Dialect, shortest
 from dq_ledger.rules.patterns import PERL
 
 REDSHIFT = Dialect(

@@ -1,7 +1,6 @@
 """Snowflake."""
 
-from dq_ledger.engine.sql.dialect import Dialect
-from dq_ledger.engine.sql.templates import UNCOLLATED_IN_FULL, zoned
+from dq_ledger.engine.sql.dialect import UNCOLLATED_IN_FULL, Dialect, zoned
 
 _UTC = "CAST(CONVERT_TIMEZONE('UTC', {x}) AS TIMESTAMP_NTZ)"
 _PARSED = "TRY_TO_TIMESTAMP_TZ({}, 'AUTO')".format(zoned(UNCOLLATED_IN_FULL, r"\\"))

@@ -1,7 +1,6 @@
 """SQL Server."""
 
-from dq_ledger.engine.sql.dialect import Dialect
-from dq_ledger.engine.sql.templates import shortest
+from dq_ledger.engine.sql.dialect import Dialect, shortest
 
 
 def _shape(text: str, letter: str, same_as: str) -> str:

@@ -1,7 +1,6 @@
 """Trino."""
 
-from dq_ledger.engine.sql.dialect import Dialect
-from dq_ledger.engine.sql.templates import in_full, zoned
+from dq_ledger.engine.sql.dialect import Dialect, in_full, zoned
 from dq_ledger.rules.patterns import PERL
 
 _UTC = "CAST(AT_TIMEZONE({x}, 'UTC') AS TIMESTAMP(6))"

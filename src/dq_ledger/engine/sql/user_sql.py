@@ -27,7 +27,7 @@ _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Sum, exp.Avg)
 
 
 @dataclass(frozen=True)
-class Written:
+class UserSql:
     """A user's expression or query, without its comments."""
 
     pieces: tuple[str, ...]
@@ -46,7 +46,7 @@ class Written:
 
 
 @lru_cache(maxsize=4096)
-def read(dialect: Dialect, sql: str, *, query: bool) -> Written:
+def parse_user_sql(dialect: Dialect, sql: str, *, query: bool) -> UserSql:
     """Refuse all but one expression, or one query, that only reads."""
     noun = "query" if query else "expression"
     if len(sql) > MAX_SQL:
@@ -65,7 +65,7 @@ def read(dialect: Dialect, sql: str, *, query: bool) -> Written:
     _require_reading_functions(dialect, tree)
     marks = [table for table in tree.find_all(exp.Table) if table.name.startswith(_MARK)]
     tables = {table.name: "aliased" if table.alias else "table" for table in marks}
-    return Written(
+    return UserSql(
         (pieces[0].removeprefix(start.rstrip()).lstrip(), *pieces[1:]),
         tuple(tables.get(f"{_MARK}{index}", "qualifier") for index in range(len(pieces) - 1)),
         any(isinstance(node, exp.AggFunc) for node in _outside(tree, exp.Select, exp.Window)),
