@@ -69,7 +69,7 @@ class Condition(Model):
     True
     """
 
-    equal_to: Bound | None = Field(None, description="The value equals this. It stands alone.")
+    equal_to: Bound | None = Field(None, description="The value equals this. It excludes other bounds.")
     greater_than: Bound | None = Field(None, description="The value is above this.")
     geq_to: Bound | None = Field(None, description="The value is at least this.")
     less_than: Bound | None = Field(None, description="The value is below this.")

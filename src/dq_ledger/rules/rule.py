@@ -61,25 +61,27 @@ class DQRule(Model):
 
     name: Name = Field(description="Unique within the ruleset. By default the column and the check: `id_not_null`.")
     check: str = Field(description="What to check.")
-    column: Name | None = Field(None, description="The column, or a path into a struct or JSON: `address.zip`.")
-    id: Name | None = Field(None, description="The rule's identity in history. By default its name.")
-    previous_name: Name | None = Field(None, description="Carries history over a rename.")
+    column: Name | None = Field(None, description="The column or a path like `address.zip`. Most checks need one.")
+    id: Name | None = Field(None, description="Identifies the rule in the ledger. By default its name.")
+    previous_name: Name | None = Field(None, description="The name before a rename, which keeps the history.")
     description: Prose | None = Field(None, description="What the rule is for.")
-    severity: Severity = Field("error", description="Whether a miss fails or only warns.")
-    dimension: Dimension = Field(description="What kind of quality it measures. Each check has a default.")
-    weight: float = Field(1.0, gt=0, le=1e6, description="Its share of the score.")
-    enforce: bool = Field(True, description="`false` for a trial: recorded, but not counted, scored or blocking.")
-    owner: Prose | None = Field(None, description="Who answers for it.")
-    response: Prose | None = Field(None, description="What to do when it fires.")
+    severity: Severity = Field("error", description="Whether a broken rule fails or only warns.")
+    dimension: Dimension = Field(description="The kind of quality that it measures.")
+    weight: float = Field(
+        1.0, gt=0, le=1e6, description="How much it counts in the score: up to 1,000,000, with 6 decimals."
+    )
+    enforce: bool = Field(True, description="With `false`, the result is recorded but neither scores nor blocks.")
+    owner: Prose | None = Field(None, description="Who is responsible for it.")
+    response: Prose | None = Field(None, description="What to do when it fails.")
     where: Prose | None = Field(None, description="SQL that limits the rule to some rows.")
-    group_by: Names | None = Field(None, description="Judge each group, and observe the number of groups that miss.")
+    group_by: Names | None = Field(None, description="Check each group separately, and count the groups that fail.")
     condition: Condition | None = Field(None, description="The bounds on the observed value.")
     warn_condition: Condition | None = Field(None, description="Tighter bounds, which only warn.")
-    evidence: JsonValue = Field(None, description="The measurement that a suggested rule rests on. Never recorded.")
+    evidence: JsonValue = Field(None, description="The measurement behind a suggested rule. It is never recorded.")
     confidence: Literal["invariant", "observed"] | None = Field(
         None, description="An `observed` rule was inferred from data, and is skipped until it is reviewed."
     )
-    review: Review | None = Field(None, description="The owner's verdict on a suggested rule.")
+    review: Review | None = Field(None, description="The owner's decision on a suggested rule.")
 
     def __new__(cls, /, **keys: Any) -> Any:
         if cls is not DQRule:

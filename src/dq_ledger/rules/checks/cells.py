@@ -52,7 +52,7 @@ class NotBlank(OfColumn, RowCheck):
 
 
 class AcceptedValues(ValueCheck):
-    """A row fails when the value is not in the list. Case counts."""
+    """A row fails when the value is not in the list. Case matters."""
 
     example = "{column: status, check: accepted_values, values: [open, paid]}"
 
@@ -64,7 +64,7 @@ class AcceptedValues(ValueCheck):
 
 
 class ForbiddenValues(ValueCheck):
-    """A row fails when the value is in the list. Case counts, and `null` in the list forbids NULL."""
+    """A row fails when the value is in the list. Case matters, and `null` in the list forbids NULL."""
 
     example = "{column: status, check: forbidden_values, values: [unknown, N/A]}"
 
@@ -79,13 +79,13 @@ class ForbiddenValues(ValueCheck):
 
 
 class Between(ValueCheck):
-    """A row fails when the value is out of bounds. So does NaN, and text that is no number or ISO date."""
+    """A row fails when the value is out of bounds, is NaN, or is text that is not a number or an ISO date."""
 
     example = "{column: amount, check: between, above: 0, max: 10000}"
 
     check: Literal["between"]
-    min: Bound | None = Field(None, description="The least value that passes.")
-    max: Bound | None = Field(None, description="The greatest value that passes.")
+    min: Bound | None = Field(None, description="The smallest value that passes.")
+    max: Bound | None = Field(None, description="The largest value that passes.")
     above: Bound | None = Field(None, description="Values must be above this.")
     below: Bound | None = Field(None, description="Values must be below this.")
 
@@ -108,8 +108,8 @@ class Length(ValueCheck):
     example = "{column: email, check: length, min: 6, max: 254}"
 
     check: Literal["length"]
-    min: int | None = Field(None, ge=0, description="The least length that passes.")
-    max: int | None = Field(None, ge=0, description="The greatest length that passes.")
+    min: int | None = Field(None, ge=0, description="The shortest length that passes.")
+    max: int | None = Field(None, ge=0, description="The longest length that passes.")
 
     @property
     def limits(self) -> list[Limit]:
@@ -125,7 +125,7 @@ class Length(ValueCheck):
 
 
 class Matches(ValueCheck):
-    """A row fails when the pattern is not found anywhere in the value. Anchor it yourself; case counts."""
+    """A row fails when the pattern is not found anywhere in the value."""
 
     example = r"{column: zip, check: matches, pattern: '^\d{5}$'}"
 
@@ -149,9 +149,10 @@ class NotMatches(ValueCheck):
 
 
 class Format(ValueCheck):
-    """A row fails when the value is not of the format.
+    """A row fails when the value does not have the format.
 
-    Dates and timestamps are ISO 8601 and must be in the calendar. An IBAN's check digits must be right.
+    Dates and timestamps must be real ISO 8601 dates. An IBAN's check digits must be right. An `email` must be ASCII,
+    so `a@müller.de` fails; use `matches` to allow other letters.
     """
 
     example = "{column: email, check: format, format: email}"

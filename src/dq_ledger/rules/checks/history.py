@@ -46,7 +46,7 @@ class TooLittleHistoryError(Exception):
 
 
 class HistoryCheck(DQRule):
-    """History checks compare a run with earlier ones in the ledger. See [History checks](history-checks.md)."""
+    """A history check [compares a run with earlier runs](history-checks.md) in the ledger."""
 
     refuses = frozenset({"group_by"})
 
@@ -54,11 +54,11 @@ class HistoryCheck(DQRule):
         None,
         ge=1,
         le=100,
-        description="Take this many misses in a row as the new normal. By default 7, but never if the rule blocks.",
+        description="Accept a new level after this many failures in a row. Warnings do so after 7.",
     )
-    since: Moment | None = Field(None, description="Leave out the runs before this, to accept a change at once.")
+    since: Moment | None = Field(None, description="Ignore the runs before this time.")
     across: Names | None = Field(
-        None, description="What differs in each load besides dates: columns of its `where`, `partition` or `source`."
+        None, description="Compare runs that differ in these: columns of `where`, `partition` or `source`."
     )
 
     @property

@@ -30,7 +30,7 @@ def _a_tenth() -> Condition:
 class DistributionDrift(OfColumn, HistoryCheck):
     """Observes the share of a column's values that have moved since earlier runs, from 0 to 1. NULL is left out.
 
-    Without a condition, 0.1 may. A distance that chance explains at the runs' sizes is observed as 0.
+    Without a condition, it may be up to 0.1. A shift that chance could explain counts as 0.
     """
 
     default_dimension = "consistency"
@@ -39,7 +39,7 @@ class DistributionDrift(OfColumn, HistoryCheck):
 
     check: Literal["distribution_drift"]
     kind: Literal["numbers", "categories"] | None = Field(
-        None, description="How to take the values. By default a numeric column has numbers, and any other categories."
+        None, description="Use `categories` for numbers that are codes. By default it follows the column's type."
     )
     runs: int = Field(28, ge=1, le=1000, description="How many earlier runs to compare with.")
 
@@ -87,7 +87,7 @@ class DistributionDrift(OfColumn, HistoryCheck):
 
 
 class SchemaDrift(Counting, HistoryCheck):
-    """Observes the number of columns that were added, removed or retyped since the last run that did not miss."""
+    """Observes the number of columns that were added, removed or retyped since the last good run."""
 
     default_dimension = "consistency"
     refuses = frozenset({"column", "where", "group_by"})

@@ -60,7 +60,7 @@ class OfMeasure(HistoryCheck):
 
     default_dimension = "consistency"
 
-    of: Of = Field("row_count", description="The measure. Give it its own keys too, such as `column`.")
+    of: Of = Field("row_count", description="The measure to follow. Add the keys that it needs, such as `column`.")
     columns: Names | None = Field(None, description="For `unique_violations`, the columns of a composite key.")
     q: Number | None = Field(None, description="For `quantile`, from 0 to 1.")
     sql: Text | None = Field(None, description="For `custom_sql`, the query.")
@@ -118,7 +118,7 @@ class OfMeasure(HistoryCheck):
 
 
 class Change(OfMeasure):
-    """Observes how much a measure has changed since the last run that did not miss, or since a `period` ago.
+    """Observes how much a measure has changed since the last good run, or since one `period` ago.
 
     As a ratio, a fall from 1,000 to 100 is -0.9. Without a condition, the ratio may be from -0.5 to 0.5.
     """
@@ -127,7 +127,7 @@ class Change(OfMeasure):
 
     check: Literal["change"]
     measure: Literal["ratio", "difference"] = Field(
-        "ratio", description="Observe the change as a share of the earlier value, or in the measure's own unit."
+        "ratio", description="Whether to divide the change by the earlier value."
     )
     period: Duration | None = Field(None, description="Compare with the run this long before, like `7d`.")
 
@@ -172,19 +172,16 @@ class Change(OfMeasure):
 
 
 class Anomaly(OfMeasure):
-    """Observes a measure, which must lie in the range that earlier runs lead one to expect.
-
-    The range follows the level, the trend, and the day of the week and of the month. Misses do not move it.
-    """
+    """Observes a measure, and fails if it is outside the range that earlier runs predict."""
 
     refuses = frozenset({"group_by", "condition", "warn_condition"})
     example = "{check: anomaly, of: row_count, sensitivity: medium}"
 
     check: Literal["anomaly"]
     sensitivity: Literal["low", "medium", "high"] = Field(
-        "medium", description="The range reaches 6, 4 or 3 usual errors to each side."
+        "medium", description="Allows 6, 4 or 3 times the typical forecast error."
     )
-    direction: Literal["both", "down", "up"] = Field("both", description="On which side of the range a value misses.")
+    direction: Literal["both", "down", "up"] = Field("both", description="On which side of the range a value fails.")
     runs: int = Field(56, ge=5, le=1000, description="How many earlier runs to learn from.")
     min_runs: int = Field(14, ge=5, description="With fewer earlier runs, the rule is skipped.")
 

@@ -67,11 +67,13 @@ def require_ratio_bounds(rule: DQRule) -> None:
 
 
 class RowCheck(Counting):
-    """Row checks observe the number of failing rows, or with `measure: ratio` their share of the rows in scope."""
+    """A row check tests each row, and observes how many rows fail."""
 
     when_empty = "pass"
 
-    measure: Literal["count", "ratio"] = Field("count", description="Observe the failing rows' number, or their share.")
+    measure: Literal["count", "ratio"] = Field(
+        "count", description="Whether to count failing rows or take their share."
+    )
 
     def require_sound(self) -> None:
         super().require_sound()
@@ -126,7 +128,7 @@ class ValueCheck(OfColumn, NullableCheck):
 
 
 class Measure(DQRule):
-    """Measures observe one value, and need a condition."""
+    """A measure computes one value, and needs a `condition` that bounds it."""
 
     takes_time: ClassVar[bool] = False
     """Whether the bounds may be dates."""
@@ -141,4 +143,4 @@ class Measure(DQRule):
 
 
 class TableCheck(Counting):
-    """Table checks carry their own bound."""
+    """A table check tests the table as a whole, and needs no `condition`."""

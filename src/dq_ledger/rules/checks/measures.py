@@ -63,7 +63,7 @@ class NullRatio(OfColumn, Measure):
 
 
 class DistinctCount(OfColumn, Measure):
-    """Observes the number of different values, NULL aside."""
+    """Observes the number of distinct values other than NULL."""
 
     default_dimension = "uniqueness"
     example = "{column: status, check: distinct_count, condition: {leq_to: 5}}"
@@ -154,7 +154,7 @@ class Extreme(Statistic):
 
 
 class Min(Extreme):
-    """Observes the least number, date or timestamp."""
+    """Observes the smallest number, date or timestamp."""
 
     example = "{column: amount, check: min, condition: {geq_to: 0}}"
 
@@ -162,7 +162,7 @@ class Min(Extreme):
 
 
 class Max(Extreme):
-    """Observes the greatest number, date or timestamp."""
+    """Observes the largest number, date or timestamp."""
 
     example = "{column: created_at, check: max, condition: {less_than: 2100-01-01}}"
 
@@ -244,7 +244,7 @@ class Quantile(Statistic):
 
 
 class CustomSql(Measure):
-    """Observes the one number, date or truth value that a query returns. True is 1, and false is 0."""
+    """Observes the single number, date or boolean that a query returns. True is 1, and false is 0."""
 
     takes_time = True
     when_empty = "as usual"
@@ -254,7 +254,7 @@ class CustomSql(Measure):
     )
 
     check: Literal["custom_sql"]
-    sql: Text = Field(description="One query, in which `{table}` stands for the rows in scope.")
+    sql: Text = Field(description="One query, in which `{table}` stands for the checked rows.")
 
     def ask(self, sql: Sql) -> Mapping[str, Ask]:
         return {"value": sql.value_of(self.sql)}

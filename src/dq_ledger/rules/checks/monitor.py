@@ -30,10 +30,9 @@ _TOLD, _MOST_MOVES = 3, 20
 
 
 class Monitor(HistoryCheck):
-    """Learns what the table's loads look like, and observes the number of figures that no past load came near.
+    """Observes how many statistics of a load, such as its row count or NULL rates, are far from those of past loads.
 
-    It follows the volume, the columns' types, and each column's NULLs, level, spread, zeros, decimals, lengths and
-    categories, and notices a load that comes twice. Smaller moves warn. See [The monitor](monitor.md).
+    Smaller changes only warn. See [The monitor](monitor.md).
     """
 
     default_dimension = "consistency"
@@ -43,11 +42,11 @@ class Monitor(HistoryCheck):
 
     check: Literal["monitor"]
     by: Text | None = Field(
-        None, description="What tells the table's loads apart. By default the dates in the check's `where`."
+        None, description="The column that identifies a load. By default the dates in the check's `where`."
     )
     ignore: Names | None = Field(None, description="Columns to leave out.")
     categories: tuple[Name, ...] | None = Field(
-        None, description="The columns whose values are counted. By default those of text that may repeat."
+        None, description="The columns whose values are counted. By default, text columns with repeated values."
     )
     sensitivity: Literal["low", "medium", "high"] = Field("medium", description="Scales the limits by 1.5, 1 or 0.7.")
     runs: int = Field(56, ge=7, le=1000, description="How many earlier loads to learn from.")

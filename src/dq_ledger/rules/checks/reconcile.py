@@ -17,10 +17,10 @@ from dq_ledger.rules.values import Name, Names, Number, Text, show
 
 
 class Reconcile(TableCheck):
-    """Observes how far an aggregate is from another table's or, with `key`, the number of keys whose rows differ.
+    """Observes the difference between an aggregate of this table and the same aggregate of another.
 
-    A key differs if one side lacks it, has it more often, or has other values in `columns`.
-    The partition that is checked does not apply to the other table: `to_where` does.
+    With `key`, it instead counts the keys that one side lacks, has more often, or has other values for.
+    The checked partition does not limit the other table, so use `to_where` for that.
     """
 
     default_dimension = "consistency"
@@ -28,11 +28,11 @@ class Reconcile(TableCheck):
     example = "{column: amount, check: reconcile, aggregate: sum, to: staged_orders, tolerance: 0.001}"
 
     check: Literal["reconcile"]
-    to: Text = Field(description="The other table or, for files and frames, file.")
+    to: Text = Field(description="The other table, or a file if you check files or frames.")
     conn_id: Text | None = Field(None, description="Its Airflow connection, if it is not the source's.")
     to_where: Text | None = Field(None, description="SQL that limits the other table's rows.")
     aggregate: Literal["row_count", "sum", "mean", "min", "max", "null_count", "distinct_count"] | None = Field(
-        None, description="What to compare. By default the `sum` of `column`, or without a column the `row_count`."
+        None, description="By default `sum` if the rule has a `column`, and otherwise `row_count`."
     )
     to_column: Name | None = Field(None, description="The other table's name for `column`.")
     tolerance: Number = Field(0, description="A difference within this fraction of the other's value counts as 0.")

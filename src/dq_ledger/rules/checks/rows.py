@@ -23,7 +23,7 @@ class Unique(OfKey, NullableCheck):
 
     check: Literal["unique"]
     scope: Literal["slice", "table"] = Field(
-        "slice", description="With `table`, a row also fails if a row that is not being checked has its whole key."
+        "slice", description="With `table`, keys are also compared with the rows outside the checked slice."
     )
 
     @property
@@ -51,7 +51,7 @@ class Unique(OfKey, NullableCheck):
 
 
 class Compare(OfColumn, NullableCheck):
-    """A row fails when `column op other` is false. Text that spells numbers or timestamps is put in order as those."""
+    """A row fails when `column op other` is false. Numbers and timestamps stored as text are ordered by value."""
 
     default_dimension = "consistency"
     example = "{column: shipped_at, check: compare, op: '>=', other: created_at}"
@@ -93,7 +93,7 @@ class Compare(OfColumn, NullableCheck):
 class Expression(NullableCheck):
     """A row fails when the predicate is false.
 
-    A predicate with aggregates, like `COUNT(*) = 1000`, is judged once: it observes 0 if it is true, else 1.
+    A predicate with aggregates, like `COUNT(*) = 1000`, is tested once. It observes 0 if true and 1 if false.
     """
 
     example = "{name: paid_has_amount, check: expression, sql: \"status <> 'paid' OR amount > 0\"}"
@@ -126,9 +126,9 @@ class References(OfKey, NullableCheck):
 
     check: Literal["references"]
     to: Text = Field(description="A table on the same connection or, for files and frames, a file.")
-    to_column: Name | None = Field(None, description="Its column. By default the same name.")
-    to_columns: Names | None = Field(None, description="Its columns, in the order of `columns`.")
-    to_where: Text | None = Field(None, description="SQL that limits its rows, such as a filter on its partitions.")
+    to_column: Name | None = Field(None, description="The other table's name for `column`, if it differs.")
+    to_columns: Names | None = Field(None, description="The other table's names for `columns`.")
+    to_where: Text | None = Field(None, description="SQL that limits the other table's rows.")
 
     @property
     def to_key(self) -> tuple[str, ...]:
@@ -184,7 +184,7 @@ class FailingRows(RowCheck):
     example = "{name: no_refunds, check: failing_rows, sql: 'SELECT * FROM {table} WHERE amount < 0'}"
 
     check: Literal["failing_rows"]
-    sql: Text = Field(description="One query, in which `{table}` stands for the rows in scope.")
+    sql: Text = Field(description="One query, in which `{table}` stands for the checked rows.")
 
     def failing(self, sql: Sql) -> None:
         return None

@@ -35,9 +35,9 @@ def _known_zone(name: str) -> str:
 
 
 class Freshness(OfColumn, TableCheck):
-    """Observes the age in seconds of the newest value: before now or, for a partition, before the run's `as_of`.
+    """Observes the age of the newest value in seconds. For a partition, it is the age at the run's `as_of` time.
 
-    A date counts from its midnight. A newest value that is over five minutes in the future misses.
+    The rule also fails if the newest value is more than five minutes in the future.
     """
 
     default_dimension = "freshness"
@@ -45,7 +45,7 @@ class Freshness(OfColumn, TableCheck):
     example = "{column: created_at, check: freshness, max_age: 2h}"
 
     check: Literal["freshness"]
-    max_age: Duration = Field(description="The greatest age that passes, like `90m`, `2h` or `3d`.")
+    max_age: Duration = Field(description="The oldest that the newest value may be.")
     timezone: Annotated[Text, AfterValidator(_known_zone)] | None = Field(
         None, description="The zone of values that have none, like `Europe/Berlin`. By default UTC."
     )
@@ -111,8 +111,8 @@ class Schema(TableCheck):
     """Observes the number of columns that are missing, of another type, or not expected.
 
     A type is `integer`, `decimal`, `float`, `number` (any of those), `text`, `boolean`, `date`, `timestamp`, `json`,
-    `struct`, or the engine's own name for it. In a text file or a list of dicts, a column without any value will do
-    as any type.
+    `struct`, or the engine's own name for it. In a text file or a list of dicts, a column without any value matches
+    every type.
     """
 
     default_dimension = "consistency"
@@ -207,7 +207,7 @@ def _days_apart(sql: Sql, position: Term, before: Term, limit: int) -> Term:
 class NoGaps(OfColumn, TableCheck):
     """Observes the number of places where the next value is more than `step` after the one before.
 
-    A step of whole days may be an hour longer in the weeks when summer time ends. For months, give `31d`.
+    A step of whole days allows an extra hour in the weeks when daylight saving time ends. For months, use `31d`.
     """
 
     default_dimension = "completeness"
