@@ -21,7 +21,7 @@ from dq_ledger import record as record_results
 from dq_ledger.base.times import now
 from dq_ledger.ledger.faults import NO_LOAD
 from dq_ledger.ledger.history import History
-from dq_ledger.ledger.runs import RUNS, CheckStart
+from dq_ledger.ledger.runs import RUNS, CheckStart, Wiring
 from dq_ledger.producers.address import address_of
 from dq_ledger.producers.checks import Check
 from dq_ledger.producers.occasion import begin
@@ -279,6 +279,25 @@ def test_a_check_that_began_earlier_does_not_speak_for_a_later_one(ledger):
     record(ledger, "quick", results(blocking=1), table="orders", started=quick)
     record(ledger, "slow", table="orders", started=slow)
     assert codes(evaluate_gate("orders", ledger=ledger)) == ["blocked"]
+
+
+@pytest.mark.parametrize("other", [{"task_id": "check", "map_index": 0}, {"task_id": "also", "map_index": -1}])
+def test_a_check_that_has_no_results_is_not_excused_by_another_of_its_run(shop, other):
+    # A decorated check starts before its function has said what to check, so it may look just like its neighbour.
+    def of_task(**task):
+        check = Check(RULES, table="orders")
+        check.address = address_of(shop.url, "orders")
+        wiring = Wiring(checks={"check": True, "also": True})
+        return check, begin(shop.ledger, "orders", dag_id="d", run_id="r1", wiring=wiring, **task)
+
+    shop.execute("INSERT INTO orders VALUES (1, 'a')")
+    killed, its_run = of_task(task_id="check", map_index=1)
+    never_ended = killed.under_way(its_run)
+    never_ended.__enter__()
+    for task, reasons in [(other, ["incomplete"]), ({"task_id": "check", "map_index": 1, "try_number": 2}, [])]:
+        check, run = of_task(**task)
+        check.execute(shop.url, run)
+        assert codes(shop.gate()) == reasons
 
 
 def test_the_windows_of_a_stream_stand_side_by_side_until_the_next_stream(shop):

@@ -49,6 +49,19 @@ def test_one_gate_covers_several_assets(airflow):
     assert airflow.sql("SELECT asset, open FROM gate_decisions ORDER BY asset") == [("orders", True), ("stock", False)]
 
 
+def test_a_fault_that_is_closed_while_the_gate_asks_airflow_does_not_cost_the_run(airflow, monkeypatch):
+    def with_airflow(*arguments, ask=gate_task.with_airflow):
+        monkeypatch.setattr(gate_task, "with_airflow", ask)
+        record(airflow.ledger, "r1")
+        return ask(*arguments)
+
+    record(airflow.ledger, "r1", results(blocking=1))
+    monkeypatch.setattr(gate_task, "with_airflow", with_airflow)
+    consumer(airflow, "require_quality('orders')")
+    assert airflow.run("d")["publish"] == "success"
+    assert airflow.sql("SELECT open FROM gate_decisions") == [(True,)]
+
+
 def test_the_partition_may_be_a_template(airflow):
     record(airflow.ledger, "r1", partition="2024-01-05")
     consumer(airflow, "require_quality('orders', min_score=1, partition='{{ ds }}')")

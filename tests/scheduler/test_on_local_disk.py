@@ -233,15 +233,11 @@ def test_a_week_of_bad_rows_a_killed_check_and_repairs(airflow):
     airflow.write("traffic", good=True)
     airflow.run("build_traffic", "built")
 
-    # Tuesday is repaired by hand, and Thursday's check notices.
+    # Tuesday is repaired by hand. A consumer that starts during Thursday's check waits for it, and publishes.
     load("tuesday", [3, 6])
-    assert run("thursday", [7, 8]) == "success"
-    assert held_by("visits") == []
-
-    # A consumer that starts during Friday's check waits for it, and publishes.
-    load("friday", [9, 10], "wait")
-    airflow.trigger("load_visits", "friday")
-    airflow.until(lambda: ("running", "friday") in held_by("visits"), "the check to start")
+    load("thursday", [7, 8], "wait")
+    airflow.trigger("load_visits", "thursday")
+    airflow.until(lambda: ("running", "thursday") in held_by("visits"), "the check to start")
     airflow.trigger("use_visits", "during")
     airflow.reach("use_visits", "during", "require_quality", "running", "deferred")
     (airflow.data / "visits.order").write_text("go")

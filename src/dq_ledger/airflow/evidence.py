@@ -46,7 +46,8 @@ def with_airflow(scheduler: Scheduler, reader: Reader, hearing: Hearing) -> tupl
     for place, reason in enumerate(hearing.reasons):
         if reason.kind == "running" and reason.dag_id and reason.run_id:
             states = _states_behind(scheduler, reader.history(reason.asset), reason)
-            if all(state in ENDED for state in states) and not _has_recorded_since(reader, reason):
+            # A check may end between the gate's look at the ledger and its question to Airflow.
+            if all(state in ENDED for state in states) and not reader.history(reason.asset).has_grown():
                 overruled.append(place)
                 died = {"kind": "died", "message": reason.message.replace(UNFINISHED, DIED)}
                 called_off = reason.task_id is None and all(state in LEFT_OUT for state in states)
@@ -96,12 +97,6 @@ def _states_behind(scheduler: Scheduler, history: History, reason: Reason) -> li
     states = scheduler.states(run, reason.task_id)
     # An Airflow that shares the ledger may be running it, so a task that this one does not know is not over.
     return [states.get(-1 if reason.map_index is None else reason.map_index, "removed" if states else None)]
-
-
-def _has_recorded_since(reader: Reader, reason: Reason) -> bool:
-    """A check may end between the gate's look at the ledger and its question to Airflow."""
-    history = reader.history(reason.asset)
-    return history.chain.last_position() > history.head
 
 
 def _unstarted(scheduler: Scheduler, history: History, run: RunKey, told: Collection[object]) -> Iterator[Reason]:

@@ -55,9 +55,11 @@ def decide_in_task(
     for pause in (*_PAUSES, 0):
         reader = Reader(airflow_ledger())
         decisions, watches, awaits_check = _decide(context, reader, assets, policy, on_block, deadline)
-        if not (pause and awaits_check and on_block in ("skip", "fail")):
+        if awaits_check and on_block in ("skip", "fail"):
+            time.sleep(pause)
+        # Airflow is asked after the ledger. A check that ended in between may have closed the faults that were read.
+        elif not any(reader.history(each.asset).has_grown() for each in decisions if not each.open):
             break
-        time.sleep(pause)
     recorded = []
     for decision in decisions:
         earlier = _unchanged(reader.ledger, decision) if decision.action == "wait" else None

@@ -282,6 +282,10 @@ class _Results:
         if (how := cover(event, self.rows, fault)) is None:
             return fault
         own = is_own(event, fault)
+        # Each check of a run owes its own results. A decorated one starts before it knows what it will check.
+        beside = not own and event.key == fault.key and event.wiring and fault.task_id in event.wiring.checks
+        if beside and fault.kind in ("running", "died"):
+            return fault
         if not fault.rules:
             return None if own and how != "table" else fault
         left = {uid: key for uid, key in fault.rules.items() if not self._settles(fault, uid, key, how, own)}

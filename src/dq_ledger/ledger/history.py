@@ -138,6 +138,10 @@ class History:
         """The newest position, if it has been asked for."""
         return self._head
 
+    def has_grown(self) -> bool:
+        """Whether something has been appended since the head was looked up."""
+        return self.chain.last_position() > self.head
+
     def events(self, first: int, last: int) -> list[RunsEvent]:
         """The events in a span of positions, without those that are gone. Damage raises."""
         span = range(max(first, 1), last + 1)

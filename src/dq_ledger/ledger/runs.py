@@ -245,6 +245,10 @@ class Fault(OfRun):
         """Its kind. A check that is past its deadline has died, though nobody could record that."""
         return "died" if self.deadline and self.deadline < moment else self.kind
 
+    def closes_gates(self, moment: datetime) -> bool:
+        """Whether it closes even a gate with no policy, and will not end by waiting."""
+        return self.kind_at(moment) not in ("failed", "running", "tainted")
+
     @property
     def is_verdict(self) -> bool:
         """Whether a rule was evaluated and missed."""
