@@ -12,7 +12,7 @@ from support import oversized
 
 from dq_ledger import RuleError, RuleSet, run_checks
 from dq_ledger.base.times import MAX_DURATION
-from dq_ledger.engine.files import delimited, json_records, workplace
+from dq_ledger.engine.files import context, delimited, json_records
 from dq_ledger.engine.profiling.loads import MOST_LOADS
 from dq_ledger.engine.slices.slicing import MOST_SLICES
 from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT
@@ -20,7 +20,7 @@ from dq_ledger.engine.sql.user_sql import MAX_SQL
 from dq_ledger.gates import policy, waiving
 from dq_ledger.ledger import ancestors, reads
 from dq_ledger.ledger.codec import MAX_OBJECT_BYTES
-from dq_ledger.producers.past import MOST_OBJECTS
+from dq_ledger.producers.ledger_history import MOST_OBJECTS
 from dq_ledger.rules import patterns, ruleset, values, yaml_file
 
 STATED = {
@@ -38,11 +38,11 @@ STATED = {
     "a duration, here or anywhere": MAX_DURATION.days,
     "one `sql` or `where`, once rendered": MAX_SQL,
     "the time of one query": DEFAULT_TIMEOUT / timedelta(hours=1),
-    "columns of a file, or fields of a batch": workplace.MOST_COLUMNS,
+    "columns of a file, or fields of a batch": context.MOST_COLUMNS,
     "one CSV row": delimited.LONGEST_ROW,
     "one JSON record, or an object that wraps the records": json_records.LARGEST_RECORD / 2**30,
-    "levels of a nested value": workplace.DEEPEST,
-    "keys of a nested value": workplace.MOST_FIELDS,
+    "levels of a nested value": context.DEEPEST,
+    "keys of a nested value": context.MOST_FIELDS,
     "runs in a window": policy.MAX_WINDOW,
     "levels of lineage": policy.MAX_DEPTH,
     "pinned spans in a lineage": ancestors.MAX_ANCESTORS,

@@ -34,7 +34,7 @@ class Host(Protocol):
         """The context of the task that runs in this process, or None."""
 
     def begin(self, context: Any, asset: object, **arguments: Any) -> Any:
-        """The occasion of a check that the task is about to record."""
+        """The run context of a check that the task is about to record."""
 
     def announce(self, context: Any, asset: object, task_run: "TaskRun", ledger: "Ledger") -> None:
         """Put a check's summary on the events that the task will emit."""

@@ -141,7 +141,7 @@ def test_a_query_in_an_assets_name_is_not_recorded(tmp_path, form):
 def test_an_asset_whose_history_is_under_a_name_with_a_query_keeps_it(tmp_path, monkeypatch):
     keys = {"asset": "https://h/f?shop=1", "ledger": Ledger(tmp_path)}
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("dq_ledger.producers.occasion.with_safe_query", str)
+        earlier_release.setattr("dq_ledger.producers.run_context.with_safe_query", str)
         report([{"id": None}], NOT_NULL, **keys)
     assert not evaluate_gate(keys["asset"], ledger=keys["ledger"]).open
     report([{"id": 1}], NOT_NULL, whole=True, **keys)

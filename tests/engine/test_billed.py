@@ -6,7 +6,7 @@ from sqlglot import exp
 from support.engines import ruleset
 
 from dq_ledger.engine.compile import request_of
-from dq_ledger.engine.plan import Plan
+from dq_ledger.engine.plan import QueryPlan
 from dq_ledger.engine.sql.builder import Builder
 from dq_ledger.engine.sql.dialects import DIALECTS
 from dq_ledger.engine.sql.table import Rows, Table
@@ -44,7 +44,7 @@ def test_rules_share_two_scans_that_prune_and_sort_no_whole_table(dialect, rules
     orders, shops = (Table(dialect, name, name, columns) for name in ("orders", "shops"))
     rows = Rows(orders).where_written("day = 7")
     requests = [request_of(rule, rows, lambda *_: shops) for rule in ruleset(*rules).rules]
-    plan = Plan([{"rows": Builder(rows).count()}, *requests])
+    plan = QueryPlan([{"rows": Builder(rows).count()}, *requests])
     trees = [sqlglot.parse_one(query.sql, read=dialect.sqlglot) for query in plan.queries]
     reads = [(table.name, table.parent_select) for tree in trees for table in tree.find_all(exp.Table)]
     assert [name for name, _ in reads].count("orders") == scans

@@ -11,7 +11,7 @@ from sqlglot import exp
 from support.engines import ruleset
 
 from dq_ledger.engine.compile import request_of
-from dq_ledger.engine.plan import Plan
+from dq_ledger.engine.plan import QueryPlan
 from dq_ledger.engine.sql.dialects import DIALECTS, dialect_named
 from dq_ledger.engine.sql.expressions import Expressions
 from dq_ledger.engine.sql.table import Rows, Table, column_of, first_rows, name_parts
@@ -53,10 +53,10 @@ def expressions(name):
 )
 def test_each_check_compiles(dialect):
     table, rules = orders(dialect), RULES + [rule for needs, rule in JSON_RULES.items() if getattr(dialect, needs)]
-    plan = Plan([request_of(rule, Rows(table), lambda *_: table) for rule in ruleset(*rules).rules])
+    plan = QueryPlan([request_of(rule, Rows(table), lambda *_: table) for rule in ruleset(*rules).rules])
     assert {sqlglot.parse_one(query.sql, read=dialect.sqlglot).key for query in plan.queries} == {"select"}
     # Scans are billed, so all aggregates of the plain table share one.
-    assert sum(bool(query.lane and not query.lane.rows.layers) for query in plan.queries) == 1
+    assert sum(bool(query.scan and not query.scan.rows.layers) for query in plan.queries) == 1
 
 
 @pytest.mark.parametrize(
@@ -227,7 +227,7 @@ def test_sql_server_aggregates_no_bit_and_no_subquery():
     rules = [{"column": "flag", "check": check, "condition": {"geq_to": 0}} for check in ("min", "sum", "null_count")]
     rules += [*(rule | {"where": known} for rule in rules), {"check": "expression", "sql": known}]
     rules += [{"column": "x", "check": "unique", "where": known}]
-    for query in Plan([request_of(rule, Rows(table)) for rule in ruleset(*rules).rules]).queries:
+    for query in QueryPlan([request_of(rule, Rows(table)) for rule in ruleset(*rules).rules]).queries:
         for aggregate in sqlglot.parse_one(query.sql, read="tsql").find_all(exp.AggFunc):
             assert not aggregate.find(exp.Select)
             assert all(each.parent.key == "cast" for each in aggregate.find_all(exp.Column) if each.name == "flag")

@@ -9,7 +9,7 @@ from support.engines import NOW, ruleset
 from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.evaluate import evaluate
 from dq_ledger.engine.fetch import fetch
-from dq_ledger.engine.plan import Plan
+from dq_ledger.engine.plan import QueryPlan
 from dq_ledger.engine.sources.opening import open_source
 
 RULES = ruleset(
@@ -28,7 +28,7 @@ def test_a_large_table_gets_several_queries_and_a_small_one_gets_one(engines, na
     with open_source(engines(name).source, engines(name).table({"id": "int", "code": "text"}, ROWS)) as data:
         for small, count in ((True, 1), (False, queries)):
             table = replace(data.rows.table, small=small, repetitive=frozenset({"code"}), sparse=sparse)
-            plan = Plan([request_of(rule, replace(data.rows, table=table)) for rule in RULES])
+            plan = QueryPlan([request_of(rule, replace(data.rows, table=table)) for rule in RULES])
             answers = fetch(plan, data.source)
             assert [answers.groups(n)[0][0]["failing"] for n in range(len(RULES))] == [1, 5, 3, 1, 2]
             assert len(plan.queries) == count

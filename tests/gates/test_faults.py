@@ -24,7 +24,7 @@ from dq_ledger.ledger.history import History
 from dq_ledger.ledger.runs import RUNS, CheckStart, Wiring
 from dq_ledger.producers.address import address_of
 from dq_ledger.producers.checks import Check
-from dq_ledger.producers.occasion import begin
+from dq_ledger.producers.run_context import begin
 
 NOT_NULL = {"name": "email", "column": "email", "check": "not_null"}
 # One failure among these still scores over 0.95.

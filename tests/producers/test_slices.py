@@ -16,7 +16,7 @@ from dq_ledger.base.times import now
 from dq_ledger.engine.sources.opening import run_on_source
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.runs import LoadFailure
-from dq_ledger.producers import own_past
+from dq_ledger.producers import table_history as table_history
 from dq_ledger.producers.checks import Check
 
 EMAIL = {"name": "email", "column": "email", "check": "not_null"}
@@ -328,7 +328,7 @@ def test_the_slices_of_a_young_table_share_one_read_of_its_past(tmp_path, ledger
     orders.add(*range(8), 9, rows=40)
     orders.add(8, rows=40, email=None)
     monkeypatch.setattr(
-        own_past, "run_on_source", lambda *given, **named: reads.append(1) or run_on_source(*given, **named)
+        table_history, "run_on_source", lambda *given, **named: reads.append(1) or run_on_source(*given, **named)
     )
     report = orders.check(9, RuleSet(name="orders", rules=[{"check": "monitor"}]))
     assert [each.results[0].status for each in report.slices] == ["skipped", "skipped", "pass", "fail", "pass"]

@@ -13,9 +13,9 @@ import pytest
 
 from dq_ledger import DQRule, RuleError, RuleSet
 from dq_ledger.engine.evaluate import evaluate
-from dq_ledger.engine.hindsight import judge_against, seen_in
+from dq_ledger.engine.judge import judge_history, measurement_of
 from dq_ledger.engine.outcome import Outcome
-from dq_ledger.rules.checks.history import Seen
+from dq_ledger.rules.checks.history import Measurement
 
 MONDAY, DAY, HOUR = datetime(2024, 1, 1, tzinfo=UTC), timedelta(1), timedelta(hours=1)
 MISSES = ("fail", "warn")
@@ -29,8 +29,8 @@ def replay(rule, loads, step=DAY, waived=()):
             outcome = Outcome(rule, "skipped", state={"value": str(load)})
         else:
             outcome = evaluate(RuleSet(name="r", rules=[rule]), load, now=at).outcomes[0]
-        outcomes.append(outcome := judge_against(outcome, at, past))
-        past += [seen_in(at, outcome.state, blocked=False)] if outcome.state else []
+        outcomes.append(outcome := judge_history(outcome, at, past))
+        past += [measurement_of(at, outcome.state, blocked=False)] if outcome.state else []
         if len(outcomes) - 1 in waived:
             past[-1] = replace(past[-1], waived=True)
     return outcomes
@@ -135,9 +135,12 @@ def test_the_old_level_does_not_warn_after_a_waiver():
 
 
 def test_a_waived_run_is_compared_with_where_no_good_one_is_left():
-    rule, waived = DQRule(check="change"), Seen(MONDAY, {"value": "100", "missed": True}, missed=True, waived=True)
+    rule, waived = (
+        DQRule(check="change"),
+        Measurement(MONDAY, {"value": "100", "missed": True}, missed=True, waived=True),
+    )
     outcomes = [Outcome(rule, "skipped", state={"value": value}) for value in ("1", "100")]
-    assert [judge_against(each, MONDAY + DAY, [waived]).status for each in outcomes] == ["fail", "pass"]
+    assert [judge_history(each, MONDAY + DAY, [waived]).status for each in outcomes] == ["fail", "pass"]
 
 
 def test_a_weekly_series_keeps_its_season_through_a_waiver():

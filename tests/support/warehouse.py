@@ -22,7 +22,7 @@ from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import RUNS, Lineage, LoadFailure, RunKey
 from dq_ledger.producers.address import address_of
 from dq_ledger.producers.checks import Check
-from dq_ledger.producers.occasion import begin
+from dq_ledger.producers.run_context import begin
 
 DATABASE = "postgresql://db/shop"
 SOURCES = ("events", "customers")
@@ -115,7 +115,7 @@ class Warehouse:
 
     # What tasks do
 
-    def occasion(self, asset, run_id, task_id, **fields):
+    def run_context(self, asset, run_id, task_id, **fields):
         self.tries[asset, run_id, task_id] += 1
         return begin(
             self.ledger,
@@ -139,12 +139,12 @@ class Warehouse:
         check = Check(RULESETS[checker], table=table, where=where)
         check.address = address_of(source, table)
         self.touched[asset, run_id] |= self.defects(asset, when if sliced else None)
-        occasion = self.occasion(asset, run_id, checker, checked=check.checked, **fields)
+        run_context = self.run_context(asset, run_id, checker, checked=check.checked, **fields)
         self.during_check = None if smooth or self.running else lambda: self.mishap(asset)
         self.running.add(task := (asset, run_id, checker))
         before = History(self.ledger, asset).head
         with suppress(Killed):
-            check.execute(source, occasion, recheck=self.heals)
+            check.execute(source, run_context, recheck=self.heals)
         self.note_rechecks(asset, before)
         vars(self.ledger.store).pop("claim", None)
         self.running.discard(task)
@@ -180,8 +180,8 @@ class Warehouse:
         half = Defect(asset, "volume", next(self.numbers))
         self.rows[asset][when] = {*self.rows[asset].get(when, ()), half}
         self.touched[asset, run_id] |= self.rows[asset][when]
-        occasion = self.occasion(asset, run_id, "load")
-        occasion.record(LoadFailure(**occasion.event_fields()))
+        run_context = self.run_context(asset, run_id, "load")
+        run_context.record(LoadFailure(**run_context.event_fields()))
 
     def load(self, asset, when, run_id=None, *, smooth=False):
         run_id = run_id or f"{when}.{next(self.numbers)}"
@@ -214,8 +214,8 @@ class Warehouse:
             self.rows[asset][None] = {each for name in inputs for each in self.defects(name)}
         self.loads[asset, run_id] = {"upstream": inputs, "view": asset == "recent", "load": str(next(self.numbers))}
         if asset == "mart" and not self.checks_builds:
-            occasion = self.occasion(asset, run_id, "build", **self.loads[asset, run_id])
-            occasion.record(Lineage(**occasion.event_fields()))
+            run_context = self.run_context(asset, run_id, "build", **self.loads[asset, run_id])
+            run_context.record(Lineage(**run_context.event_fields()))
         else:
             self.check(asset, run_id, "basic", smooth=smooth, **self.loads[asset, run_id])
 

@@ -45,19 +45,19 @@ class DQProfileOperator(_ProfilingTask):
         from dq_ledger.authoring.profiling import profile
         from dq_ledger.ledger.profiles import newest_profile, record_profile
 
-        occasion = begin_in_task(context, self.recorded_as, pin=False)
+        run_context = begin_in_task(context, self.recorded_as, pin=False)
         measured = profile(self.source(), **self.profile_options())
-        measured = measured.model_copy(update={"notes": tuple(map(occasion.scrub, measured.notes))})
+        measured = measured.model_copy(update={"notes": tuple(map(run_context.scrub, measured.notes))})
         # Logs and XCom outlive the data, and more people read them, so they too get no cells.
         found = measured.without_text()
         self.log.info("Profile\n%s", describe(found))
-        before = newest_profile(occasion.ledger, occasion.asset)
+        before = newest_profile(run_context.ledger, run_context.asset)
         moved = moves(before.profile, found) if before else []
         if before:
             self.log.info("Since %s\n%s", before.recorded_at.date(), moves_text(moved))
-        where = self.partition_clause and occasion.scrub(self.partition_clause)
-        fields = {"table": self.table, "where": where, **occasion.run._asdict()}
-        event = record_profile(occasion.ledger, occasion.asset, measured, **fields)
+        where = self.partition_clause and run_context.scrub(self.partition_clause)
+        fields = {"table": self.table, "where": where, **run_context.run._asdict()}
+        event = record_profile(run_context.ledger, run_context.asset, measured, **fields)
         return {"asset": event.asset, "position": event.position, "rows": found.rows, "moved": [*map(asdict, moved)]}
 
 

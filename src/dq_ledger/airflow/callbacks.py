@@ -41,10 +41,10 @@ def record_lineage(
         from dq_ledger.ledger.runs import Lineage
 
         how = {"upstream": upstream, "reads": reads, "view": view, "whole": whole, "began": context["ti"].start_date}
-        occasion = begin_in_task(context, name, partition=_rendered(context, partition), builds=True, **how)
+        run_context = begin_in_task(context, name, partition=_rendered(context, partition), builds=True, **how)
         # With no inputs it says nothing, and the pins before it stand.
-        if occasion.inputs:
-            occasion.record(Lineage(**occasion.event_fields()))
+        if run_context.inputs:
+            run_context.record(Lineage(**run_context.event_fields()))
 
     return callback
 
@@ -75,15 +75,15 @@ def promote(asset: object) -> Callback:
         from dq_ledger.airflow.task_context import announce, begin_in_task
         from dq_ledger.producers.staging import promote_run
 
-        occasion = begin_in_task(context, name, pin=False)
-        promoted = promote_run(occasion.ledger, name, occasion.run)
+        run_context = begin_in_task(context, name, pin=False)
+        promoted = promote_run(run_context.ledger, name, run_context.run)
         if not promoted:
             _record_failure(context, name, None)
             raise DQError(
                 f"{name!r} was published, but this run has no staged check of it to promote, so its gates are closed; "
                 "put a check with staged=True upstream of this task"
             )
-        announce(context, asset, promoted[0], occasion.ledger)
+        announce(context, asset, promoted[0], run_context.ledger)
 
     return callback
 
@@ -107,23 +107,23 @@ def _mark_dead_check(context: Any) -> None:
         return
     with suppress(Exception):  # It may be this template that failed the task.
         partition = _rendered(context, wiring.argument(task, "partition"))
-    occasion = begin_in_task(context, asset, partition=partition, pin=False)
-    failure = LoadFailure(**occasion.event_fields(), in_check=True)
+    run_context = begin_in_task(context, asset, partition=partition, pin=False)
+    failure = LoadFailure(**run_context.event_fields(), in_check=True)
     # Airflow may tell of a lost worker only after the retry has begun.
     if not any(
         each.instance == failure.instance
         and (each.try_number or 0) - isinstance(each, CheckStart) >= (failure.try_number or 0)
-        for each in occasion.history.latest_of_run(occasion.run)
+        for each in run_context.history.latest_of_run(run_context.run)
     ):
-        occasion.record(failure)
+        run_context.record(failure)
 
 
 def _record_failure(context: Any, asset: str, partition: str | None) -> None:
     from dq_ledger.airflow.task_context import begin_in_task
     from dq_ledger.ledger.runs import LoadFailure
 
-    occasion = begin_in_task(context, asset, partition=_rendered(context, partition), pin=False)
-    occasion.ledger.record(LoadFailure(**occasion.event_fields()))
+    run_context = begin_in_task(context, asset, partition=_rendered(context, partition), pin=False)
+    run_context.ledger.record(LoadFailure(**run_context.event_fields()))
 
 
 def _rendered(context: Any, text: str | None) -> Any:

@@ -58,8 +58,8 @@ class DecoratedCheck(DecoratedOperator, DQCheckOperator):
         else:
             check, _, _ = self.prepare(context)
             start = check.under_way(self.begin(context, check.checked, incremental=True), skips=AirflowSkipException)
-        with start as occasion:
-            self._started = occasion.started
+        with start as run_context:
+            self._started = run_context.started
             yield
 
     def _is_rule_file(self, returned: object) -> bool:

@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from dq_ledger.engine.rejects.dead_letter import DeadLetter
     from dq_ledger.engine.rejects.quarantine import Quarantine
     from dq_ledger.producers.checks import Check
-    from dq_ledger.producers.occasion import Occasion
     from dq_ledger.producers.report import Report
+    from dq_ledger.producers.run_context import RunContext
 
 
 class ImpliedOutlets(list[Any]):
@@ -157,21 +157,21 @@ class CheckTask(SourceTask, ReportsLineage):
     def evaluate(self, context: Any, data: Any = None) -> "Report":
         """Check the task's source or `data`, and record the start and the results."""
         check, source, options = self.prepare(context, data)
-        occasion = self.begin(context, check.checked, builds=data is not None)
+        run_context = self.begin(context, check.checked, builds=data is not None)
 
         def describe(report: "Report") -> dict[str, Any]:
             self.log.info("Results\n%s", report)
             return self.lineage_fields(context, self._read, check.table, reachable=not report.unreachable)
 
         return check.execute(
-            source, occasion, recheck=self.recheck, describe=describe, **self.keeping(occasion), **options
+            source, run_context, recheck=self.recheck, describe=describe, **self.keeping(run_context), **options
         )
 
-    def keeping(self, occasion: "Occasion") -> dict[str, Any]:
+    def keeping(self, run_context: "RunContext") -> dict[str, Any]:
         """The places for failing rows and for a blocked batch."""
-        return {"quarantine": self._quarantine(occasion), "dead_letter": self.open_dead_letter(occasion)}
+        return {"quarantine": self._quarantine(run_context), "dead_letter": self.open_dead_letter(run_context)}
 
-    def begin(self, context: Any, checked: Mapping[str, Any], **fields: Any) -> "Occasion":
+    def begin(self, context: Any, checked: Mapping[str, Any], **fields: Any) -> "RunContext":
         """Pin the task's inputs, before it reads its data."""
         from dq_ledger.airflow.task_context import begin_in_task
         from dq_ledger.ledger.runs import Wiring
@@ -185,10 +185,10 @@ class CheckTask(SourceTask, ReportsLineage):
             context, self.recorded_as, checked=checked, wiring=where, started=self._started, **same, **fields
         )
 
-    def record(self, context: Any, check: "Check", report: "Report", occasion: "Occasion") -> "Report":
+    def record(self, context: Any, check: "Check", report: "Report", run_context: "RunContext") -> "Report":
         """Append the results of a check that was evaluated apart."""
         lineage = self.lineage_fields(context, self._read, check.table, reachable=not report.unreachable)
-        return check.record(report, occasion, **lineage)
+        return check.record(report, run_context, **lineage)
 
     def announce(self, context: Any, report: "Report") -> dict[str, Any]:
         """Put the summary of recorded results on the asset event, and alert. Returns the summary."""
@@ -215,7 +215,7 @@ class CheckTask(SourceTask, ReportsLineage):
                 raise
             raise AirflowFailException(str(error)) from error
 
-    def open_dead_letter(self, occasion: "Occasion") -> "DeadLetter | None":
+    def open_dead_letter(self, run_context: "RunContext") -> "DeadLetter | None":
         """The place for a blocked batch, if the task has one."""
         if self.dead_letter is None:
             return None
@@ -223,16 +223,16 @@ class CheckTask(SourceTask, ReportsLineage):
         from dq_ledger.engine.rejects.dead_letter import DeadLetter
 
         options = file_options(self.dead_letter, self.dead_letter_conn_id)
-        return DeadLetter(self.dead_letter, ledger=occasion.ledger.location, **options)
+        return DeadLetter(self.dead_letter, ledger=run_context.ledger.location, **options)
 
-    def _quarantine(self, occasion: "Occasion") -> "Quarantine | None":
+    def _quarantine(self, run_context: "RunContext") -> "Quarantine | None":
         if self.quarantine is None:
             return None
         from dq_ledger.airflow.hooks import file_options
         from dq_ledger.engine.rejects.quarantine import Quarantine
 
         options = file_options(self.quarantine, self.quarantine_conn_id)
-        return Quarantine(self.quarantine, limit=self.quarantine_limit, ledger=occasion.ledger.location, **options)
+        return Quarantine(self.quarantine, limit=self.quarantine_limit, ledger=run_context.ledger.location, **options)
 
     def _drop_own_trigger(self) -> None:
         if self.get_dag() is not None and wiring.scheduled_on(self.dag, self.recorded_as, self.outlets):

@@ -53,8 +53,8 @@ class AirflowHost(Host):
     def begin(self, context: Any, asset: object, **arguments: Any) -> Any:
         from dq_ledger.airflow.task_context import begin_in_task
 
-        occasion = begin_in_task(context, asset, **arguments)
-        return replace(occasion, wiring=Wiring(**wiring.describe(context["task"], occasion.asset)))
+        run_context = begin_in_task(context, asset, **arguments)
+        return replace(run_context, wiring=Wiring(**wiring.describe(context["task"], run_context.asset)))
 
     def announce(self, context: Any, asset: object, task_run: TaskRun, ledger: Ledger) -> None:
         from dq_ledger.airflow.task_context import announce

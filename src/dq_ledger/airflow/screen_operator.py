@@ -68,13 +68,13 @@ class DQScreenOperator(CheckTask):
         if isinstance(data, str | os.PathLike):
             self.data_path = os.fspath(data)
         data = self.data_path if data is None else data
-        occasion = self.begin(context, CHECKED, builds=True)
-        shown = occasion.scrub(source_address(data)) if isinstance(data, str | os.PathLike) else None
+        run_context = self.begin(context, CHECKED, builds=True)
+        shown = run_context.scrub(source_address(data)) if isinstance(data, str | os.PathLike) else None
         rebaseline = str(self.rebaseline).strip().lower() in ("true", "1", "yes")  # A template gives text.
-        report = Screen(occasion, self.thresholds, rebaseline=rebaseline).run(
+        report = Screen(run_context, self.thresholds, rebaseline=rebaseline).run(
             data,
             self.engine_options,
-            self.open_dead_letter(occasion),
+            self.open_dead_letter(run_context),
             **self.lineage_fields(context, shown, None, reachable=True),
         )
         self.recorded_check = report.task_run
@@ -82,8 +82,8 @@ class DQScreenOperator(CheckTask):
         told = report.to_dict()
         told["issues"] = {kind: dict(list(each.items())[:_ISSUES_IN_XCOM]) for kind, each in told["issues"].items()}
         told["drift"] = told["drift"][:_ISSUES_IN_XCOM]
-        summary = told | announce(context, self.asset, report.task_run, occasion.ledger)
-        if report.is_blocked and waived_rules(occasion.ledger, report.task_run)[1]:
+        summary = told | announce(context, self.asset, report.task_run, run_context.ledger)
+        if report.is_blocked and waived_rules(run_context.ledger, report.task_run)[1]:
             if self.do_xcom_push:
                 context["ti"].xcom_push("return_value", summary)
             self.fail_if_blocked(report)

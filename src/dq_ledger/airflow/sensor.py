@@ -64,15 +64,15 @@ class DataQualitySensor(BaseSensorOperator, GateTask, CheckTask):
             return PokeReturnValue(verdict.decision.open, verdict.decision.to_dict())
         # Only the attempt that passes is recorded, so no start is.
         check, source, options = self.prepare(context)
-        occasion = self.begin(context, check.checked)
-        moment = check.moment(occasion.as_of, occasion.partition)
-        report = check.run(source, moment=moment, occasion=occasion, **self.keeping(occasion), **options)
+        run_context = self.begin(context, check.checked)
+        moment = check.moment(run_context.as_of, run_context.partition)
+        report = check.run(source, moment=moment, run_context=run_context, **self.keeping(run_context), **options)
         self.log.info("Results\n%s", report)
         # Rules that were all skipped vouch for nothing.
         if report.blocked or report.unreachable or report.score is None:
             self._why = report.unreachable or report.headline()
             return PokeReturnValue(False)
-        return PokeReturnValue(True, self.announce(context, self.record(context, check, report, occasion)))
+        return PokeReturnValue(True, self.announce(context, self.record(context, check, report, run_context)))
 
     def execute(self, context: Any) -> Any:
         if not self.deferrable:

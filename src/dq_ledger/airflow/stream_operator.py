@@ -61,10 +61,10 @@ class DQStreamOperator(DQCheckOperator):
                 memory_limit=self.memory_limit,
                 **self.engine_options(ruleset=check.ruleset.name),
             )
-            for judged, occasion in stream.reports(self._batches(context)):
-                assert occasion
+            for judged, run_context in stream.reports(self._batches(context)):
+                assert run_context
                 self.log.info("Results\n%s", judged)
-                report = self.record(context, check, judged, occasion)
+                report = self.record(context, check, judged, run_context)
                 told = self.announce(context, report)
                 if (kept := worse(kept, report)) is report:
                     summary = told

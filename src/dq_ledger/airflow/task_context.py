@@ -28,8 +28,8 @@ from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.runs import Fault, RunKey, TaskRun
 from dq_ledger.lineage.facets import event_facets
 from dq_ledger.lineage.pins import Trigger
-from dq_ledger.producers.occasion import Occasion, begin, process_has_ended
 from dq_ledger.producers.report import summary
+from dq_ledger.producers.run_context import RunContext, begin, process_has_ended
 
 _UNDER_WAY = ("scheduled", "queued", "running", "up_for_retry")
 # Inputs are pinned in several threads, and a task has one channel to Airflow.
@@ -47,8 +47,8 @@ def begin_in_task(
     builds: bool = False,
     began: datetime | None = None,
     **fields: Any,
-) -> Occasion:
-    """The occasion of what this task records. Its inputs are `upstream`, its inlets, and its DAG's schedule.
+) -> RunContext:
+    """The run context of what this task records. Its inputs are `upstream`, its inlets, and its DAG's schedule.
 
     `builds` says that the task itself may have built the asset, and not only the tasks before it; and `began`,
     when it can first have read its inputs.

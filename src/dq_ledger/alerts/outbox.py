@@ -17,7 +17,7 @@ from dq_ledger.ledger.alerts import ALERTS, Alerts, Told
 from dq_ledger.ledger.events import Event
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.ledger import Ledger
-from dq_ledger.producers.series import undated
+from dq_ledger.producers.ledger_history import undated
 
 log = logging.getLogger(__name__)
 

@@ -8,14 +8,14 @@ from datetime import timedelta
 from typing import Any
 
 from dq_ledger.authoring.backtest_report import Backtest, Firing, RuleRecord
-from dq_ledger.authoring.in_order import with_hindsight
+from dq_ledger.authoring.in_order import judge_in_order
 from dq_ledger.authoring.past_loads import PastLoads
 from dq_ledger.authoring.revising import is_open
 from dq_ledger.authoring.tuning import better_bound, is_noisy, probes
 from dq_ledger.base.scoring import FailOn, as_fail_on
 from dq_ledger.engine.compile import mark
 from dq_ledger.engine.judge import Verdict
-from dq_ledger.engine.slices.grouped import MISSED, Load, Replay, in_force
+from dq_ledger.engine.slices.grouped import MISSED, GroupedEvaluator, Load, in_force
 from dq_ledger.engine.sql.terms import identifier
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
@@ -47,7 +47,7 @@ def backtest(
     if not loads:
         raise DQError("there are no rows to backtest on; check the source and its where")
     counting = [rule for rule in given.rules if not (rule.review and rule.review.verdict == "rejected")]
-    blocked = with_hindsight(run.rules, counting, loads, fail_on)
+    blocked = judge_in_order(run.rules, counting, loads, fail_on)
     return Backtest(
         ruleset=given.name,
         loads={load.label: load.rows for load in loads},
@@ -64,7 +64,7 @@ class _Run:
     size: int
     samples: dict[str, tuple[Load, Sample]] = field(default_factory=dict)
 
-    def judge(self, replay: Replay) -> list[Load]:
+    def judge(self, replay: GroupedEvaluator) -> list[Load]:
         # Of a file that is read by itself, it is not yet known which rules will turn out noisy.
         loads = replay.run([*self.rules, *self._probes(self.rules if replay.by is None else ())])
         if replay.by and (later := self._probes([rule for rule in self.rules if is_noisy(rule, loads)])):
@@ -108,7 +108,7 @@ class _Run:
         )
 
 
-def _sample(replay: Replay, rule: DQRule, load: Load, size: int) -> Sample:
+def _sample(replay: GroupedEvaluator, rule: DQRule, load: Load, size: int) -> Sample:
     """The first failing rows: the rule's own columns, and the table's first few to know the rows by."""
     with suppress(SourceError):
         marked = mark([rule], replay.rows_of(load), replay.data.table)

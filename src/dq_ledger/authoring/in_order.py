@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from dq_ledger.base.scoring import FailOn, Severity, Status, blocks
-from dq_ledger.engine.hindsight import judge_against, seen_in
-from dq_ledger.engine.judge import Verdict
+from dq_ledger.engine.judge import Verdict, judge_history, measurement_of
 from dq_ledger.engine.outcome import Outcome
 from dq_ledger.engine.slices.grouped import Load
-from dq_ledger.rules.checks.history import HistoryCheck, Seen
+from dq_ledger.rules.checks.history import HistoryCheck, Measurement
 from dq_ledger.rules.rule import DQRule
 
 
@@ -23,11 +22,11 @@ class _Scored:
     enforce: bool
 
 
-def with_hindsight(
+def judge_in_order(
     rules: Sequence[DQRule], counting: Sequence[DQRule], loads: Sequence[Load], fail_on: FailOn
 ) -> dict[str, list[str]]:
     """Judge what needs a load's place in time, in order. Gives the blocked loads, each with the rules that block it."""
-    pasts: dict[tuple[str, str], list[Seen]] = defaultdict(list)
+    pasts: dict[tuple[str, str], list[Measurement]] = defaultdict(list)
     timed = [rule for rule in rules if isinstance(rule, HistoryCheck) or rule.check == "freshness"]
     blocked = {}
     for number, load in enumerate(loads):
@@ -40,7 +39,7 @@ def with_hindsight(
                 outcome = Outcome(
                     rule, "skipped" if found.state else found.status, found.observed, found.message, state=found.state
                 )
-                outcome = judge_against(outcome, as_of, pasts[series, rule.name])
+                outcome = judge_history(outcome, as_of, pasts[series, rule.name])
                 state = outcome.state if rule.check == "monitor" else found.state  # It has the moves.
                 load.verdicts[rule.name] = Verdict(outcome.status, outcome.observed, outcome.message, state)
                 states[rule.name] = outcome.state
@@ -50,5 +49,5 @@ def with_hindsight(
         if blocking := [result.rule for result in results if blocks(result, fail_on)]:
             blocked[load.label] = blocking
         for name, state in states.items():
-            pasts[series, name] += [seen_in(as_of, dict(state), blocked=bool(blocking))] if state else []
+            pasts[series, name] += [measurement_of(as_of, dict(state), blocked=bool(blocking))] if state else []
     return blocked

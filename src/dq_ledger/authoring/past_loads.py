@@ -12,7 +12,7 @@ from dq_ledger.engine.files.options import reader_options
 from dq_ledger.engine.lakes.lake import open_lake
 from dq_ledger.engine.profiling.loads import MOST_LOADS, label_of, load_key
 from dq_ledger.engine.profiling.survey import Survey
-from dq_ledger.engine.slices.grouped import Load, Replay
+from dq_ledger.engine.slices.grouped import GroupedEvaluator, Load
 from dq_ledger.engine.sources.opening import Opened, run_on_source
 from dq_ledger.engine.sql.builder import Builder
 from dq_ledger.engine.sql.table import Rows
@@ -22,7 +22,7 @@ from dq_ledger.rules.ruleset import RuleSet
 from dq_ledger.rules.sql import CheckError
 from dq_ledger.rules.values import as_text
 
-Work = Callable[[Replay], list[Load]]
+Work = Callable[[GroupedEvaluator], list[Load]]
 Unreadable = Callable[[str, str], Load]
 _BATCH_FILES, _BATCH_BYTES = 24, 64_000_000
 _OWN_NAME = re.compile(r"(?i)\bdata\b")
@@ -92,15 +92,17 @@ class PastLoads:
                 return [load for file in files for load in self._apart([file], work, unreadable)]
             return [unreadable(files[0].name, str(error))]
 
-    def _replay(self, data: Opened, by: Term | None, label: Callable[[Any], str], keys: Sequence[Any] = ()) -> Replay:
-        return Replay(data, by, label, self.ruleset.allow_empty, keys)
+    def _replay(
+        self, data: Opened, by: Term | None, label: Callable[[Any], str], keys: Sequence[Any] = ()
+    ) -> GroupedEvaluator:
+        return GroupedEvaluator(data, by, label, self.ruleset.allow_empty, keys)
 
-    def _by_key(self, data: Opened) -> Replay:
+    def _by_key(self, data: Opened) -> GroupedEvaluator:
         if not data.rows.table.columns:
             raise DQError("there are no rows to backtest on; check the source")
         return self._replay(data, load_key(Survey(data, data.rows), str(self.by)).term, label_of)
 
-    def _by_file(self, data: Opened, listing: Listing) -> Replay:
+    def _by_file(self, data: Opened, listing: Listing) -> GroupedEvaluator:
         if not data.rows.table.order:
             raise DQError(_NEEDS_BY)
         # A row's number in Parquet files has its file's in the upper bits.

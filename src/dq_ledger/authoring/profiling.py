@@ -11,7 +11,7 @@ from dq_ledger.engine.sources.opening import Opened, run_on_source
 from dq_ledger.errors import DQError
 from dq_ledger.ledger.ledger import LedgerLike, find_ledger
 from dq_ledger.ledger.profiles import Profile, record_profile
-from dq_ledger.producers.occasion import name_to_record
+from dq_ledger.producers.run_context import name_to_record
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from dq_ledger.base.times import now
 from dq_ledger.engine.judge import Verdict
 from dq_ledger.engine.profiling.loads import load_key
 from dq_ledger.engine.profiling.survey import Survey
-from dq_ledger.engine.slices.grouped import Replay, in_force, verdicts_on
+from dq_ledger.engine.slices.grouped import GroupedEvaluator, in_force, verdicts_on
 from dq_ledger.engine.sources.opening import Opened, run_on_source
 from dq_ledger.engine.sql.expressions import Expressions
 from dq_ledger.errors import DQError, RuleError
@@ -155,7 +155,7 @@ def _standing(data: Opened, profile: Profile, rules: Sequence[DQRule]) -> dict[s
         return verdicts_on(data, rules)
     of_loads = [rule for rule in rules if isinstance(rule, Measure | Unique | Freshness)]
     verdicts = verdicts_on(data, [rule for rule in rules if rule not in of_loads])
-    replay = Replay(data, load_key(Survey(data, data.rows), profile.loads.by).term) if of_loads else None
+    replay = GroupedEvaluator(data, load_key(Survey(data, data.rows), profile.loads.by).term) if of_loads else None
     loads = replay.run([in_force(rule) for rule in of_loads]) if replay else []
     for rule in of_loads:
         found = [load.verdicts[rule.name] for load in loads if load.day or not isinstance(rule, Freshness)]

@@ -8,7 +8,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from dq_ledger.authoring.in_order import with_hindsight
+from dq_ledger.authoring.in_order import judge_in_order
 from dq_ledger.authoring.slack import round_up, widened
 from dq_ledger.engine.slices.grouped import MISSED, Load
 from dq_ledger.errors import RuleError
@@ -106,7 +106,7 @@ def _of_history(rule: DQRule, loads: Sequence[Load]) -> BetterBound | None:
         except RuleError:  # No bound would be left.
             break
         loads = [replace(load, verdicts={rule.name: load.verdicts[rule.name]}) for load in loads]
-        with_hindsight([rule], [], loads, "never")
+        judge_in_order([rule], [], loads, "never")
         best = BetterBound(keys, _fired(rule, loads))
         if best.would_fire <= _QUIET * len(loads) or isinstance(rule, Anomaly | Monitor):
             break

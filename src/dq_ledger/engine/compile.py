@@ -43,7 +43,7 @@ def request_of(rule: DQRule, rows: Rows, tables: Tables | None = None, by: Term 
 
 
 @dataclass(frozen=True)
-class Marked:
+class FlaggedRows:
     """Rows, and for each row check that judges them one by one, the predicate of those that fail it."""
 
     rows: Rows
@@ -59,7 +59,7 @@ class Marked:
         return self.rows.select([self.rows.table.visible, *flags], where)
 
 
-def mark(rules: Sequence[DQRule], rows: Rows, tables: Tables | None = None) -> Marked:
+def mark(rules: Sequence[DQRule], rows: Rows, tables: Tables | None = None) -> FlaggedRows:
     """The failing-row predicates of those rules that have one. Raises `DQError` if one cannot be evaluated."""
     layers, predicates = list[Layer](), {}
     for rule in rules:
@@ -69,7 +69,7 @@ def mark(rules: Sequence[DQRule], rows: Rows, tables: Tables | None = None) -> M
             if rule.group_by and rule.condition:
                 predicate = _in_groups_that_miss(rule, builder, predicate)
             layers, predicates[rule.name] = builder.layers, predicate
-    return Marked(replace(rows, layers=tuple(layers)), predicates)
+    return FlaggedRows(replace(rows, layers=tuple(layers)), predicates)
 
 
 def _in_groups_that_miss(rule: RowCheck, sql: Builder, fails: Term) -> Term:

@@ -15,7 +15,7 @@ from dq_ledger.engine.compile import failing_sql, request_of
 from dq_ledger.engine.fetch import Answers, fetch
 from dq_ledger.engine.judge import Verdict, judge, judge_nothing
 from dq_ledger.engine.outcome import Evaluation, Outcome, QueryRun
-from dq_ledger.engine.plan import Plan, Request
+from dq_ledger.engine.plan import QueryPlan, Request
 from dq_ledger.engine.sources.opening import Opened, open_source
 from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT, Limits
 from dq_ledger.engine.sql.builder import Builder
@@ -30,7 +30,7 @@ _CACHED_PLANS = 32
 class _Prepared:
     """A ruleset's plan for some rows. Request 0 counts the rows, and request n is rule n's."""
 
-    plan: Plan
+    plan: QueryPlan
     settled: dict[int, Verdict]
     """The rules that need no query: the skipped ones, and those that cannot be evaluated."""
     failing: dict[int, str | None] = field(default_factory=dict)
@@ -145,7 +145,7 @@ def _prepare(ruleset: RuleSet, data: Opened) -> _Prepared:
             raise
         except DQError as error:
             settled[number] = Verdict("error", message=without_secrets(str(error)))
-    prepared = _Prepared(Plan(requests), settled)
+    prepared = _Prepared(QueryPlan(requests), settled)
     if not data.looked_elsewhere:  # Another table's columns are no part of the key.
         with _plans_lock:
             _plans[key] = prepared

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from dq_ledger.engine.diff.search import Differ
-from dq_ledger.engine.plan import Plan, Query, Unit
+from dq_ledger.engine.plan import PlannedQuery, QueryPlan, Unit
 from dq_ledger.engine.sources.failures import QueryError
 from dq_ledger.engine.sources.source import Session, Source
 from dq_ledger.engine.sql.asks import Aggregate, Differences, Single
@@ -23,8 +23,8 @@ Group = tuple[dict[str, Any], int]
 class Answers:
     """The values of a plan's requests."""
 
-    plan: Plan
-    timings: list[tuple[Query, float]] = field(default_factory=list)
+    plan: QueryPlan
+    timings: list[tuple[PlannedQuery, float]] = field(default_factory=list)
     """Each query that was run, with its milliseconds."""
     values: dict[Unit, dict[Any, list[tuple[Sequence[Any], int]]]] = field(default_factory=dict)
     errors: dict[Unit, str] = field(default_factory=dict)
@@ -48,7 +48,7 @@ class Answers:
         return [(values, 1)]
 
 
-def fetch(plan: Plan, source: Source, others: Callable[[str], Source] | None = None) -> Answers:
+def fetch(plan: QueryPlan, source: Source, others: Callable[[str], Source] | None = None) -> Answers:
     """Run the plan's queries, at the same time where that is quicker. `others` finds another connection.
 
     Raises `SourceError` if the rows of the first request cannot even be counted.
@@ -60,7 +60,7 @@ def fetch(plan: Plan, source: Source, others: Callable[[str], Source] | None = N
     return run.answers
 
 
-def _is_elsewhere(query: Query) -> bool:
+def _is_elsewhere(query: PlannedQuery) -> bool:
     return bool(query.conn_id) or isinstance(query.units[0].asks[0], Differences)
 
 
@@ -81,7 +81,7 @@ class _Run:
     def source_of(self, conn_id: str | None) -> Source:
         return self.others(conn_id) if conn_id and self.others else self.source
 
-    def settle(self, query: Query, session: Session) -> None:
+    def settle(self, query: PlannedQuery, session: Session) -> None:
         """Give each of the query's units its values or its error."""
         started = time.perf_counter()
         try:
@@ -99,17 +99,17 @@ class _Run:
             self.answers.timings.append((query, (time.perf_counter() - started) * 1000))
             self._store(query, rows)
 
-    def _require_readable(self, query: Query, session: Session, failure: QueryError) -> None:
+    def _require_readable(self, query: PlannedQuery, session: Session, failure: QueryError) -> None:
         """Raise if it is the rows themselves that cannot be read, rather than split a query in vain."""
-        if query.lane and query is self.answers.plan.queries[0]:
+        if query.scan and query is self.answers.plan.queries[0]:
             if failure.final:
                 raise SourceError(f"the rows cannot be read: {failure}")
             try:
-                session.fetch(query.lane.rows.select(["COUNT(*) AS dq_n"]))
+                session.fetch(query.scan.rows.select(["COUNT(*) AS dq_n"]))
             except QueryError as error:
                 raise SourceError(f"the rows cannot be read: {error}") from None
 
-    def _rows(self, query: Query, session: Session) -> list[Sequence[Any]]:
+    def _rows(self, query: PlannedQuery, session: Session) -> list[Sequence[Any]]:
         ask = query.units[0].asks[0]
         if isinstance(ask, Differences):
             theirs = self.source_of(ask.theirs.conn_id).session
@@ -122,7 +122,7 @@ class _Run:
             raise QueryError(f"the query must return one value, but it has several {'rows' if rows[1:] else 'columns'}")
         return rows
 
-    def _store(self, query: Query, rows: list[Sequence[Any]]) -> None:
+    def _store(self, query: PlannedQuery, rows: list[Sequence[Any]]) -> None:
         if isinstance(first := query.units[0].asks[0], Single) and first.listing:
             by, listed = bool(self.answers.plan.by), dict[Any, list[Any]]()
             for row in rows:

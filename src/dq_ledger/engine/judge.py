@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 
 from dq_ledger.base.scoring import Status
+from dq_ledger.engine.outcome import Outcome
+from dq_ledger.rules.checks.history import SETTLED_AFTER, HistoryCheck, Measurement, State, TooLittleHistoryError
 from dq_ledger.rules.rule import DQRule, Observation
 from dq_ledger.rules.sql import CheckError
 from dq_ledger.rules.values import Observed, show
@@ -104,3 +107,56 @@ def judge_observation(rule: DQRule, seen: Observation) -> Verdict:
             message = f"{seen.detail}; {expected}" if seen.detail and own_bound else seen.detail or expected
             return Verdict("fail" if status == "fail" else "warn", seen.value, message)
     return Verdict("warn", seen.value, seen.detail) if seen.warns else Verdict("pass", seen.value)
+
+
+def judge_history(outcome: Outcome, as_of: datetime, earlier: Sequence[Measurement]) -> Outcome:
+    """The outcome of a history check, given what it saw in earlier runs, oldest first.
+
+    The engine leaves such a rule `skipped`, with a `state`. Any other outcome is final, and comes back as it is.
+    """
+    rule = outcome.rule
+    if outcome.state is None or not isinstance(rule, HistoryCheck):
+        return outcome
+    now = Measurement(as_of, outcome.state)
+    runs = rule.settled([each for each in rule.needed(earlier, as_of) if not rule.since or each.as_of >= rule.since])
+    misses = list(takewhile(lambda seen: seen.missed, reversed(runs)))[::-1]
+    usual = _judged(outcome, rule, now, runs)
+    # A waiver may be for a new level or for one odd day. Both levels pass until the next runs have shown which.
+    if waived := [seen for seen in misses if seen.waived][-SETTLED_AFTER:]:
+        moved = _judged(outcome, rule, now, rule.moved(runs[: -len(misses)], waived))
+        fits = moved.status == "pass" or usual.status != "pass"
+        if moved.state and moved.state.get("missed") is False and fits:
+            old = {key: value for key, value in (usual.state or {}).items() if key == "forecast"}
+            return replace(moved, state={**moved.state, **old, "new_level": True})
+        usual = moved if usual.status == "skipped" else usual
+    elif usual.status == "skipped" and misses and rule.needs_waiver(misses[-1]):
+        seen = Observation(None, "the run before missed, and too few good runs are left to compare with", misses=True)
+        usual = _with_verdict(outcome, rule, seen, {})
+    # Once is an accident, and only a second miss may be a new level.
+    if misses and usual.state and rule.needs_waiver(Measurement(as_of, usual.state)):
+        return replace(usual, message=f"{usual.message}; if this is the new normal, waive this run")
+    return usual
+
+
+def _judged(outcome: Outcome, rule: HistoryCheck, now: Measurement, earlier: Sequence[Measurement]) -> Outcome:
+    try:
+        return _with_verdict(outcome, rule, *rule.compare(now, earlier))
+    except TooLittleHistoryError as reason:
+        return replace(outcome, message=f"too little history: {reason}")
+
+
+def _with_verdict(outcome: Outcome, rule: HistoryCheck, seen: Observation, more: State) -> Outcome:
+    verdict = judge_observation(rule, seen)
+    # To miss only the tighter bound, which warns, is no reason to distrust a value.
+    missed = seen.misses or bool(rule.bound and not rule.bound.holds(seen.value))
+    state = {**(outcome.state or {}), **more, "missed": missed}
+    return replace(outcome, status=verdict.status, observed=verdict.observed, message=verdict.message, state=state)
+
+
+def measurement_of(as_of: datetime, state: State, *, blocked: bool, held: bool = False) -> Measurement:
+    """What later runs take from a result. One that could not be judged is only as good as the rest of its run.
+
+    `blocked` says that some rule blocked the run, and `held` that this one did.
+    """
+    on_trial = bool(state.get("new_level"))
+    return Measurement(as_of, state, on_trial or bool(state.get("missed", blocked)), held, waived=on_trial)

@@ -25,7 +25,7 @@ class Outcome:
     failing_sql: str | None = None
     """The query that selects the failing rows, where a row check missed."""
     state: Mapping[str, Any] | None = None
-    """What a history check saw. `hindsight.judge_against` compares it with earlier runs."""
+    """What a history check saw. `judge.judge_history` compares it with earlier runs."""
     groups: Sequence[tuple[Mapping[str, Any], int]] = field(default=(), repr=False, compare=False)
     """The values that it was judged from, for a diagnosis. They may hold cells."""
     diagnosis: "Diagnosis | None" = field(default=None, repr=False)

@@ -35,7 +35,7 @@ class Unit:
 
 
 @dataclass(frozen=True)
-class Lane:
+class Scan:
     """What aggregates must agree on to share a query."""
 
     rows: Rows
@@ -47,20 +47,20 @@ class Lane:
 
 
 @dataclass(frozen=True, eq=False)
-class Query:
+class PlannedQuery:
     """One query. A row of it has the `by` value if there is one, each ask's value, and for groups their number.
 
     Where it groups its rows in several ways, the place of a row's way in `groupings` comes before that number.
     """
 
     units: tuple[Unit, ...]
-    lane: Lane | None = None
+    scan: Scan | None = None
     by: Term | None = None
 
     @property
     def conn_id(self) -> str | None:
         ask = self.units[0].asks[0]
-        return ask.conn_id if isinstance(ask, Single) else self.lane.rows.conn_id if self.lane else None
+        return ask.conn_id if isinstance(ask, Single) else self.scan.rows.conn_id if self.scan else None
 
     @cached_property
     def requests(self) -> list[int]:
@@ -70,27 +70,27 @@ class Query:
     @cached_property
     def groupings(self) -> list[tuple[tuple[str, ...], Term]]:
         """The ways in which it groups its rows. They are several only where scans are billed."""
-        return list(dict.fromkeys(unit.grouping for unit in self.units)) if self.lane else []
+        return list(dict.fromkeys(unit.grouping for unit in self.units)) if self.scan else []
 
     def rows_of(self, unit: Unit, rows: list[Sequence[Any]]) -> list[tuple[Sequence[Any], int]]:
         """Those of its rows that answer a unit, each with the number of groups that it stands for."""
         if len(self.groupings) > 1:
             place = self.groupings.index(unit.grouping)
             rows = [row for row in rows if row[-2] == place]
-        return [(row, int(row[-1]) if self.lane and unit.grouping[0] else 1) for row in rows]
+        return [(row, int(row[-1]) if self.scan and unit.grouping[0] else 1) for row in rows]
 
     @cached_property
     def sql(self) -> str:
-        if self.lane:
+        if self.scan:
             asks = [ask for unit in self.units for ask in unit.aggregates]
             rows = asks[0].rows
             if any(ask.rows != rows for ask in asks):
                 layers = dict.fromkeys(layer for ask in asks for layer in ask.rows.layers)
-                rows = replace(self.lane.rows, layers=tuple(layers))
+                rows = replace(self.scan.rows, layers=tuple(layers))
             if len(self.groupings) > 1:
                 return self._grouped_in_each_way(rows)
-            lane = replace(self.lane, rows=rows, groups=asks[0].groups)
-            return _select(lane, asks, self.by, TRUE if rows is asks[0].rows else self.groupings[0][1])
+            scan = replace(self.scan, rows=rows, groups=asks[0].groups)
+            return _select(scan, asks, self.by, TRUE if rows is asks[0].rows else self.groupings[0][1])
         ask = self.units[0].asks[0]
         if isinstance(ask, Differences):
             place = f"-- On connection {ask.theirs.conn_id!r}:\n" if ask.theirs.conn_id else ""
@@ -113,7 +113,7 @@ class Query:
         query = rows.select([f"{value} AS {name}" for name, value in named.items()], where, keys)
         return select(rows.table.dialect, [*named, "COUNT(*) AS dq_n"], derived(query), group=list(named))
 
-    def halves(self) -> list["Query"]:
+    def halves(self) -> list["PlannedQuery"]:
         """Two queries for the same values, to find the one that fails. Users' own SQL is suspected first."""
         suspects = [unit for unit in self.units if any(ask.value.written for ask in unit.aggregates)]
         ordered = (*suspects, *(unit for unit in self.units if unit not in set(suspects)))
@@ -121,12 +121,12 @@ class Query:
         return [replace(self, units=ordered[:cut]), replace(self, units=ordered[cut:])]
 
 
-def _select(lane: Lane, asks: list[Aggregate], by: Term | None, within: Term) -> str:
-    rows, dialect = lane.rows, lane.rows.table.dialect
+def _select(scan: Scan, asks: list[Aggregate], by: Term | None, within: Term) -> str:
+    rows, dialect = scan.rows, scan.rows.table.dialect
     names = [f"dq_{index}" for index in range(len(asks))]
     predicates = [ask.predicate for ask in asks if ask.predicate]
-    if lane.per_value:
-        column = Expressions(rows).column(lane.per_value)
+    if scan.per_value:
+        column = Expressions(rows).column(scan.per_value)
         exact = Expressions(rows).key(column).sql
         values = rows.select([f"{exact} AS {column.sql}", "COUNT(*) AS dq_n"], group=[exact])
         sums = [
@@ -136,34 +136,34 @@ def _select(lane: Lane, asks: list[Aggregate], by: Term | None, within: Term) ->
     selected = [f"{ask.value.sql} AS {name}" for ask, name in zip(asks, names, strict=True)]
     if by:
         selected, names = [f"{by.sql} AS dq_by", *selected], ["dq_by", *names]
-    query = rows.select(selected, within, [*([by.sql] if by else []), *lane.groups])
+    query = rows.select(selected, within, [*([by.sql] if by else []), *scan.groups])
     # Groups with the same values come back once, and no group's key ever does.
-    return select(dialect, [*names, "COUNT(*) AS dq_n"], derived(query), group=names) if lane.groups else query
+    return select(dialect, [*names, "COUNT(*) AS dq_n"], derived(query), group=names) if scan.groups else query
 
 
-def _lane(ask: Aggregate, by: Term | None, needed: Container[Lane] = ()) -> Lane:
+def _scan(ask: Aggregate, by: Term | None, needed: Container[Scan] = ()) -> Scan:
     """A cheap test is not worth a query of its own, but joins one of the `needed` that reads its column anyway."""
     table, predicate = ask.rows.table, ask.predicate
     if ask.groups or ask.rows.layers or table.small or not table.dialect.splits:
-        return Lane(ask.rows, ask.groups)
+        return Scan(ask.rows, ask.groups)
     if ask.sorts:
-        return Lane(ask.rows, apart=ask.value.reads)
+        return Scan(ask.rows, apart=ask.value.reads)
     if predicate is None or predicate.written or by or len(predicate.reads) != 1 or predicate.reads - table.repetitive:
-        return Lane(ask.rows)
-    per_value = Lane(ask.rows, per_value=min(predicate.reads))
-    return per_value if predicate.cost >= table.dialect.per_value or per_value in needed else Lane(ask.rows)
+        return Scan(ask.rows)
+    per_value = Scan(ask.rows, per_value=min(predicate.reads))
+    return per_value if predicate.cost >= table.dialect.per_value or per_value in needed else Scan(ask.rows)
 
 
-def _shared_lane(unit: Unit, *, reads_twice: bool) -> Lane | None:
-    """Where scans are billed, one lane takes all rules. Each grouping repeats the work of all that shares its query,
+def _shared_scan(unit: Unit, *, reads_twice: bool) -> Scan | None:
+    """Where scans are billed, one scan takes all rules. Each grouping repeats the work of all that shares its query,
     so those stay among themselves unless that would be a third scan."""
     first = unit.asks[0]
     if not isinstance(first, Shareable) or not all(isinstance(ask, Shareable) for ask in unit.asks):
         return None
-    return Lane(first.scope, apart="groups" if first.groups and not reads_twice else None)
+    return Scan(first.scope, apart="groups" if first.groups and not reads_twice else None)
 
 
-class Plan:
+class QueryPlan:
     """The queries that answer some requests. What several of them ask for is fetched once."""
 
     def __init__(self, requests: Sequence[Request], by: Term | None = None) -> None:
@@ -183,22 +183,22 @@ class Plan:
                 self.parts[index].append((names, unit))
         self.queries = list(self._pack(list(units.values())))
 
-    def _pack(self, units: list[Unit]) -> Iterator[Query]:
-        lanes: dict[Lane, list[Unit]] = {}
-        needed = {_lane(unit.aggregates[0], self.by) for unit in units if unit.aggregates}
+    def _pack(self, units: list[Unit]) -> Iterator[PlannedQuery]:
+        scans: dict[Scan, list[Unit]] = {}
+        needed = {_scan(unit.aggregates[0], self.by) for unit in units if unit.aggregates}
         twice = any(layer.values for unit in units for ask in unit.aggregates for layer in ask.rows.layers)
         for unit in units:
             if unit.aggregates:
-                lane = _shared_lane(unit, reads_twice=twice) or _lane(unit.aggregates[0], self.by, needed)
-                lanes.setdefault(lane, []).append(unit)
-        for lane, members in lanes.items():
-            dialect, batch, width, size = lane.rows.table.dialect, list[Unit](), 0, 0
+                scan = _shared_scan(unit, reads_twice=twice) or _scan(unit.aggregates[0], self.by, needed)
+                scans.setdefault(scan, []).append(unit)
+        for scan, members in scans.items():
+            dialect, batch, width, size = scan.rows.table.dialect, list[Unit](), 0, 0
             for unit in members:
                 length = sum(len(ask.value.sql) for ask in unit.aggregates)
                 if batch and (width + len(unit.asks) > dialect.width or size + length > dialect.size):
-                    yield Query(tuple(batch), lane, self.by)
+                    yield PlannedQuery(tuple(batch), scan, self.by)
                     batch, width, size = [], 0, 0
                 batch.append(unit)
                 width, size = width + len(unit.asks), size + length
-            yield Query(tuple(batch), lane, self.by)
-        yield from (Query((unit,)) for unit in units if not unit.aggregates)
+            yield PlannedQuery(tuple(batch), scan, self.by)
+        yield from (PlannedQuery((unit,)) for unit in units if not unit.aggregates)

@@ -24,7 +24,7 @@ from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import RUNS, RunKey
 from dq_ledger.ledger.witness import lost_run, lost_successor
 from dq_ledger.lineage.sending import send_decisions
-from dq_ledger.producers.occasion import name_to_record
+from dq_ledger.producers.run_context import name_to_record
 
 # With thousands of open faults, or each rule at fault in each run of a long window, a decision would be too large.
 _REASONS_LISTED = 100

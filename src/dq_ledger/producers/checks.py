@@ -26,13 +26,12 @@ from dq_ledger.ledger.runs import Query, Result, TaskRun, rule_key
 from dq_ledger.lineage.sending import checked_dataset, send_check
 from dq_ledger.producers.address import address_of
 from dq_ledger.producers.contents import refuse_contents
-from dq_ledger.producers.occasion import Occasion, begin
-from dq_ledger.producers.own_past import OwnPast
-from dq_ledger.producers.past import with_history
+from dq_ledger.producers.ledger_history import CheckedData, with_history
 from dq_ledger.producers.rechecks import Rechecks
 from dq_ledger.producers.report import Report, RuleResult
 from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
-from dq_ledger.producers.series import Scope
+from dq_ledger.producers.run_context import RunContext, begin
+from dq_ledger.producers.table_history import TableHistory
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.ruleset import RuleSet
 
@@ -133,13 +132,13 @@ def run_checks(
     check.address = address_of(source, table)
     run = {"run_id": run_id, "as_of": as_of, "partition": partition, "whole": whole, "checked": check.checked}
     run |= {"every": every}  # type: ignore[dict-item]
-    occasion = begin(find_ledger(ledger), asset, upstream=upstream, reads=reads, view=view, **run)  # type: ignore[arg-type]
+    run_context = begin(find_ledger(ledger), asset, upstream=upstream, reads=reads, view=view, **run)  # type: ignore[arg-type]
 
     def dataset(report: Report) -> dict[str, Any]:
         return {"dataset": checked_dataset(source, table, reachable=not report.unreachable)}
 
-    report = check.execute(source, occasion, recheck=recheck, describe=dataset, **engine_options)
-    send_check(occasion.ledger, report.task_run)
+    report = check.execute(source, run_context, recheck=recheck, describe=dataset, **engine_options)
+    send_check(run_context.ledger, report.task_run)
     return report
 
 
@@ -194,20 +193,20 @@ class Check:
         other.address = address
         return other
 
-    def under_way(self, occasion: Occasion, **options: Any) -> AbstractContextManager[Occasion]:
-        """Record the check's start. See `Occasion.under_way`."""
-        checked = _scrubbed(self.checked, occasion)
+    def under_way(self, run_context: RunContext, **options: Any) -> AbstractContextManager[RunContext]:
+        """Record the check's start. See `RunContext.under_way`."""
+        checked = _scrubbed(self.checked, run_context)
         rules = {
-            rule.uid: rule_key(_stored_definition(rule, occasion), checked["rendered"], occasion.as_of)
+            rule.uid: rule_key(_stored_definition(rule, run_context), checked["rendered"], run_context.as_of)
             for rule in self.ruleset.rules
             if rule.enforce and not rule.skipped
         }
-        return occasion.under_way(**checked, rules=rules, owner=self.ruleset.owner, **options)
+        return run_context.under_way(**checked, rules=rules, owner=self.ruleset.owner, **options)
 
     def execute(
         self,
         source: Any,
-        occasion: Occasion,
+        run_context: RunContext,
         *,
         recheck: bool = True,
         describe: Callable[[Report], Mapping[str, Any]] = lambda report: {},
@@ -220,11 +219,13 @@ class Check:
         `describe` sees the report before it is recorded, and gives further fields for the task run.
         """
         if self.slicing:
-            return self.by_slices(source, quarantine, **options).execute(occasion, recheck=recheck, describe=describe)
-        with self.under_way(occasion) as started:
+            return self.by_slices(source, quarantine, **options).execute(
+                run_context, recheck=recheck, describe=describe
+            )
+        with self.under_way(run_context) as started:
             moment, kept = self.moment(started.as_of, started.partition), (quarantine, dead_letter)
             report = self.run(
-                source, moment=moment, occasion=started, quarantine=kept[0], dead_letter=kept[1], **options
+                source, moment=moment, run_context=started, quarantine=kept[0], dead_letter=kept[1], **options
             )
             fields = describe(report)
             rechecks = Rechecks(self, started, source, options, recheck and not (self.table and report.unreachable))
@@ -242,12 +243,12 @@ class Check:
         source: Any,
         *,
         moment: datetime,
-        occasion: Occasion | None = None,
+        run_context: RunContext | None = None,
         quarantine: Quarantine | None = None,
         dead_letter: DeadLetter | None = None,
         **options: Any,
     ) -> Report:
-        """Evaluate the rules. History checks need the `occasion`. `options` are the engine's."""
+        """Evaluate the rules. History checks need the `run_context`. `options` are the engine's."""
         if isinstance(source, DQError):  # It could not even be opened.
             return self.unreachable(str(source))
         if dead_letter:
@@ -255,12 +256,14 @@ class Check:
                 source = dead_letter.hold(source, self.table)
             except BrokenOffError as error:
                 return _with_dead_letter(self.unreachable(str(error)), dead_letter, error.given, options)
-        own = OwnPast(Scope(source, self.table, self.where), occasion.partition if occasion else None, options)
+        own = TableHistory(
+            CheckedData(source, self.table, self.where), run_context.partition if run_context else None, options
+        )
         diagnosed: list[Evaluation] = []
 
         def judged(evaluation: Evaluation) -> Evaluation:
-            if occasion:
-                return with_history(evaluation, self.ruleset, occasion, own.scope, own.judge)
+            if run_context:
+                return with_history(evaluation, self.ruleset, run_context, own.scope, own.judge)
             return own.without_ledger(evaluation, moment)
 
         def afterwards(data: Opened, evaluation: Evaluation) -> None:
@@ -286,36 +289,36 @@ class Check:
         outcomes = tuple(Outcome(rule, "error", message=why) for rule in self.ruleset.rules)
         return self.report_of(Evaluation(None, outcomes, unreachable=why))
 
-    def record(self, report: Report, occasion: Occasion, **fields: Any) -> Report:
+    def record(self, report: Report, run_context: RunContext, **fields: Any) -> Report:
         """Append the report to the ledger. Returns it with its position, and with the rules' waivers applied."""
-        task_run = occasion.record(self.task_run(report, occasion, **fields))
-        waived, blocked = waived_rules(occasion.ledger, task_run)
+        task_run = run_context.record(self.task_run(report, run_context, **fields))
+        waived, blocked = waived_rules(run_context.ledger, task_run)
         place = {"asset": task_run.asset, "run_id": task_run.run_id, "position": task_run.position}
         return replace(report, task_run=task_run, waived_rules=waived, blocked=blocked, **place)  # type: ignore[arg-type]
 
-    def task_run(self, report: Report, occasion: Occasion, **fields: Any) -> TaskRun:
+    def task_run(self, report: Report, run_context: RunContext, **fields: Any) -> TaskRun:
         """The event that holds the report."""
         kept = {
             name: path and source_address(path)
             for name, path in [("quarantine", report.quarantine), ("dead_letter", report.dead_letter)]
         }
         return TaskRun(
-            **occasion.event_fields(),
-            **_scrubbed(self.checked | kept, occasion) | fields,
-            checked_at=occasion.started_at,
-            started=occasion.started,
+            **run_context.event_fields(),
+            **_scrubbed(self.checked | kept, run_context) | fields,
+            checked_at=run_context.started_at,
+            started=run_context.started,
             rows=report.rows,
-            slice_end=end_of(occasion.partition) if self.slicing else None,
+            slice_end=end_of(run_context.partition) if self.slicing else None,
             table_version=report.table_version,
             fail_on=self.fail_on,
             unreachable=report.unreachable is not None,
             unreadable=report.unreadable,
             stopped=report.stopped,
-            stream=occasion.stream,
-            staged=occasion.staged,
-            wiring=occasion.wiring,
+            stream=run_context.stream,
+            staged=run_context.staged,
+            wiring=run_context.wiring,
             queries=self._queries,
-            results=tuple(self._stored(result, occasion) for result in report.results),
+            results=tuple(self._stored(result, run_context) for result in report.results),
         )
 
     def report_of(self, evaluation: Evaluation, **fields: Any) -> Report:
@@ -334,7 +337,7 @@ class Check:
             **fields,
         )
 
-    def _stored(self, result: RuleResult, occasion: Occasion) -> Result:
+    def _stored(self, result: RuleResult, run_context: RunContext) -> Result:
         rule = result.definition
         same = (
             "previous_name",
@@ -355,12 +358,12 @@ class Check:
             status=result.status,
             observed=result.observed if isinstance(result.observed, int | float) else None,
             observed_text=result.observed_text,
-            message=result.message and occasion.scrub(without_secrets(result.message)),
+            message=result.message and run_context.scrub(without_secrets(result.message)),
             owner=rule.owner or self.ruleset.owner,
             duration_ms=result.duration_ms,
-            failing_sql=result.failing_sql and occasion.scrub(result.failing_sql),
+            failing_sql=result.failing_sql and run_context.scrub(result.failing_sql),
             every_row=rule.holds_for_every_row,
-            definition=_stored_definition(rule, occasion),
+            definition=_stored_definition(rule, run_context),
         )
 
 
@@ -379,12 +382,12 @@ def waived_rules(ledger: Ledger, task_run: TaskRun) -> tuple[list[str], bool]:
     return waived, len(waived) < len(blocking) or (task_run.blocked and task_run.stopped)
 
 
-def _scrubbed(values: Mapping[str, Any], occasion: Occasion) -> dict[str, Any]:
+def _scrubbed(values: Mapping[str, Any], run_context: RunContext) -> dict[str, Any]:
     def scrub(value: Any) -> Any:
         return (
-            occasion.scrub(value)
+            run_context.scrub(value)
             if isinstance(value, str)
-            else _scrubbed(value, occasion)
+            else _scrubbed(value, run_context)
             if isinstance(value, dict)
             else value
         )
@@ -392,9 +395,9 @@ def _scrubbed(values: Mapping[str, Any], occasion: Occasion) -> dict[str, Any]:
     return {key: scrub(value) for key, value in values.items()}
 
 
-def _stored_definition(rule: DQRule, occasion: Occasion) -> dict[str, Any]:
+def _stored_definition(rule: DQRule, run_context: RunContext) -> dict[str, Any]:
     definition = rule.definition()
     # A rule may name another table by a URL that holds a password.
     urls = {key: value for key in ("to", "table") if isinstance(value := definition.get(key), str) and "://" in value}
     texts = {key: value for key, value in definition.items() if isinstance(value, str)}
-    return definition | _scrubbed(texts | {key: source_address(url) for key, url in urls.items()}, occasion)
+    return definition | _scrubbed(texts | {key: source_address(url) for key, url in urls.items()}, run_context)

@@ -17,8 +17,8 @@ from dq_ledger.ledger.ledger import LedgerLike
 from dq_ledger.ledger.runs import Lineage, LoadFailure, Result, TaskRun
 from dq_ledger.producers.dbt_artifacts import Artifact, Invocation, Relation, own_meta, read_invocation, was_built
 from dq_ledger.producers.external import Recorder, result_of
-from dq_ledger.producers.occasion import Occasion
 from dq_ledger.producers.report import Report
+from dq_ledger.producers.run_context import RunContext
 from dq_ledger.rules.catalog import CHECKS
 
 RULESET, BUILT, FRESHNESS = "dbt", "dbt_built", "dbt_freshness"
@@ -122,36 +122,36 @@ def record_dbt(
         raise DQError("dbt built and tested no model, so there is nothing to record; did its selection match any?")
     report = DbtReport(run_id or dbt.id, unattached=dbt.unattached)
 
-    def begin(relation: Relation, ended: datetime) -> Occasion:
+    def begin(relation: Relation, ended: datetime) -> RunContext:
         nonlocal recorder, report
-        occasion = recorder.begin(relation.asset, pin=False, run_id=dbt.id, as_of=ended)
-        recorder, report = replace(recorder, ledger=occasion.ledger), replace(report, run_id=occasion.run.run_id)
+        run_context = recorder.begin(relation.asset, pin=False, run_id=dbt.id, as_of=ended)
+        recorder, report = replace(recorder, ledger=run_context.ledger), replace(report, run_id=run_context.run.run_id)
         # Results that an earlier build left in target/ must not pass for today's.
-        return replace(occasion, as_of=occasion.as_of if as_of else min(occasion.as_of, ended))
+        return replace(run_context, as_of=run_context.as_of if as_of else min(run_context.as_of, ended))
 
     for key, (ended, found) in dbt.freshness.items():
         relation = dbt.relations[key]
-        occasion = begin(relation, ended)
+        run_context = begin(relation, ended)
         report.freshness[relation.asset] = recorder.record(
-            occasion, FRESHNESS, [result_of(_freshness(found))], **_place(relation)
+            run_context, FRESHNESS, [result_of(_freshness(found))], **_place(relation)
         )
     for key, relation, results in touched:
-        occasion = begin(relation, dbt.ended)
+        run_context = begin(relation, dbt.ended)
         if key in dbt.results:
             inputs, adds = [dbt.relations[p].asset for p in relation.parents], relation.incremental
-            occasion = recorder.built_from(
-                occasion, inputs, dbt.began, view=relation.view, incremental=adds and not relation.refreshed
+            run_context = recorder.built_from(
+                run_context, inputs, dbt.began, view=relation.view, incremental=adds and not relation.refreshed
             )
         fault = _build_fault(key, dbt)
         if not results or not (fault or any(result.status != "skipped" for result in results)):
-            report.without_results[relation.asset] = _record_build(occasion, relation, failed=bool(fault))
+            report.without_results[relation.asset] = _record_build(run_context, relation, failed=bool(fault))
             continue
-        standing = _standing_misses(occasion, rebuilt=key in dbt.results)
+        standing = _standing_misses(run_context, rebuilt=key in dbt.results)
         results += [result_of(fault)] if fault else [result_of(_again(r)) for r in standing.values() if r.rule == BUILT]
         results = [
             result_of(_again(standing[r.rule])) if r.status == "skipped" and r.rule in standing else r for r in results
         ]
-        report.reports[relation.asset] = recorder.record(occasion, RULESET, results, **_place(relation))
+        report.reports[relation.asset] = recorder.record(run_context, RULESET, results, **_place(relation))
     return report
 
 
@@ -180,13 +180,13 @@ def _freshness(found: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _record_build(occasion: Occasion, relation: Relation, *, failed: bool) -> str:
+def _record_build(run_context: RunContext, relation: Relation, *, failed: bool) -> str:
     """Record a build of which no test tells."""
     if not failed:
-        occasion.ledger.record(Lineage(**occasion.event_fields()))
+        run_context.ledger.record(Lineage(**run_context.event_fields()))
     if failed or relation.tests:
-        occasion.ledger.record(
-            LoadFailure(**occasion.event_fields() | {"inputs": (), "task_id": occasion.task_id or "dbt"})
+        run_context.ledger.record(
+            LoadFailure(**run_context.event_fields() | {"inputs": (), "task_id": run_context.task_id or "dbt"})
         )
     return _NOT_BUILT if failed else _NOT_TESTED if relation.tests else _NO_TESTS
 
@@ -229,17 +229,17 @@ def _test_results(relation: Relation, dbt: Invocation) -> Iterator[dict[str, Any
         }
 
 
-def _standing_misses(occasion: Occasion, *, rebuilt: bool) -> dict[str, Result]:
+def _standing_misses(run_context: RunContext, *, rebuilt: bool) -> dict[str, Result]:
     """What missed when the asset was last recorded. Running only its other tests must not hide that."""
-    history = History(occasion.ledger, occasion.asset)
+    history = History(run_context.ledger, run_context.asset)
     head = next(iter(history.backwards(history.head, batch=1)), None)
     newest = head.carry.rulesets.get(RULESET) if head else None
-    if newest is None or newest.as_of > occasion.as_of:
+    if newest is None or newest.as_of > run_context.as_of:
         return {}
     for event in history.backwards(history.head, batch=1):
         rebuilt = rebuilt or isinstance(event, Lineage)
         if isinstance(event, TaskRun) and (event.key, event.ruleset) == (newest.key, RULESET):
-            missed = filter(scoring.misses, event.results if event.partition == occasion.partition else ())
+            missed = filter(scoring.misses, event.results if event.partition == run_context.partition else ())
             return {result.rule: result for result in missed if not (rebuilt and result.rule == BUILT)}
     return {}
 

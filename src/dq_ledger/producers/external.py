@@ -18,8 +18,8 @@ from dq_ledger.ledger.runs import Slice
 from dq_ledger.lineage.pins import Build, pin_inputs
 from dq_ledger.lineage.sending import send_check
 from dq_ledger.producers.checks import Check
-from dq_ledger.producers.occasion import Occasion, begin
 from dq_ledger.producers.report import Report, RuleResult
+from dq_ledger.producers.run_context import RunContext, begin
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.ruleset import RuleSet
 from dq_ledger.rules.values import Prose, as_number
@@ -56,29 +56,34 @@ class Recorder:
         """The context of the Airflow task that runs in this process, if the results are to join its run."""
         return host().task_context() if self.run_id is None else None
 
-    def begin(self, asset: object, upstream: object = None, *, pin: bool = True, **defaults: Any) -> Occasion:
-        """The occasion of one asset's results. `defaults` are the `run_id` and `as_of` to use outside Airflow."""
+    def begin(self, asset: object, upstream: object = None, *, pin: bool = True, **defaults: Any) -> RunContext:
+        """The run context of one asset's results. `defaults` are the `run_id` and `as_of` to use outside Airflow."""
         given = {"partition": self.partition, "upstream": upstream, **self.build}
         if (context := self.context) is None:
             keys = defaults | (_exported_task() if self.run_id is None else {"run_id": self.run_id})
             keys |= {"as_of": self.as_of} if self.as_of else {}
             return begin(find_ledger(self.ledger), asset, **given, **keys)
         ledger = None if self.ledger is None else find_ledger(self.ledger)
-        occasion: Occasion = host().begin(context, asset, ledger=ledger, pin=pin, builds=True, **given)
-        return replace(occasion, as_of=min(to_utc(self.as_of or occasion.as_of), now()))
+        run_context: RunContext = host().begin(context, asset, ledger=ledger, pin=pin, builds=True, **given)
+        return replace(run_context, as_of=min(to_utc(self.as_of or run_context.as_of), now()))
 
     def built_from(
-        self, occasion: Occasion, inputs: Iterable[str], began: datetime, view: bool = False, incremental: bool = False
-    ) -> Occasion:
-        """The occasion with exactly these inputs, which were read from `began` on."""
-        rows = Slice(partition=occasion.partition)
-        build = Build(occasion.asset, occasion.run, occasion.as_of, inputs, rows=rows, whole=True, began=began)
-        pins, cleared = pin_inputs(occasion.ledger, build)
-        return replace(occasion, inputs=pins, cleared=cleared, view=view, incremental=incremental, load=None)
+        self,
+        run_context: RunContext,
+        inputs: Iterable[str],
+        began: datetime,
+        view: bool = False,
+        incremental: bool = False,
+    ) -> RunContext:
+        """The run context with exactly these inputs, which were read from `began` on."""
+        rows = Slice(partition=run_context.partition)
+        build = Build(run_context.asset, run_context.run, run_context.as_of, inputs, rows=rows, whole=True, began=began)
+        pins, cleared = pin_inputs(run_context.ledger, build)
+        return replace(run_context, inputs=pins, cleared=cleared, view=view, incremental=incremental, load=None)
 
     def record(
         self,
-        occasion: Occasion,
+        run_context: RunContext,
         ruleset: str,
         results: list[RuleResult],
         *,
@@ -90,10 +95,10 @@ class Recorder:
         rules = RuleSet(name=ruleset, rules=[result.definition for result in results])
         check = Check(rules, table=table, fail_on=self.fail_on)
         report = Report.of(rules.name, results, self.fail_on, rows=rows)
-        report = check.record(report, occasion, source=source, external=True)
-        send_check(occasion.ledger, report.task_run)
+        report = check.record(report, run_context, source=source, external=True)
+        send_check(run_context.ledger, report.task_run)
         if (context := self.context) is not None and report.task_run:
-            host().announce(context, occasion.asset, report.task_run, occasion.ledger)
+            host().announce(context, run_context.asset, report.task_run, run_context.ledger)
         return report
 
 

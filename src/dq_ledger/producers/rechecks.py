@@ -17,7 +17,7 @@ from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.recording import summed
 from dq_ledger.ledger.runs import CheckEvent, CheckStart, Fault, TaskRun, reads_clock
 from dq_ledger.producers.address import can_be_reopened
-from dq_ledger.producers.occasion import Occasion
+from dq_ledger.producers.run_context import RunContext
 
 if TYPE_CHECKING:
     from dq_ledger.producers.checks import Check
@@ -31,9 +31,11 @@ SLICES_AT_ONCE = 3
 class Rechecks:
     """The rechecks of one check, whose start is recorded. `options` are the engine's."""
 
-    def __init__(self, check: "Check", occasion: Occasion, source: Any, options: Mapping[str, Any], on: bool) -> None:
-        self._check, self._occasion, self._source, self._options = check, occasion, source, options
-        start = occasion.history.event(occasion.started) if occasion.started else None
+    def __init__(
+        self, check: "Check", run_context: RunContext, source: Any, options: Mapping[str, Any], on: bool
+    ) -> None:
+        self._check, self._run_context, self._source, self._options = check, run_context, source, options
+        start = run_context.history.event(run_context.started) if run_context.started else None
         self._dead: list[int] = []
         self._overtaken: list[Fault] = []
         self._turn: list[Fault] = []
@@ -42,7 +44,7 @@ class Rechecks:
         if not isinstance(start, CheckStart):
             return
         self._start, self._on = start, on
-        faults = [each for each in occasion.open_faults() if each.position != start.position]
+        faults = [each for each in run_context.open_faults() if each.position != start.position]
         running = (fault for fault in faults if fault.kind == "running" and self._is_mine(start, fault))
         self._dead = [fault.position for fault in running if self._is_over(start, fault)]
         if on:
@@ -50,7 +52,7 @@ class Rechecks:
             self._overtaken = list(
                 self._due(start, (each for each in faults if not each.rule and is_retry(start, each)))
             )
-            newest = occasion.history.carry(start.position).rulesets.get(start.ruleset)
+            newest = run_context.history.carry(start.position).rulesets.get(start.ruleset)
             done = newest.rechecked_to if newest else 0
             in_turn = sorted(faults, key=lambda each: (each.position <= done, each.position))
             others = (fault for fault in self._due(start, in_turn) if fault not in self._overtaken)
@@ -58,7 +60,7 @@ class Rechecks:
 
     def _due(self, start: CheckStart, faults: Iterable[Fault]) -> Iterator[Fault]:
         """For each check among these faults whose slice this one can read again, one fault that is not waived."""
-        reader, seen = Reader(self._occasion.ledger), set()
+        reader, seen = Reader(self._run_context.ledger), set()
         for fault in faults:
             ended = fault.kind != "running" or fault.position in self._dead
             wanted = (
@@ -78,13 +80,13 @@ class Rechecks:
 
     def after_results(self) -> list[TaskRun]:
         # The check's results may have closed some.
-        left = {fault.position for fault in self._occasion.open_faults()} - self._judged
+        left = {fault.position for fault in self._run_context.open_faults()} - self._judged
         return self._run(fault for fault in self._turn if fault.position in left)
 
     def of_slices(self) -> list[Fault]:
         """The open faults that these rules found in the slices of this check's `by`, but the waived ones."""
-        faults = filter(self._is_of_a_slice, self._occasion.open_faults())
-        return Reader(self._occasion.ledger).unwaived(self._occasion.asset, faults, now())
+        faults = filter(self._is_of_a_slice, self._run_context.open_faults())
+        return Reader(self._run_context.ledger).unwaived(self._run_context.asset, faults, now())
 
     def slices_due(self) -> list[str]:
         """The labels of the faulted slices that this check's own queries can judge, newest first."""
@@ -95,8 +97,8 @@ class Rechecks:
         recorded = []
         for fault in [each for each in self._in_slices if each.slice.partition == label]:
             self._judged.add(fault.position)
-            if fault.key != self._occasion.run:
-                recorded += self._record(fault, self._check, report, self._occasion_of(fault))
+            if fault.key != self._run_context.run:
+                recorded += self._record(fault, self._check, report, self._run_context_of(fault))
         return recorded
 
     @cached_property
@@ -126,7 +128,7 @@ class Rechecks:
 
     def _is_over(self, start: CheckStart, fault: Fault) -> bool:
         same_task = fault.task_id is not None and fault.instance == start.instance
-        return same_task or fault.kind_at(now()) == "died" or self._occasion.has_ended(fault)
+        return same_task or fault.kind_at(now()) == "died" or self._run_context.has_ended(fault)
 
     def _can_read(self, start: CheckStart, fault: Fault) -> bool:
         """Whether this check can reach the slice's rows as they were meant, and does not read them anyway."""
@@ -171,35 +173,35 @@ class Rechecks:
         by_clock = any(reads_clock(rule.definition(), check.templates) for rule in check.ruleset.rules)
         if (by_clock and fault not in self._overtaken) or any("***" in text for text in check.templates.values()):
             return []
-        occasion = self._occasion_of(fault)
+        run_context = self._run_context_of(fault)
         source = self._source if rows.table or self._is_of_a_slice(fault) else rows.location or rows.source
         if rows.by and rows.is_one_value:
             from dq_ledger.producers.slices import SlicedCheck  # Other checks need none of it.
 
             check.slicing = Slicing(rows.by)
-            report = SlicedCheck(check, source, self._options).run_one(occasion)
+            report = SlicedCheck(check, source, self._options).run_one(run_context)
         else:
             moment = fault.as_of if rows.where or rows.partition else fault.since
-            report = check.run(source, moment=moment, occasion=occasion, **self._options)
-        return self._record(fault, check, report, occasion)
+            report = check.run(source, moment=moment, run_context=run_context, **self._options)
+        return self._record(fault, check, report, run_context)
 
-    def _occasion_of(self, fault: Fault) -> Occasion:
+    def _run_context_of(self, fault: Fault) -> RunContext:
         run = fault.model_dump(include={"task_id", "map_index", "iteration", "unnamed", "as_of"})
         unbuilt: dict[str, Any] = {"inputs": (), "cleared": (), "view": False, "incremental": False, "whole": False}
         label = fault.slice.partition
         return replace(
-            self._occasion, run=fault.key, partition=label, try_number=None, started_at=now(), **run, **unbuilt
+            self._run_context, run=fault.key, partition=label, try_number=None, started_at=now(), **run, **unbuilt
         )
 
-    def _record(self, fault: Fault, check: "Check", report: "Report", occasion: Occasion) -> list[TaskRun]:
-        history = occasion.history
-        attempt = check.task_run(report, occasion, recheck=True, slot=fault.slot, dead=tuple(self._dead))
+    def _record(self, fault: Fault, check: "Check", report: "Report", run_context: RunContext) -> list[TaskRun]:
+        history = run_context.history
+        attempt = check.task_run(report, run_context, recheck=True, slot=fault.slot, dead=tuple(self._dead))
         before = history.faults(history.head)
         placed = summed(attempt).model_copy(update={"position": history.head + 1})
         changes = changes_of(placed, before, history.carry(history.head))
         if not attempt.read_its_rows or all(changes.values()):
             return []
-        return [occasion.record(attempt)]
+        return [run_context.record(attempt)]
 
     def _renderer(self, fault: Fault) -> Callable[[str], str]:
         """Renders the rules' templates as the fault's run did."""
@@ -207,7 +209,7 @@ class Rechecks:
         def render(text: str) -> str:
             if text not in self._check.templates:
                 return text
-            event = self._occasion.history.event(fault.position)
+            event = self._run_context.history.event(fault.position)
             if not (isinstance(event, CheckEvent) and event.format_version > 1 and text in event.rendered):
                 raise DQError("its template was another")
             return event.rendered[text]

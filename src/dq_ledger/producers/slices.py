@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from dq_ledger.base.redact import without_secrets
 from dq_ledger.base.text import counted
-from dq_ledger.engine.hindsight import seen_in
+from dq_ledger.engine.judge import measurement_of
 from dq_ledger.engine.lakes.lake import format_of_object
 from dq_ledger.engine.outcome import Evaluation, Outcome
 from dq_ledger.engine.rejects.quarantine import Quarantine
@@ -32,13 +32,12 @@ from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.runs import CheckStart, Marks, Pin, TaskRun, marks_key
-from dq_ledger.producers.occasion import Occasion
-from dq_ledger.producers.own_past import OwnPast
-from dq_ledger.producers.past import with_history
+from dq_ledger.producers.ledger_history import CheckedData, with_history
 from dq_ledger.producers.rechecks import Rechecks
 from dq_ledger.producers.report import Report
-from dq_ledger.producers.series import Scope
-from dq_ledger.rules.checks.history import HistoryCheck, Seen, State
+from dq_ledger.producers.run_context import RunContext
+from dq_ledger.producers.table_history import TableHistory
+from dq_ledger.rules.checks.history import HistoryCheck, Measurement, State
 from dq_ledger.rules.checks.monitor import Monitor
 
 if TYPE_CHECKING:
@@ -77,7 +76,7 @@ class SlicedCheck:
     quarantine: Quarantine | None = None
     _kept: dict[str, dict[str, Any]] = field(default_factory=dict)
     # What each monitor saw in the slices so far, by rule and series, where there is no ledger to ask.
-    _seen: dict[tuple[str, str], list[Seen]] = field(default_factory=dict)
+    _seen: dict[tuple[str, str], list[Measurement]] = field(default_factory=dict)
     _tables_past: dict[object, list[State]] = field(default_factory=dict)
     _diagnosed: set[tuple[str, str]] = field(default_factory=set)
     _told_at: float = field(default_factory=monotonic)
@@ -92,21 +91,23 @@ class SlicedCheck:
             return self._without_slices(as_of)
         return Report.of_slices([self._report(label, done[label], as_of, None) for label in choice.own], choice.since)
 
-    def run_one(self, occasion: Occasion) -> Report:
-        """Check the occasion's slice again, however old it is."""
-        label, slices = str(occasion.partition), self._slices()
+    def run_one(self, run_context: RunContext) -> Report:
+        """Check the run context's slice again, however old it is."""
+        label, slices = str(run_context.partition), self._slices()
 
         def work() -> Evaluated:
             with slices.opened():
-                slices.find(first_day([label], occasion.as_of), {})
-                return slices.evaluate({label: occasion.as_of})[label]
+                slices.find(first_day([label], run_context.as_of), {})
+                return slices.evaluate({label: run_context.as_of})[label]
 
-        return self._report(label, slices.limits.cancel.run(work), self._now, occasion)
+        return self._report(label, slices.limits.cancel.run(work), self._now, run_context)
 
-    def execute(self, occasion: Occasion, *, recheck: bool, describe: Callable[[Report], Mapping[str, Any]]) -> Report:
+    def execute(
+        self, run_context: RunContext, *, recheck: bool, describe: Callable[[Report], Mapping[str, Any]]
+    ) -> Report:
         """Record the start, then each slice's results, and check some faulted slices again."""
         check = self.check
-        with check.under_way(occasion) as started:
+        with check.under_way(run_context) as started:
             start = started.history.event(started.started or 0)
             assert isinstance(start, CheckStart)
             before, rechecks = self._marks(started, start), Rechecks(check, started, self.source, self.options, recheck)
@@ -168,11 +169,11 @@ class SlicedCheck:
             self._told_at = monotonic()
             log.info("%s", step)
 
-    def _marks(self, occasion: Occasion, start: CheckStart) -> Marks | None:
+    def _marks(self, run_context: RunContext, start: CheckStart) -> Marks | None:
         """What the last such check saw. Each frame may be other data, so nothing is known of it."""
         position = start.carry.marks.get(marks_key(start))
         stays = start.slice.has_address or format_of_object(self.source)
-        event = occasion.history.event(position) if position and stays else None
+        event = run_context.history.event(position) if position and stays else None
         return event.marks if isinstance(event, TaskRun) else None
 
     def _evaluate(
@@ -259,7 +260,7 @@ class SlicedCheck:
         compares = any(isinstance(rule, HistoryCheck) for rule in self.check.ruleset.rules)
         return compares and done.of_timestamps and (end_of(label) or as_of) > as_of
 
-    def _report(self, label: str, done: Evaluated, as_of: datetime, occasion: Occasion | None) -> Report:
+    def _report(self, label: str, done: Evaluated, as_of: datetime, run_context: RunContext | None) -> Report:
         """A slice's report, with its history checks judged against the slices before it."""
         check, evaluation = self.check, done.evaluation
         if done.condition is None:
@@ -268,31 +269,31 @@ class SlicedCheck:
         elif self._waits(label, done, as_of):
             evaluation = _each(evaluation, lambda each: _skipped(each, "its day is not over") if each.state else each)
         where = " AND ".join(f"({part})" for part in (done.condition or "1 = 0", check.where) if part)
-        own = OwnPast(Scope(self.source, check.table, where), label, self.options, self._tables_past)
-        if occasion:
-            scope = Scope(self.source, check.table, check.where)
-            evaluation = with_history(evaluation, check.ruleset, occasion, scope, own.judge, by=True)
+        own = TableHistory(CheckedData(self.source, check.table, where), label, self.options, self._tables_past)
+        if run_context:
+            scope = CheckedData(self.source, check.table, check.where)
+            evaluation = with_history(evaluation, check.ruleset, run_context, scope, own.judge, by=True)
         else:
             evaluation = _each(evaluation, lambda each: self._without_ledger(each, own, label, as_of))
         return check.report_of(evaluation, partition=label, **self._kept.get(label, {}))
 
-    def _without_ledger(self, outcome: Outcome, own: OwnPast, label: str, as_of: datetime) -> Outcome:
+    def _without_ledger(self, outcome: Outcome, own: TableHistory, label: str, as_of: datetime) -> Outcome:
         if not (isinstance(outcome.rule, Monitor) and outcome.state):
             return outcome
         moment, past = end_of(label) or as_of, self._seen.setdefault((outcome.rule.name, without_day(label)), [])
         judged = own.judge(outcome, moment, past)
-        past += [seen_in(moment, judged.state, blocked=False)] if judged.state else []
+        past += [measurement_of(moment, judged.state, blocked=False)] if judged.state else []
         return judged
 
 
-def _unfinished_builds(occasion: Occasion, start: CheckStart) -> list[Pin]:
+def _unfinished_builds(run_context: RunContext, start: CheckStart) -> list[Pin]:
     """The inputs, if not clean, of the builds whose checks never got to say which slices they had changed."""
-    unchecked = (each for each in occasion.open_faults() if each.kind in ("running", "died", "unreachable"))
+    unchecked = (each for each in run_context.open_faults() if each.kind in ("running", "died", "unreachable"))
     if not any(each.slice.by and each.position != start.position for each in unchecked):
         return []
     finished = start.carry.marks.get(marks_key(start), 0)
     pins: dict[object, Pin] = {}
-    for event in takewhile(lambda each: each.position > finished, occasion.history.backwards(start.position - 1)):
+    for event in takewhile(lambda each: each.position > finished, run_context.history.backwards(start.position - 1)):
         if not (isinstance(event, CheckStart) and event.by) or event.position == start.started:
             continue
         # A decorated task starts before its function has named the rules or the data.
@@ -303,12 +304,12 @@ def _unfinished_builds(occasion: Occasion, start: CheckStart) -> list[Pin]:
     return list(pins.values())
 
 
-def _built(occasion: Occasion, start: CheckStart, earlier: Sequence[Pin]) -> Occasion:
-    """The occasion with what its slice was built from, now and by `earlier` builds."""
-    if occasion.inputs and occasion.pins_of:
-        inputs, cleared = occasion.pins_of(start.slice.model_copy(update={"partition": occasion.partition}))
-        occasion = replace(occasion, inputs=inputs, cleared=cleared)
-    return replace(occasion, inputs=(*earlier, *occasion.inputs))
+def _built(run_context: RunContext, start: CheckStart, earlier: Sequence[Pin]) -> RunContext:
+    """The run context with what its slice was built from, now and by `earlier` builds."""
+    if run_context.inputs and run_context.pins_of:
+        inputs, cleared = run_context.pins_of(start.slice.model_copy(update={"partition": run_context.partition}))
+        run_context = replace(run_context, inputs=inputs, cleared=cleared)
+    return replace(run_context, inputs=(*earlier, *run_context.inputs))
 
 
 def _may_vanish(label: str, as_of: datetime) -> bool:

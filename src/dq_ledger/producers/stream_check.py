@@ -18,8 +18,8 @@ from dq_ledger.engine.sql.user_sql import parse_user_sql
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.ledger.runs import RunKey
 from dq_ledger.producers.checks import Check
-from dq_ledger.producers.occasion import Occasion
 from dq_ledger.producers.report import Report, RuleResult
+from dq_ledger.producers.run_context import RunContext
 from dq_ledger.producers.windows import Window
 from dq_ledger.rules.checks.kinds import RowCheck
 from dq_ledger.rules.condition import Condition
@@ -32,7 +32,7 @@ _COUNTS = ("row_count", "null_count", "unique_violations")
 _EXTREMES = ("min", "max")
 
 
-class Watch:
+class EarlyStop:
     """Keeps count of the rules whose value can move only one way as rows are added."""
 
     def __init__(self, ruleset: RuleSet, fail_on: FailOn, **options: Any) -> None:
@@ -102,7 +102,7 @@ class StreamCheck:
     def __init__(
         self,
         check: Check,
-        occasion: Occasion | None,
+        run_context: RunContext | None,
         *,
         window: Window | None,
         stop_on_block: bool,
@@ -110,8 +110,8 @@ class StreamCheck:
         moment: datetime | None = None,
         **options: Any,
     ) -> None:
-        """Without an occasion, freshness counts from `moment` or else from now. `options` are the engine's."""
-        self._check, self._occasion, self._window, self._stop = check, occasion, window, stop_on_block
+        """Without a run context, freshness counts from `moment` or else from now. `options` are the engine's."""
+        self._check, self._run_context, self._window, self._stop = check, run_context, window, stop_on_block
         self._reader = {**(options.pop("reader", None) or {}), "memory_limit": memory_limit or MEMORY_LIMIT}
         reader_options(self._reader)  # A wrong limit is refused before the stream is used up.
         self._cancel = options.setdefault("cancel", Cancellation())
@@ -119,8 +119,8 @@ class StreamCheck:
         # What is left of a batch that the last window ended in.
         self._rest: Any = None
 
-    def reports(self, batches: Iterable[Any]) -> Iterator[tuple[Report, Occasion | None]]:
-        """Each window's report, with the occasion to record it on. An iterator that fails gives one, then raises."""
+    def reports(self, batches: Iterable[Any]) -> Iterator[tuple[Report, RunContext | None]]:
+        """Each window's report, with the run context to record it in. An iterator that fails gives one, then raises."""
         tables = self._tables(batches)
         while True:
             self._windows += 1
@@ -128,7 +128,7 @@ class StreamCheck:
                 with closing(Spool()) as spool:
                     judged, ended = self._next_window(tables, spool)
             except _BrokenError as broken:
-                yield self._check.unreachable(str(broken)), self._occasion_now()
+                yield self._check.unreachable(str(broken)), self._run_context_now()
                 if broken.__cause__:
                     raise broken.__cause__ from None
                 return
@@ -150,10 +150,10 @@ class StreamCheck:
         except Exception as error:  # Its words may quote a cell, so they are raised and not recorded.
             raise _BrokenError(f"the stream failed at batch {self._batches + 1:,} ({type(error).__name__})") from error
 
-    def _next_window(self, tables: Iterator[Any], spool: Spool) -> tuple[tuple[Report, Occasion | None] | None, bool]:
+    def _next_window(self, tables: Iterator[Any], spool: Spool) -> tuple[tuple[Report, RunContext | None] | None, bool]:
         """The window's report, if there was a window, and whether the stream ends with it."""
         check, window, opened = self._check, self._window, now()
-        watch = Watch(check.rendered, check.fail_on, where=check.where, **self._options) if self._stop else None
+        watch = EarlyStop(check.rendered, check.fail_on, where=check.where, **self._options) if self._stop else None
         while (table := next(tables, None) if self._rest is None else self._rest) is not None:
             self._cancel.raise_if_cancelled()
             table, self._rest = window.cut(table, spool.rows) if window else (table, None)
@@ -164,18 +164,18 @@ class StreamCheck:
             if window and window.is_full(spool.rows, now() - opened):
                 return self._judge(spool), False
             if watch and table.num_rows and watch.suspects(spool.like_the_rest(table)):
-                report, occasion = self._judge(spool)
+                report, run_context = self._judge(spool)
                 if final := [each for each in report.results if watch.is_final(each.definition, each.observed_text)]:
-                    return (self._cut_short(report, final), occasion), True
+                    return (self._cut_short(report, final), run_context), True
         return self._judge(spool) if spool.rows or self._windows == 1 else None, True
 
-    def _judge(self, spool: Spool) -> tuple[Report, Occasion | None]:
-        occasion = self._occasion_now()
-        moment = self._check.moment(occasion.as_of, occasion.partition) if occasion else self._moment or now()
+    def _judge(self, spool: Spool) -> tuple[Report, RunContext | None]:
+        run_context = self._run_context_now()
+        moment = self._check.moment(run_context.as_of, run_context.partition) if run_context else self._moment or now()
         # Without reader options, a small table is checked in a database that is open already.
         reader = None if spool.is_small and len(self._reader) == 1 else self._reader
-        report = self._check.run(spool.whole(), moment=moment, occasion=occasion, reader=reader, **self._options)
-        return replace(report, results=list(map(_explained, report.results)), splitter=None), occasion
+        report = self._check.run(spool.whole(), moment=moment, run_context=run_context, reader=reader, **self._options)
+        return replace(report, results=list(map(_explained, report.results)), splitter=None), run_context
 
     def _cut_short(self, report: Report, final: list[RuleResult]) -> Report:
         """The report of a stream that was not read to its end, in which only what is certain counts."""
@@ -189,9 +189,9 @@ class StreamCheck:
         ]
         return Report.of(report.ruleset, results, report.fail_on, rows=report.rows, stopped=True)
 
-    def _occasion_now(self) -> Occasion | None:
-        if not (self._window and (start := self._occasion)):
-            return self._occasion
+    def _run_context_now(self) -> RunContext | None:
+        if not (self._window and (start := self._run_context)):
+            return self._run_context
         # A retry may read other rows, so its windows must not supersede those of the try before.
         number = f"{start.try_number}.{self._windows}" if start.try_number else self._windows
         moment = now()

@@ -10,9 +10,9 @@ from dq_ledger.errors import DQError
 from dq_ledger.ledger.ledger import LedgerLike, find_ledger
 from dq_ledger.lineage.sending import send_check
 from dq_ledger.producers.checks import Check
-from dq_ledger.producers.occasion import Occasion, begin
 from dq_ledger.producers.report import Report
 from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
+from dq_ledger.producers.run_context import RunContext, begin
 from dq_ledger.producers.stream_check import StreamCheck, require_batches, worse
 from dq_ledger.producers.windows import Window
 
@@ -45,7 +45,7 @@ def check_stream(
     """
     require_batches(batches)
     check, size = Check(as_ruleset(ruleset), where=where, fail_on=fail_on), Window.of(window)
-    under_way: AbstractContextManager[Occasion | None] = nullcontext()
+    under_way: AbstractContextManager[RunContext | None] = nullcontext()
     if asset is not None:
         run: dict[str, Any] = {"run_id": run_id, "as_of": as_of, "partition": partition, "whole": whole}
         under_way = check.under_way(
@@ -54,16 +54,16 @@ def check_stream(
     elif upstream or run_id:
         raise DQError("a run id or an upstream is only recorded with an asset; name the asset that is checked")
     kept = None
-    with under_way as occasion:
-        moment = None if occasion or as_of is None else check.moment(as_of, partition)
+    with under_way as run_context:
+        moment = None if run_context or as_of is None else check.moment(as_of, partition)
         stream = StreamCheck(
-            check, occasion, window=size, stop_on_block=stop_on_block, memory_limit=memory_limit, moment=moment
+            check, run_context, window=size, stop_on_block=stop_on_block, memory_limit=memory_limit, moment=moment
         )
-        for judged, its_occasion in stream.reports(batches):
+        for judged, its_run_context in stream.reports(batches):
             report = judged
-            if its_occasion:
-                report = check.record(judged, its_occasion)
-                send_check(its_occasion.ledger, report.task_run)
+            if its_run_context:
+                report = check.record(judged, its_run_context)
+                send_check(its_run_context.ledger, report.task_run)
             if on_window:
                 on_window(report)
             kept = worse(kept, report)

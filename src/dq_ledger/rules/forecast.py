@@ -20,7 +20,7 @@ _DEEPEST_DIP = 0.2
 """A value under this share of the usual one is an outage, however many months in a row it comes."""
 
 
-class Point(NamedTuple):
+class SeriesPoint(NamedTuple):
     """A value of the series."""
 
     at: datetime
@@ -59,7 +59,7 @@ class Forecast(NamedTuple):
         return self._replace(least=min([self.least, *values]), greatest=max([self.greatest, *values]))
 
 
-def forecast(history: Sequence[Point], at: datetime, *, recent: int, counts: bool) -> Forecast:
+def forecast(history: Sequence[SeriesPoint], at: datetime, *, recent: int, counts: bool) -> Forecast:
     """The forecast for `at` from points of which five or more are not odd, oldest first.
 
     It rests on the `recent` latest. Older ones tell how hard `at`'s season is to foresee, and how months go.
@@ -85,11 +85,11 @@ def _offset(at: datetime, zone: tzinfo) -> timedelta:
     return at.astimezone(zone).utcoffset() or timedelta()
 
 
-def _local(points: Sequence[Point], zone: tzinfo) -> list[Point]:
+def _local(points: Sequence[SeriesPoint], zone: tzinfo) -> list[SeriesPoint]:
     return [point._replace(at=point.at.astimezone(zone)) for point in points]
 
 
-def _zone_of_days(points: Sequence[Point], at: datetime) -> tzinfo:
+def _zone_of_days(points: Sequence[SeriesPoint], at: datetime) -> tzinfo:
     """A zone whose midnight is far from the runs. A run at London's midnight is at 23:00 UTC for half of the year."""
     hours = sorted({at.hour, *(point.at.hour for point in points)})
     pause, last = max((later - hour, hour) for hour, later in pairwise([*hours, hours[0] + 24]))
@@ -97,7 +97,9 @@ def _zone_of_days(points: Sequence[Point], at: datetime) -> tzinfo:
     return timezone(timedelta(hours=12 - middle)) if pause >= 12 else UTC
 
 
-def _forecast(history: Sequence[Point], points: Sequence[Point], at: datetime, gap: float, counts: bool) -> Forecast:
+def _forecast(
+    history: Sequence[SeriesPoint], points: Sequence[SeriesPoint], at: datetime, gap: float, counts: bool
+) -> Forecast:
     # Runs that are minutes apart follow no calendar, so they are only counted.
     timed = gap >= _HOUR / 4
     points = _without_exceptions(points, _season(points, at, gap) if timed else _no_season)
@@ -134,13 +136,13 @@ def _forecast(history: Sequence[Point], points: Sequence[Point], at: datetime, g
     return Forecast(expected, min(expected, paused), max(expected, paused), error, fmean(errors), len(levels), floor)
 
 
-def _without_exceptions(points: Sequence[Point], season: Callable[[datetime], Hashable]) -> list[Point]:
+def _without_exceptions(points: Sequence[SeriesPoint], season: Callable[[datetime], Hashable]) -> list[SeriesPoint]:
     """The points less the odd ones, unless most of their season are odd, which shows that the season has changed."""
     counts = Counter((season(point.at), point.odd) for point in points)
     return [each for each in points if not each.odd or counts[season(each.at), True] > counts[season(each.at), False]]
 
 
-def _stands_out(point: Point, error: float) -> bool:
+def _stands_out(point: SeriesPoint, error: float) -> bool:
     """Whether it passed though it was far off, as the peak of a month does."""
     return abs(point.value - (point.foreseen or 0)) > 10 * error
 
@@ -154,7 +156,7 @@ def _places_in_month(day: date) -> tuple[int, ...]:
     return day.day, length - day.day, working.index(day.day), len(working) - working.index(day.day)
 
 
-def _by_month(history: Sequence[Point], at: datetime, found: Forecast) -> list[float]:
+def _by_month(history: Sequence[SeriesPoint], at: datetime, found: Forecast) -> list[float]:
     """What to expect if this day stood out to the same side in two of the last three months."""
     earlier = [(point, _places_in_month(point.at)) for point in history if at - point.at > timedelta(20)]
     values = []
@@ -171,7 +173,7 @@ def _by_month(history: Sequence[Point], at: datetime, found: Forecast) -> list[f
     return values
 
 
-def _ordinary(peer: Point, history: Sequence[Point]) -> float | None:
+def _ordinary(peer: SeriesPoint, history: Sequence[SeriesPoint]) -> float | None:
     """The value of that weekday in the weeks around."""
     near = [point for point in history if timedelta() < abs(point.at - peer.at) < timedelta(25) and not point.odd]
     values = [point.value for point in near if point.at.weekday() == peer.at.weekday()]
@@ -187,7 +189,7 @@ def _no_season(_: datetime) -> Hashable:
     return None
 
 
-def _season(points: Sequence[Point], at: datetime, gap: float) -> Callable[[datetime], Hashable]:
+def _season(points: Sequence[SeriesPoint], at: datetime, gap: float) -> Callable[[datetime], Hashable]:
     """The finest season whose place of `at` has come round twice before."""
     candidates: list[tuple[Callable[[datetime], Hashable], int]] = [(datetime.weekday, 7)]
     if gap < _DAILY:
@@ -199,7 +201,7 @@ def _season(points: Sequence[Point], at: datetime, gap: float) -> Callable[[date
     return _no_season
 
 
-def _slope(points: Sequence[Point], times: Sequence[float], seasons: Sequence[list[int]]) -> float:
+def _slope(points: Sequence[SeriesPoint], times: Sequence[float], seasons: Sequence[list[int]]) -> float:
     """The median slope between points of a season, if chance does not explain it. They are near, so a step is none."""
     lag = 1 if len(seasons) > 1 else max(min(len(points) // 4, 7), 1)
     slopes = [

@@ -13,7 +13,7 @@ from itertools import chain, combinations, pairwise
 from statistics import median
 from typing import Any
 
-from dq_ledger.rules.checks.history import Seen, State
+from dq_ledger.rules.checks.history import Measurement, State
 from dq_ledger.rules.checks.history_drift import shown_name
 from dq_ledger.rules.roles import is_calendar, is_label
 
@@ -72,7 +72,7 @@ class Move:
         return f"{value:,.0f}" if 100 <= value < 1e15 else f"{value:.3g}"
 
 
-def moves(now: Seen, past: Sequence[Seen], scale: float) -> list[Move]:
+def moves(now: Measurement, past: Sequence[Measurement], scale: float) -> list[Move]:
     """The moves that block or warn, the largest first. `past` is oldest first, and `scale` widens each limit."""
     found = [*_volume(now, past, scale), *_repeated(now, past), *_schema(now.state, past)]
     retyped = {move.column for move in found}
@@ -92,14 +92,14 @@ def _own_moves(values: Sequence[float]) -> list[float]:
     return [abs(value - median(values[max(n - _RECENT, 0) : n])) for n, value in enumerate(values) if n]
 
 
-def _size(value: float, usual: float, limit: float, values: Sequence[float], past: Sequence[Seen]) -> float:
+def _size(value: float, usual: float, limit: float, values: Sequence[float], past: Sequence[Measurement]) -> float:
     """The move as a multiple of its limit. It is none if two past loads came near, or one that a person accepted."""
     distance = abs(value - usual)
     near = [seen for each, seen in zip(values, past, strict=True) if abs(value - each) < min(distance / 3, limit / 2)]
     return 0 if near[1:] or any(seen.waived for seen in near) else distance / limit
 
 
-def _volume(now: Seen, past: Sequence[Seen], scale: float) -> Iterator[Move]:
+def _volume(now: Measurement, past: Sequence[Measurement], scale: float) -> Iterator[Move]:
     sizes, rows = [math.log(seen.state["rows"]) for seen in past], now.state["rows"]
     usual, season = _usual_size(now, past, sizes)
     moved = math.log(rows) - usual
@@ -120,7 +120,9 @@ def _volume(now: Seen, past: Sequence[Seen], scale: float) -> Iterator[Move]:
     yield Move(None, "rows", round(math.exp(usual)), rows, size)
 
 
-def _usual_size(load: Seen, past: Sequence[Seen], sizes: Sequence[float]) -> tuple[float, timedelta | None]:
+def _usual_size(
+    load: Measurement, past: Sequence[Measurement], sizes: Sequence[float]
+) -> tuple[float, timedelta | None]:
     """That of the loads at the same time of the week or else of the day, or else of the latest; and that season."""
     gap = (load.as_of - past[0].as_of) / len(past)
     for season in (timedelta(weeks=1), timedelta(days=1)):
@@ -132,7 +134,7 @@ def _usual_size(load: Seen, past: Sequence[Seen], sizes: Sequence[float]) -> tup
     return median(sizes[: len(past)][-_RECENT:]), None
 
 
-def _repeated(now: Seen, past: Sequence[Seen]) -> Iterator[Move]:
+def _repeated(now: Measurement, past: Sequence[Measurement]) -> Iterator[Move]:
     """A load that has each row twice, or that came before. Neither needs a key, nor the same ids and times."""
     if (times := now.state["repeats"]) > 1 and all(seen.state["repeats"] == 1 for seen in past):
         yield Move(
@@ -175,7 +177,7 @@ def _figures(state: State) -> set[Figure]:
     }
 
 
-def _schema(state: State, past: Sequence[Seen]) -> Iterator[Move]:
+def _schema(state: State, past: Sequence[Measurement]) -> Iterator[Move]:
     before, after = past[-1].state["columns"], state["columns"]
     for name, figures in before.items():
         if name not in after:
@@ -195,7 +197,7 @@ def _schema(state: State, past: Sequence[Seen]) -> Iterator[Move]:
 class _Column:
     """One column of a load, and of the past loads that have it."""
 
-    def __init__(self, name: str, now: Seen, past: Sequence[Seen], scale: float) -> None:
+    def __init__(self, name: str, now: Measurement, past: Sequence[Measurement], scale: float) -> None:
         self.name, self.scale, self.rows = name, scale, now.state["rows"]
         self.now: Mapping[str, Any] = now.state["columns"][name]
         self.shown = shown_name(name, now.state["columns"])
@@ -226,7 +228,7 @@ class _Column:
         plain = Move(self.name, figure, float(f"{before:.4g}"), float(f"{after:.4g}"), size)
         return Move(self.name, figure, plain.before, plain.after, size, f"in {self.shown}, {words or plain}")
 
-    def series(self, figure: str) -> tuple[list[float], list[Seen]]:
+    def series(self, figure: str) -> tuple[list[float], list[Measurement]]:
         """The figure in the past loads that have it, sizes as logarithms; and those loads."""
         if figure in _SHARES:
             pairs = [

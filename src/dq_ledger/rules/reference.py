@@ -11,7 +11,7 @@ from dq_ledger.rules.checks.history import HistoryCheck
 from dq_ledger.rules.checks.kinds import Measure, NullableCheck, RowCheck, TableCheck
 from dq_ledger.rules.condition import Condition
 from dq_ledger.rules.rule import Dimension, DQRule, Review
-from dq_ledger.rules.ruleset import Header
+from dq_ledger.rules.ruleset import RuleSetKeys
 from dq_ledger.rules.values import as_text
 
 _OPENING = """<!-- Generated: python -m dq_ledger.rules.reference > docs/checks.md -->
@@ -85,7 +85,7 @@ def reference_page() -> str:
         for title, kind in kinds.items()
     }
     index = [f"- {title}: " + ", ".join(f"[`{name}`](#{name})" for name in checks[title]) for title in kinds]
-    parts = [_OPENING, "\n".join(index), "## Keys of a ruleset", _keys(Header.model_fields, ["name"])]
+    parts = [_OPENING, "\n".join(index), "## Keys of a ruleset", _keys(RuleSetKeys.model_fields, ["name"])]
     parts += ["## Keys of every rule", _keys(DQRule.model_fields, ["name", "dimension"])]
     parts += ["A `condition` or `warn_condition` takes these keys:", _keys(Condition.model_fields)]
     parts += ["A `review` takes these:", _keys(Review.model_fields)]

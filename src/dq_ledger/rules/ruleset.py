@@ -18,14 +18,14 @@ from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.values import Name, Names, Text
 
 if TYPE_CHECKING:
-    from dq_ledger.rules.yaml_file import Tally
+    from dq_ledger.rules.yaml_file import ValueCount
 
 MAX_RULES = 10_000
 MAX_INCLUDE_DEPTH = 8
 MAX_FILES = 200
 
 
-class Header(Model):
+class RuleSetKeys(Model):
     """A named list of rules."""
 
     name: Name = Field(description="The ruleset's name. For a file, by default the file's.")
@@ -156,21 +156,23 @@ class _Loader:
     rules: dict[str, tuple[DQRule, str]] = field(default_factory=dict)
     uids: set[str] = field(default_factory=set)
     files: set[Path] = field(default_factory=set)
-    tally: "Tally | None" = None
+    counted: "ValueCount | None" = None
 
     def read(self, path: Path) -> Any:
         """The document of one of the ruleset's files."""
-        from dq_ledger.rules.yaml_file import Tally, read_yaml  # Rules written in Python need no YAML parser.
+        from dq_ledger.rules.yaml_file import ValueCount, read_yaml  # Rules written in Python need no YAML parser.
 
-        self.tally = self.tally or Tally()
-        return read_yaml(path, self.tally)
+        self.counted = self.counted or ValueCount()
+        return read_yaml(path, self.counted)
 
-    def add(self, document: object, path: Path | None, within: tuple[Path, ...], owner: str | None) -> Header:
+    def add(self, document: object, path: Path | None, within: tuple[Path, ...], owner: str | None) -> RuleSetKeys:
         """Add the rules of a document and of the files that it includes."""
         with _located(path, document):
             if not isinstance(document, Mapping):
                 raise KeyedError("a ruleset is a mapping with 'name' and 'rules'; list the rules under 'rules:'")
-            header = Header(**({"name": path.stem} if path else {}) | {str(key): document[key] for key in document})
+            header = RuleSetKeys(
+                **({"name": path.stem} if path else {}) | {str(key): document[key] for key in document}
+            )
             chain = (*within, path.resolve()) if path else within
             owner = header.owner or owner if within else None
             for name in header.include or ():

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from dq_ledger.rules.catalog import CHECKS
-from dq_ledger.rules.ruleset import Header
+from dq_ledger.rules.ruleset import RuleSetKeys
 
 
 class _Generator(GenerateJsonSchema):
@@ -19,7 +19,7 @@ def json_schema() -> dict[str, Any]:
     >>> json_schema()["$defs"]["NotNull"]["required"]
     ['check', 'column']
     """
-    models = [(model, "validation") for model in (Header, *CHECKS.values())]
+    models = [(model, "validation") for model in (RuleSetKeys, *CHECKS.values())]
     definitions = models_json_schema(models, schema_generator=_Generator)[1]["$defs"]  # type: ignore[arg-type]
     for check in CHECKS.values():
         definition = definitions[check.__name__]
@@ -37,7 +37,7 @@ def json_schema() -> dict[str, Any]:
         for name, check in CHECKS.items()
     ]
     rule = {"type": "object", "required": ["check"], "properties": {"check": {"enum": list(CHECKS)}}, "allOf": choices}
-    ruleset = definitions.pop("Header")
+    ruleset = definitions.pop("RuleSetKeys")
     del ruleset["required"]
     ruleset["properties"]["rules"] = {"description": "The rules.", "type": "array", "items": rule}
     return {

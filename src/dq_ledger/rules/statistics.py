@@ -39,7 +39,7 @@ class Measuring(Sql, Protocol):
         """The table that the rows are of."""
 
 
-class Statistic(NamedTuple):
+class StatisticSql(NamedTuple):
     """`rows` counts the rows for which the expression is true."""
 
     aggregate: Aggregate | Literal["rows"]
@@ -50,25 +50,25 @@ class Statistic(NamedTuple):
 _LOG = "LN(NULLIF(ABS({real}), 0))"
 
 STATISTICS = {
-    "nulls": Statistic("nulls", "{x}"),
-    "distinct": Statistic("distinct", "{x}"),
+    "nulls": StatisticSql("nulls", "{x}"),
+    "distinct": StatisticSql("distinct", "{x}"),
     # Of text.
-    "blanks": Statistic("rows", "{blank}"),
-    "characters": Statistic("sum", "{length}"),
-    "shortest": Statistic("min", "{length}"),
-    "longest": Statistic("max", "{length}"),
+    "blanks": StatisticSql("rows", "{blank}"),
+    "characters": StatisticSql("sum", "{length}"),
+    "shortest": StatisticSql("min", "{length}"),
+    "longest": StatisticSql("max", "{length}"),
     # Of numbers.
-    "numbers": Statistic("count", "{number}"),
-    "min": Statistic("min", "{number}"),
-    "max": Statistic("max", "{number}"),
-    "sum": Statistic("sum", "{number}"),
-    "stddev": Statistic("stddev", "{number}"),
-    "zeros": Statistic("rows", "{number} = 0"),
-    "negative": Statistic("rows", "{number} < 0"),
-    "fractions": Statistic("rows", "{number} <> FLOOR({number})"),
+    "numbers": StatisticSql("count", "{number}"),
+    "min": StatisticSql("min", "{number}"),
+    "max": StatisticSql("max", "{number}"),
+    "sum": StatisticSql("sum", "{number}"),
+    "stddev": StatisticSql("stddev", "{number}"),
+    "zeros": StatisticSql("rows", "{number} = 0"),
+    "negative": StatisticSql("rows", "{number} < 0"),
+    "fractions": StatisticSql("rows", "{number} <> FLOOR({number})"),
     # Logarithms give a level and a spread that a few huge values do not move, and that a change of unit does.
-    "logs": Statistic("sum", _LOG),
-    "squared_logs": Statistic("sum", f"{_LOG} * {_LOG}"),
+    "logs": StatisticSql("sum", _LOG),
+    "squared_logs": StatisticSql("sum", f"{_LOG} * {_LOG}"),
 }
 
 

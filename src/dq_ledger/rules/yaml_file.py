@@ -45,7 +45,7 @@ class Lines(dict[str, Any]):
 
 
 @dataclass
-class Tally:
+class ValueCount:
     """How many values the files of one ruleset have held so far."""
 
     values: int = 0
@@ -61,7 +61,7 @@ def line_of(value: object, keys: tuple[str | int, ...]) -> int | None:
     return line
 
 
-def read_yaml(path: Path, tally: Tally | None = None) -> Any:
+def read_yaml(path: Path, counted: ValueCount | None = None) -> Any:
     """The file's one document."""
     if _DATA.search(path.name):
         raise RuleError(f"{path.name} is data, not a rule file; give the rule file first, and then the data")
@@ -78,7 +78,7 @@ def read_yaml(path: Path, tally: Tally | None = None) -> Any:
         )
     try:
         events = yaml.parse(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        return _Reader(path, events, tally or Tally()).document()
+        return _Reader(path, events, counted or ValueCount()).document()
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise RuleError(f"{path}:{line}: this is not UTF-8 text ({error.reason}); save the file as UTF-8") from None
@@ -117,7 +117,7 @@ def _scalar(event: Any) -> object:
 class _Reader:
     path: Path
     events: Any
-    tally: Tally = field(default_factory=Tally)
+    counted: ValueCount = field(default_factory=ValueCount)
     anchors: dict[str, tuple[Any, int, int]] = field(default_factory=dict)
     deepest: int = 0
 
@@ -139,10 +139,10 @@ class _Reader:
         return RuleError(f"{self.path}:{_line(event)}: {message}")
 
     def _grow(self, event: Any, size: int, depth: int) -> None:
-        self.tally.values, self.deepest = self.tally.values + size, max(self.deepest, depth)
+        self.counted.values, self.deepest = self.counted.values + size, max(self.deepest, depth)
         if depth > MAX_DEPTH:
             raise self._error(event, f"a rule file may nest {MAX_DEPTH} levels deep; is a bracket left open?")
-        if self.tally.values > MAX_VALUES:
+        if self.counted.values > MAX_VALUES:
             raise self._error(
                 event,
                 f"a rule file and its includes may hold {MAX_VALUES:,} values, counting each use of an alias; "
@@ -160,7 +160,7 @@ class _Reader:
             return value
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise self._error(event, f"YAML tags ({event.tag:.80}) mean nothing here; quote a value that starts with !")
-        size, deepest, self.deepest = self.tally.values, self.deepest, depth
+        size, deepest, self.deepest = self.counted.values, self.deepest, depth
         # Long text weighs more, or a few aliases of it would stand for gigabytes.
         self._grow(event, 1 + len(getattr(event, "value", "")) // 50, depth)
         if isinstance(event, yaml.ScalarEvent):
@@ -170,7 +170,7 @@ class _Reader:
         else:
             value = self._mapping(event, depth)
         if event.anchor:
-            self.anchors[event.anchor] = (value, self.tally.values - size, self.deepest - depth)
+            self.anchors[event.anchor] = (value, self.counted.values - size, self.deepest - depth)
         self.deepest = max(self.deepest, deepest)
         return value
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from dq_ledger.engine.cancel import Cancellation
-from dq_ledger.engine.files.workplace import MOST_COLUMNS, quoted
+from dq_ledger.engine.files.context import MOST_COLUMNS, quoted
 from dq_ledger.engine.sources.frames import library_of, to_arrow
 from dq_ledger.engine.sources.local import Local, is_stored
 from dq_ledger.engine.sources.opening import open_source

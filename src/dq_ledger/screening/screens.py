@@ -20,7 +20,7 @@ from dq_ledger.ledger.runs import TaskRun
 from dq_ledger.lineage.naming import dataset_of
 from dq_ledger.lineage.sending import send_check
 from dq_ledger.producers.contents import refuse_contents
-from dq_ledger.producers.occasion import Occasion, begin
+from dq_ledger.producers.run_context import RunContext, begin
 from dq_ledger.screening import baseline
 from dq_ledger.screening.judging import Issue, judge, results
 from dq_ledger.screening.naming import source_asset
@@ -59,8 +59,10 @@ def screen(
     dead = (
         None if dead_letter is None else DeadLetter(dead_letter, ledger=found.location, storage_options=storage_options)
     )
-    occasion = begin(found, asset, run_id=run_id, as_of=as_of, partition=partition, upstream=upstream, checked=CHECKED)
-    report = Screen(occasion, given, rebaseline=rebaseline, caller=None if run_id else _running_task()).run(
+    run_context = begin(
+        found, asset, run_id=run_id, as_of=as_of, partition=partition, upstream=upstream, checked=CHECKED
+    )
+    report = Screen(run_context, given, rebaseline=rebaseline, caller=None if run_id else _running_task()).run(
         rows, lambda: {"reader": reader, "storage_options": storage_options}, dead, dataset=dataset_of(rows, None)
     )
     send_check(found, report.task_run)
@@ -71,9 +73,9 @@ class Screen:
     """One screening. `caller` names the Airflow task that it is called from, if its run is not that task's own."""
 
     def __init__(
-        self, occasion: Occasion, thresholds: Mapping[str, Any], *, rebaseline: bool, caller: str | None = None
+        self, run_context: RunContext, thresholds: Mapping[str, Any], *, rebaseline: bool, caller: str | None = None
     ) -> None:
-        self.occasion, self._given, self._rebaseline, self._caller = occasion, thresholds, rebaseline, caller
+        self.run_context, self._given, self._rebaseline, self._caller = run_context, thresholds, rebaseline, caller
         self._thresholds, self._ledger_seconds = Thresholds(thresholds), 0.0
         self._against: Statistics | None = None
 
@@ -81,26 +83,26 @@ class Screen:
         self, data: Any, get_options: Callable[[], Mapping[str, Any]], dead_letter: DeadLetter | None, **fields: Any
     ) -> ScreenReport:
         """Judge the batch, put it in the dead letter if it is blocked, and record it. The options are the engine's."""
-        with self.occasion.under_way(ruleset=RULESET, screened=True) as self.occasion:
+        with self.run_context.under_way(ruleset=RULESET, screened=True) as self.run_context:
             return self._run(data, get_options, dead_letter, **fields)
 
     def _run(
         self, data: Any, get_options: Callable[[], Mapping[str, Any]], dead_letter: DeadLetter | None, **fields: Any
     ) -> ScreenReport:
-        occasion, started, broken = self.occasion, perf_counter(), None
+        run_context, started, broken = self.run_context, perf_counter(), None
         told: dict[str, Any]
         options: Mapping[str, Any] = {}
         try:
             data = held(data)
             options = get_options()
-            measured = measure(data, occasion.asset, occasion.as_of, options, self._known_fields)
+            measured = measure(data, run_context.asset, run_context.as_of, options, self._known_fields)
         except CancelledError:
             raise
         except DQError as error:
             if isinstance(error, BrokenOffError):
                 data, broken = error.given, error.__cause__
             batch, told = None, {"baseline": "none"}
-            issues = [Issue("unreadable", None, "BLOCK", occasion.scrub(without_secrets(str(error), data)))]
+            issues = [Issue("unreadable", None, "BLOCK", run_context.scrub(without_secrets(str(error), data)))]
         else:
             batch = measured.statistics
             issues, told = self._judged(measured)
@@ -110,20 +112,22 @@ class Screen:
             dead_letter.take(data, options)
             told |= {"dead_letter": dead_letter.path, "dead_letter_note": dead_letter.note}
         with self._on_ledger():
-            task_run = occasion.record(
+            task_run = run_context.record(
                 TaskRun(
-                    **occasion.event_fields(),
+                    **run_context.event_fields(),
                     ruleset=RULESET,
                     screened=True,
-                    started=occasion.started,
-                    source=occasion.scrub(source_address(data)) if is_location(data) else None,
-                    checked_at=occasion.started_at,
+                    started=run_context.started,
+                    source=run_context.scrub(source_address(data)) if is_location(data) else None,
+                    checked_at=run_context.started_at,
                     rows=batch and batch.rows,
                     table_version=measured.table_version if batch else None,
                     fail_on="warn" if self._thresholds.warnings_block else "error",
                     unreachable=batch is None,
-                    wiring=occasion.wiring,
-                    dead_letter=dead_letter and dead_letter.path and occasion.scrub(source_address(dead_letter.path)),
+                    wiring=run_context.wiring,
+                    dead_letter=dead_letter
+                    and dead_letter.path
+                    and run_context.scrub(source_address(dead_letter.path)),
                     results=results(batch, self._against, issues),
                     **fields,
                 )
@@ -136,15 +140,15 @@ class Screen:
     def _known_fields(self) -> set[str]:
         """The names that the baseline or a threshold has already."""
         with self._on_ledger():
-            head = baseline.standing(self.occasion.ledger, self.occasion.asset)
+            head = baseline.standing(self.run_context.ledger, self.run_context.asset)
         recorded = head.baseline.statistics.fields if head.baseline else ()
         return {*recorded, *Thresholds(head.thresholds, self._given).fields}
 
     def _judged(self, measured: Measured) -> tuple[list[Issue], dict[str, Any]]:
         """The issues, and what the report says of the baseline. The batch becomes the baseline if it is due to."""
-        occasion, batch = self.occasion, measured.statistics
+        run_context, batch = self.run_context, measured.statistics
         with self._on_ledger():
-            head = baseline.standing(occasion.ledger, occasion.asset)
+            head = baseline.standing(run_context.ledger, run_context.asset)
         self._thresholds = thresholds = Thresholds(head.thresholds, self._given)
         # A retry of the first batch is a first batch again: beside its own first attempt, any fault would be normal.
         is_first = head.baseline is None or (not self._rebaseline and head.baseline.first_of == self._identity(batch))
@@ -159,10 +163,10 @@ class Screen:
             told["acceptable"] = is_first and not self._blocks(judge(batch, batch, thresholds, {}))
         elif batch.rows and (self._rebaseline or head.baseline is None):
             first_of = None if self._rebaseline else self._identity(batch)
-            new = Baseline(statistics=batch, run_id=occasion.run.run_id, as_of=occasion.as_of, first_of=first_of)
+            new = Baseline(statistics=batch, run_id=run_context.run.run_id, as_of=run_context.as_of, first_of=first_of)
             try:
                 with self._on_ledger():
-                    baseline.keep(occasion.ledger, occasion.asset, new, replace=self._rebaseline)
+                    baseline.keep(run_context.ledger, run_context.asset, new, replace=self._rebaseline)
             except baseline.OvertakenError:
                 return self._judged(measured)
             told["baseline"] = "replaced" if head.baseline else "created"
@@ -173,9 +177,9 @@ class Screen:
 
     def _identity(self, batch: Statistics) -> str:
         """What a retry has in common with its first attempt, and with no other batch."""
-        occasion = self.occasion
+        run_context = self.run_context
         if self._caller is None:
-            return digest(*occasion.run, occasion.task_id, occasion.map_index, occasion.partition)
+            return digest(*run_context.run, run_context.task_id, run_context.map_index, run_context.partition)
         # A task may screen many batches, each as a run of its own.
         contents = batch.model_dump_json(exclude={"fields": {"__all__": {"lag", "lead"}}})
         return digest(self._caller, contents)

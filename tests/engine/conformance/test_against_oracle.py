@@ -12,7 +12,7 @@ from support.engines import NOW, ruleset
 from dq_ledger.engine.compile import mark, request_of
 from dq_ledger.engine.fetch import fetch
 from dq_ledger.engine.judge import judge
-from dq_ledger.engine.plan import Plan
+from dq_ledger.engine.plan import QueryPlan
 from dq_ledger.engine.sources.opening import open_source
 from dq_ledger.rules.catalog import CHECKS
 from dq_ledger.rules.checks.history import HistoryCheck
@@ -192,7 +192,7 @@ def test_a_plan_judges_many_loads_at_once(engine, table_and_rules):
     loaded = ruleset(*rules).rules
     with open_source(engine.source, table) as data:
         by = data.rows.written("g + 10")
-        answers = fetch(Plan([request_of(rule, data.rows, data.table, by) for rule in loaded], by), data.source)
+        answers = fetch(QueryPlan([request_of(rule, data.rows, data.table, by) for rule in loaded], by), data.source)
     assert answers.errors == {}
     assert set(answers.keys(0)) == {11, 12, 13, None}
     for key in (11, 13, None):

@@ -2,7 +2,7 @@ from support.engines import ruleset
 
 from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.fetch import fetch
-from dq_ledger.engine.plan import Plan
+from dq_ledger.engine.plan import QueryPlan
 from dq_ledger.engine.sources.opening import open_source
 
 DRIFT = {"check": "distribution_drift", "column": "a"}
@@ -31,6 +31,6 @@ def test_many_loads_are_tallied_in_one_query(engine):
     table = engine.table({"a": "int", "n": "int"}, [(1, 1), (1, 1), (2, 2), (None, 3)])
     with open_source(engine.source, table) as data:
         by = data.rows.written("n")
-        answers = fetch(Plan([request_of(ruleset(DRIFT).rules[0], data.rows, by=by)], by), data.source)
+        answers = fetch(QueryPlan([request_of(ruleset(DRIFT).rules[0], data.rows, by=by)], by), data.source)
     tallies = [answers.groups(0, key)[0][0]["numbers"] for key in (1, 2, 3)]
     assert [tally and list(map(tuple, tally)) for tally in tallies] == [[(1, 2, 2, 2)], [(2, 1, 1, 1)], None]

@@ -19,8 +19,8 @@ from support import clouds
 from support.lakes import Delta, Iceberg, rows_of
 
 from dq_ledger import DQError, SourceError, backtest, profile, run_checks, screen
+from dq_ledger.engine.files.context import SMALL_ROWS
 from dq_ledger.engine.files.filesystems import filesystem
-from dq_ledger.engine.files.workplace import SMALL_ROWS
 from dq_ledger.engine.lakes.lake import open_lake
 from dq_ledger.ledger.runs import RUNS
 

@@ -18,12 +18,12 @@ import duckdb
 
 from dq_ledger.base.text import counted
 from dq_ledger.engine.files import header
+from dq_ledger.engine.files.context import ReadContext, sql
 from dq_ledger.engine.files.header import HEAD_ROWS, Header, Row
 from dq_ledger.engine.files.listing import File
 from dq_ledger.engine.files.options import ReaderOptions
 from dq_ledger.engine.files.staging import NeedsAllColumnsError, Staged
 from dq_ledger.engine.files.unpacking import as_utf8, wrong_encoding
-from dq_ledger.engine.files.workplace import Workplace, sql
 from dq_ledger.errors import SourceError
 
 LONGEST_ROW = 16_000_000
@@ -170,7 +170,7 @@ def _swallows_rows(row: Row, delimiter: str, options: ReaderOptions) -> bool:
     )
 
 
-def _without_footer(work: Workplace, rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
+def _without_footer(work: ReadContext, rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
     """The rows up to the last `skip_footer` that hold something."""
     held, count, footer = deque[tuple[int, Row]](), 0, work.options.skip_footer
     if not footer:
@@ -197,7 +197,7 @@ def _lone_column(rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
 
 
 def _without_empty(
-    work: Workplace, rows: Iterable[tuple[int, Row]], file: File, found: Header, typed: list[int], is_sheet: bool
+    work: ReadContext, rows: Iterable[tuple[int, Row]], file: File, found: Header, typed: list[int], is_sheet: bool
 ) -> Iterator[tuple[int, Row]]:
     """The rows that hold something.
 

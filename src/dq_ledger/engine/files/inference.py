@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 import duckdb
 
 from dq_ledger.engine.files import spellings
+from dq_ledger.engine.files.context import folded, quoted, sql
 from dq_ledger.engine.files.spellings import MARKERS, Spelling, is_marker
-from dq_ledger.engine.files.staging import NeedsAllColumnsError, Staged, Stored
-from dq_ledger.engine.files.workplace import folded, quoted, sql
+from dq_ledger.engine.files.staging import NeedsAllColumnsError, Staged, StagedColumn
 from dq_ledger.engine.sql.terms import Term
 from dq_ledger.errors import SourceError
 from dq_ledger.rules.formats import CODE, DATE, MINUTE, ZONE
@@ -57,7 +57,7 @@ _UNKNOWN = "[^\\s\\S]"
 class _Reading:
     """What is known of one column."""
 
-    stored: Stored
+    stored: StagedColumn
     cells: list[str]
     family: str | None = None
     spelling: Spelling = field(default_factory=Spelling)
@@ -136,7 +136,7 @@ class Inference:
         if tests and self.work.rows(f"SELECT 1 FROM {self.staged.table} WHERE {tests} LIMIT 1"):
             raise NeedsAllColumnsError
 
-    def _cell(self, stored: Stored, missing: Sequence[str] = ()) -> str:
+    def _cell(self, stored: StagedColumn, missing: Sequence[str] = ()) -> str:
         cell = f"NULLIF(TRIM({stored.sql}), '')" if self.options.trim else stored.sql
         missing = sorted({*missing, *(self.options.null_values or ())})
         return sql("CASE WHEN {x} NOT IN ({missing}) THEN {x} END", x=Term(cell), missing=missing) if missing else cell

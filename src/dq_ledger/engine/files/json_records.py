@@ -9,10 +9,10 @@ from typing import Any
 
 import duckdb
 
+from dq_ledger.engine.files.context import DEEPEST, MOST_FIELDS, ReadContext, folded, quoted, require_usable, sql
 from dq_ledger.engine.files.listing import File
 from dq_ledger.engine.files.staging import Staged
 from dq_ledger.engine.files.unpacking import as_utf8, wrong_encoding
-from dq_ledger.engine.files.workplace import DEEPEST, MOST_FIELDS, Workplace, folded, quoted, require_usable, sql
 from dq_ledger.errors import SourceError
 
 LARGEST_RECORD = 1 << 30
@@ -67,7 +67,7 @@ def load_all(staged: Staged, files: Sequence[tuple[int, File]]) -> None:
     work.rows(f"DROP TABLE {records}")
 
 
-def _read(work: Workplace, records: str, number: int, file: File) -> None:
+def _read(work: ReadContext, records: str, number: int, file: File) -> None:
     size, selected = Path(file.path).stat().st_size, "json"
     if work.options.records:
         path = "$" + "".join(f".{json.dumps(key)}" for key in work.options.records.split("."))

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import duckdb
 
+from dq_ledger.engine.files.context import ReadContext, describe, folded, require_usable, sql
 from dq_ledger.engine.files.listing import File
-from dq_ledger.engine.files.workplace import Workplace, describe, folded, require_usable, sql
 from dq_ledger.errors import SourceError
 from dq_ledger.rules.sql import Column
 
@@ -49,7 +49,7 @@ def portable(paths: Sequence[str], numbered: Sequence[str], *, hive: bool) -> st
     return f"(SELECT {', '.join(['TRY(COLUMNS(*))', *numbered])} FROM {scan(paths, hive=hive)})"
 
 
-def span(work: Workplace, name: str, order: str, conditions: Sequence[str]) -> str:
+def span(work: ReadContext, name: str, order: str, conditions: Sequence[str]) -> str:
     """A filter for the scan, on the files and row numbers at which the view has rows that meet the conditions."""
     usable = []
     for condition in conditions:
@@ -67,7 +67,7 @@ def span(work: Workplace, name: str, order: str, conditions: Sequence[str]) -> s
     return f"file_index IN ({', '.join(map(str, sorted(files)))}) AND file_row_number BETWEEN {first} AND {last}"
 
 
-def columns_of(work: Workplace, files: Sequence[File]) -> tuple[Column, ...]:
+def columns_of(work: ReadContext, files: Sequence[File]) -> tuple[Column, ...]:
     """The columns of all the files. Raises `SourceError`, naming the one that is damaged."""
     work.rows("SET GLOBAL parquet_metadata_cache = true")  # Else each query parses every footer again.
     try:
@@ -85,7 +85,7 @@ def columns_of(work: Workplace, files: Sequence[File]) -> tuple[Column, ...]:
     return columns
 
 
-def wide_decimals(work: Workplace, files: Sequence[File], columns: Sequence[Column]) -> set[str]:
+def wide_decimals(work: ReadContext, files: Sequence[File], columns: Sequence[Column]) -> set[str]:
     """The columns and fields of over 38 digits, which DuckDB reads as floats, and not even as the nearest ones."""
     if not any("DOUBLE" in column.type for column in columns):
         return set()
@@ -93,7 +93,7 @@ def wide_decimals(work: Workplace, files: Sequence[File], columns: Sequence[Colu
     return {row[0] for row in work.rows(sql(query, paths=[glob.escape(file.path) for file in files]))}
 
 
-def with_narrow_decimals(work: Workplace, file: File) -> File:
+def with_narrow_decimals(work: ReadContext, file: File) -> File:
     """A copy of a local file, in which each wide decimal has a type that DuckDB reads exactly."""
     import pyarrow as pa  # Other files need none of it.
     import pyarrow.parquet as pq
@@ -112,7 +112,7 @@ def with_narrow_decimals(work: Workplace, file: File) -> File:
     return replace(file, path=str(copy))
 
 
-def _stored_names(work: Workplace, file: File) -> Iterator[str]:
+def _stored_names(work: ReadContext, file: File) -> Iterator[str]:
     nested = 0
     query = sql("SELECT name, num_children FROM parquet_schema({path})", path=glob.escape(file.path))
     for name, children in work.rows(query)[1:]:
@@ -121,7 +121,7 @@ def _stored_names(work: Workplace, file: File) -> Iterator[str]:
         nested += (children or 0) - bool(nested)
 
 
-def require_true_counts(work: Workplace, files: Sequence[File], columns: Sequence[Column]) -> None:
+def require_true_counts(work: ReadContext, files: Sequence[File], columns: Sequence[Column]) -> None:
     """Refuse a footer whose counts disagree. DuckDB notices only once it reads a column, and `COUNT(*)` reads none."""
     flat = [column.name for column in columns if not column.fields and column.kind != "other"] or [""]
     query = """SELECT MIN(file_name) FROM parquet_metadata([{paths}])
@@ -131,7 +131,7 @@ def require_true_counts(work: Workplace, files: Sequence[File], columns: Sequenc
         raise SourceError(f"{name} is damaged: its footer gives two numbers of rows; write it again")
 
 
-class Survey(NamedTuple):
+class ParquetStats(NamedTuple):
     """About how many rows there are, and what `Table` says of the columns. It steers the plan, never a result."""
 
     rows: int
@@ -139,7 +139,7 @@ class Survey(NamedTuple):
     sparse: frozenset[str]
 
 
-def survey(work: Workplace, files: Sequence[File]) -> Survey:
+def survey(work: ReadContext, files: Sequence[File]) -> ParquetStats:
     """Judge all files by the first one's footer."""
     query = """SELECT path_in_schema, ANY_VALUE(type), SUM(row_group_num_rows), SUM(total_uncompressed_size),
         BOOL_AND(encodings LIKE '%DICTIONARY%'),
@@ -147,7 +147,7 @@ def survey(work: Workplace, files: Sequence[File]) -> Survey:
         FROM parquet_metadata({path}) GROUP BY ALL"""
     found = work.rows(sql(query, path=glob.escape(files[0].path)))
     total = len(files) * (found[0][2] if found else 0)
-    return Survey(
+    return ParquetStats(
         total,
         frozenset(
             name for name, kind, rows, size, coded, _ in found if coded and size < _BYTES_OF_A_CODE.get(kind, 0) * rows

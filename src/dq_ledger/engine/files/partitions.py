@@ -8,11 +8,11 @@ import duckdb
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from dq_ledger.engine.files.context import ReadContext, describe, quoted, sql
 from dq_ledger.engine.files.inference import Inference
 from dq_ledger.engine.files.listing import File
 from dq_ledger.engine.files.options import ReaderOptions
 from dq_ledger.engine.files.staging import Staged
-from dq_ledger.engine.files.workplace import Workplace, describe, quoted, sql
 from dq_ledger.engine.sql.user_sql import parse
 from dq_ledger.rules.sql import CheckError
 
@@ -38,7 +38,7 @@ class Partitions:
         return f"CAST({value} AS {self.types[key]}) AS {quoted(key)}"
 
 
-def partitions(work: Workplace, files: list[File], where: str | None, name: str) -> Partitions:
+def partitions(work: ReadContext, files: list[File], where: str | None, name: str) -> Partitions:
     """Type the keys as cells are typed, and leave out the files whose keys fail a part of `where`."""
     keys = list({key.lower(): key for file in files for key in file.keys}.values())
     if not keys:

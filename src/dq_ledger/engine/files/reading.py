@@ -10,13 +10,13 @@ from typing import Any
 
 from dq_ledger.base.redact import source_address
 from dq_ledger.engine.files import delimited, json_records, parquet, remote, workbook
+from dq_ledger.engine.files.context import SMALL_ROWS, ReadContext, describe, folded, order_name, without_columns
 from dq_ledger.engine.files.filesystems import is_local, is_object_store, reaching
 from dq_ledger.engine.files.inference import Inference
 from dq_ledger.engine.files.listing import File, Listing, find
 from dq_ledger.engine.files.partitions import Partitions, partitions, simple_conditions
 from dq_ledger.engine.files.staging import NeedsAllColumnsError, Staged
 from dq_ledger.engine.files.unpacking import downloaded, unpacked
-from dq_ledger.engine.files.workplace import SMALL_ROWS, Workplace, describe, folded, order_name, without_columns
 from dq_ledger.engine.sql.dialects import LOCAL
 from dq_ledger.engine.sql.table import Table
 from dq_ledger.errors import SourceError
@@ -27,7 +27,7 @@ _LARGE_CSV = 4_000_000
 
 
 def attach(
-    work: Workplace,
+    work: ReadContext,
     location: Any,
     name: str,
     storage_options: Mapping[str, Any],
@@ -114,7 +114,7 @@ def _keys(parts: Partitions, own: Sequence[Column], number: str) -> list[str]:
 
 
 def _of_parquet(
-    work: Workplace,
+    work: ReadContext,
     parts: Partitions,
     own: tuple[Column, ...],
     name: str,

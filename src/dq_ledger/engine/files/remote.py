@@ -8,9 +8,9 @@ from typing import Any
 
 from fsspec import AbstractFileSystem
 
+from dq_ledger.engine.files.context import ReadContext
 from dq_ledger.engine.files.filesystems import reaching
 from dq_ledger.engine.files.listing import File
-from dq_ledger.engine.files.workplace import Workplace
 
 _TAIL, _ALL_TAILS = 1 << 16, 1 << 26
 # DuckDB takes our protocol for a local one. With its cache, several queries fetch a column once.
@@ -18,7 +18,7 @@ _SETTINGS = """SET cache_local_files = true; SET external_file_cache_local_max_b
     SET parquet_prefetch_column_gap = 16384"""
 
 
-def served(work: Workplace, fs: Any, files: Sequence[File], name: str) -> list[File]:
+def served(work: ReadContext, fs: Any, files: Sequence[File], name: str) -> list[File]:
     """The Parquet files, under paths at which DuckDB finds them and nothing else of their store."""
     paths, tail = [file.path for file in files], min(_TAIL, _ALL_TAILS // len(files))
     with reaching(files[0].name if len(files) == 1 else "the files", "read"):

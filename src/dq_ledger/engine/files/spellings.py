@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
-from dq_ledger.engine.files.workplace import sql
+from dq_ledger.engine.files.context import sql
 from dq_ledger.engine.sql.terms import Term
 from dq_ledger.rules.values import NUMBER
 

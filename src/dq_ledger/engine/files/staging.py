@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dq_ledger.engine.files import header
+from dq_ledger.engine.files.context import ReadContext, folded, require_usable
 from dq_ledger.engine.files.header import Row, completed
-from dq_ledger.engine.files.workplace import Workplace, folded, require_usable
 from dq_ledger.errors import SourceError
 
 _TOTAL = re.compile(r"(?i)\s*((grand |sub-?)?tota(l|ls|le|al|ux)|sum(me|a)?|gesamt(summe)?|итого|合计|合計)\s*:?\s*")
@@ -19,7 +19,7 @@ class NeedsAllColumnsError(Exception):
 
 
 @dataclass
-class Stored:
+class StagedColumn:
     """One column of the table."""
 
     name: str
@@ -38,11 +38,11 @@ class Stored:
 class Staged:
     """A table that grows by each file's rows. A file that lacks a column has NULL in it."""
 
-    work: Workplace
+    work: ReadContext
     table: str
     words: frozenset[str] | None = None
     """The words, in lower case, of all that will be asked of the table. None if any column may be read."""
-    columns: dict[bytes, Stored] = field(default_factory=dict)
+    columns: dict[bytes, StagedColumn] = field(default_factory=dict)
     rows: int = 0
     delimiters: set[str] = field(default_factory=set)
     guessed: bool = False
@@ -62,11 +62,11 @@ class Staged:
         """Which of a file's columns go in the table. The first always does, since it shows empty rows and totals."""
         return [index for index, name in enumerate(completed(names)) if not index or self.uses(name)]
 
-    def add(self, names: Sequence[str], query: str, types: Sequence[str] = ()) -> list[Stored]:
+    def add(self, names: Sequence[str], query: str, types: Sequence[str] = ()) -> list[StagedColumn]:
         """Add a query's rows: the file's number, then the cells that it `loads`, which are text or of `types`."""
         for index, name in enumerate(completed(names)):
             kind = types[index] if types else "VARCHAR"
-            stored = Stored(name, f"c{len(self.columns)}", kind, bool(names[index]), used=self.uses(name))
+            stored = StagedColumn(name, f"c{len(self.columns)}", kind, bool(names[index]), used=self.uses(name))
             self.columns.setdefault(folded(name), stored)
         require_usable([column.name for column in self.columns.values()], "the files")
         columns = [self.columns[folded(name)] for name in completed(names)]
@@ -81,7 +81,7 @@ class Staged:
         self.rows += self.work.rows(f"INSERT INTO {self.table} ({target}) {query}")[0][0]
         return columns
 
-    def settle_footer(self, number: int, columns: Sequence[Stored], name: str) -> None:
+    def settle_footer(self, number: int, columns: Sequence[StagedColumn], name: str) -> None:
         """Refuse a file's last row if it holds totals, which would double each sum, or a note."""
         loaded = [column for index, column in enumerate(columns) if not index or column.used]
         cells, own = ", ".join(column.sql for column in loaded), f"{self.table} WHERE dq_file = {number}"
@@ -105,7 +105,7 @@ class Staged:
         if header.filled(last) < len(named) and _is_note(last, others, named[0]):
             raise SourceError(f"the last row of {name} looks like a note; {advice}")
 
-    def _adds_up(self, own: str, columns: Sequence[Stored], last: Row) -> bool:
+    def _adds_up(self, own: str, columns: Sequence[StagedColumn], last: Row) -> bool:
         """Whether a file's last row has the sum of three or more numbers above it, with either decimal mark."""
         cells = [column.sql for column, cell in zip(columns, last, strict=True) if re.search("[1-9]", cell)]
         numbers = [

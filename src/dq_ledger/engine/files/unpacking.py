@@ -12,9 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
+from dq_ledger.engine.files.context import ReadContext
 from dq_ledger.engine.files.filesystems import is_local, reaching
 from dq_ledger.engine.files.listing import File, Listing, is_data, kind_of, refuse_other_data
-from dq_ledger.engine.files.workplace import Workplace
 from dq_ledger.errors import SourceError
 
 _CHUNK = 1 << 20
@@ -32,7 +32,7 @@ def _zstd(path: str) -> Any:
 _OPENERS: dict[str, Callable[[str], Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open, "zst": _zstd}
 
 
-def downloaded(work: Workplace, listing: Listing) -> list[File]:
+def downloaded(work: ReadContext, listing: Listing) -> list[File]:
     """The files, on this machine. DuckDB thus needs no extension, and never holds a credential."""
     if is_local(listing.fs):
         return listing.files
@@ -46,7 +46,7 @@ def downloaded(work: Workplace, listing: Listing) -> list[File]:
         return list(pool.map(download, listing.files))
 
 
-def unpacked(work: Workplace, file: File) -> Iterator[File]:
+def unpacked(work: ReadContext, file: File) -> Iterator[File]:
     """The file uncompressed, or each data file of a zip archive."""
     with reaching(file.name, "uncompressed"):
         if file.compression == "zip":
@@ -58,7 +58,7 @@ def unpacked(work: Workplace, file: File) -> Iterator[File]:
             yield file
 
 
-def _members(work: Workplace, file: File) -> Iterator[File]:
+def _members(work: ReadContext, file: File) -> Iterator[File]:
     with zipfile.ZipFile(file.path) as archive:
         names = sorted(name for name in archive.namelist() if is_data(name) and not name.endswith("/"))
         formats = {name: kind_of(name, work.options.format)[0] for name in names}
@@ -72,7 +72,7 @@ def _members(work: Workplace, file: File) -> Iterator[File]:
                 yield File(_copied(work, stream), f"{name} in {file.name}", formats[name], "zip", file.keys)
 
 
-def as_utf8(work: Workplace, file: File) -> File:
+def as_utf8(work: ReadContext, file: File) -> File:
     """A text file in UTF-8 without a byte order mark. Without the option `encoding`, it must be Unicode."""
     with reaching(file.name, "read"), Path(file.path).open("rb") as stream:
         start = stream.read(4)
@@ -104,7 +104,7 @@ def wrong_encoding(file: File, encoding: str = "UTF-8") -> SourceError:
     )
 
 
-def _copied(work: Workplace, stream: IO[bytes]) -> str:
+def _copied(work: ReadContext, stream: IO[bytes]) -> str:
     target = work.new_file()
     with target.open("wb") as written:
         while chunk := stream.read(_CHUNK):

@@ -8,7 +8,7 @@ import pyarrow as pa
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from dq_ledger.engine.files.workplace import Workplace, folded
+from dq_ledger.engine.files.context import ReadContext, folded
 from dq_ledger.engine.lakes.lake import Lake, LiveFile, is_text
 from dq_ledger.engine.sql.user_sql import parse
 from dq_ledger.rules.sql import CheckError
@@ -37,7 +37,7 @@ _NEEDS = {
 _MIRRORED: dict[Any, Any] = {exp.EQ: exp.EQ, exp.LT: exp.GT, exp.LTE: exp.GTE, exp.GT: exp.LT, exp.GTE: exp.LTE}
 
 
-def files_in_scope(work: Workplace, lake: Lake, where: str | None) -> list[LiveFile]:
+def files_in_scope(work: ReadContext, lake: Lake, where: str | None) -> list[LiveFile]:
     """The live files that may hold a row for which `where` is true."""
     test, condition = _BoundsTest(lake.schema), "true"
     with suppress(SqlglotError, CheckError):  # The engine says what is wrong with it.

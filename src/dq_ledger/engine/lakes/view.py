@@ -12,12 +12,9 @@ from fsspec import AbstractFileSystem
 from pyarrow.parquet import read_schema
 
 from dq_ledger.engine.files import parquet, remote
-from dq_ledger.engine.files.filesystems import reaching
-from dq_ledger.engine.files.listing import File
-from dq_ledger.engine.files.partitions import simple_conditions
-from dq_ledger.engine.files.workplace import (
+from dq_ledger.engine.files.context import (
     SMALL_ROWS,
-    Workplace,
+    ReadContext,
     describe,
     folded,
     order_name,
@@ -25,6 +22,9 @@ from dq_ledger.engine.files.workplace import (
     require_usable,
     sql,
 )
+from dq_ledger.engine.files.filesystems import reaching
+from dq_ledger.engine.files.listing import File
+from dq_ledger.engine.files.partitions import simple_conditions
 from dq_ledger.engine.lakes.lake import Lake, LiveFile
 from dq_ledger.engine.lakes.pruning import files_in_scope
 from dq_ledger.engine.sql.dialects import LOCAL
@@ -38,7 +38,7 @@ _LAYOUTS = """SELECT LIST(file_name) FROM (
 
 
 def attach(
-    work: Workplace, lake: Lake, name: str, where: str | None = None, only: Sequence[LiveFile] | None = None
+    work: ReadContext, lake: Lake, name: str, where: str | None = None, only: Sequence[LiveFile] | None = None
 ) -> tuple[Table, list[str]]:
     """Make the table a view of that name, without the files that `where` rules out. Also gives the paths it reads."""
     require_usable(lake.schema.names, lake.shown)
@@ -83,7 +83,7 @@ class _OwnFiles(AbstractFileSystem):  # type: ignore[misc]
 class _View:
     """Files of one layout share a SELECT, which gives their columns the names and types that the table has now."""
 
-    def __init__(self, work: Workplace, lake: Lake, name: str, files: Sequence[LiveFile]) -> None:
+    def __init__(self, work: ReadContext, lake: Lake, name: str, files: Sequence[LiveFile]) -> None:
         self._work, self._lake, self._name, self._constants = work, lake, name, 0
         self._fs = lake.fs or _OwnFiles(lake.open)
         reachable = [File(file.path, "a data file", "parquet", None) for file in files]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.fetch import fetch
-from dq_ledger.engine.plan import Plan, Request
+from dq_ledger.engine.plan import QueryPlan, Request
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sql.asks import Aggregate, Ask, Known, Single
 from dq_ledger.engine.sql.builder import Builder
@@ -58,7 +58,7 @@ class Survey:
             return {}
         # Queries of their own need no count of the rows beside them, which would be one more scan.
         alone = not by and all(isinstance(ask, Single) for request in asked.values() for ask in request.values())
-        plan = Plan([{} if alone else {"rows": self.sql.count()}, *asked.values()], by)
+        plan = QueryPlan([{} if alone else {"rows": self.sql.count()}, *asked.values()], by)
         answers = fetch(plan, self.data.source, self.data.connection)
         self.data.source.limits.cancel.raise_if_cancelled()
         if error := answers.error(0):

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from dq_ledger.engine.compile import mark
 from dq_ledger.engine.diff.result import differing_rows
-from dq_ledger.engine.files.workplace import describe, folded, quoted, sql
+from dq_ledger.engine.files.context import describe, folded, quoted, sql
 from dq_ledger.engine.sources.failures import QueryError
 from dq_ledger.engine.sources.local import Local
 from dq_ledger.engine.sources.opening import Opened

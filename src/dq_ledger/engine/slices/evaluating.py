@@ -12,7 +12,7 @@ from dq_ledger.engine.judge import Verdict
 from dq_ledger.engine.outcome import Evaluation, Outcome
 from dq_ledger.engine.profiling.loads import LoadKey, label_of, load_key
 from dq_ledger.engine.profiling.survey import Survey
-from dq_ledger.engine.slices.grouped import MISSED, Load, Replay
+from dq_ledger.engine.slices.grouped import MISSED, GroupedEvaluator, Load
 from dq_ledger.engine.slices.slicing import MOST_SLICES, Slicing, SlicingError, first_day, is_since, time_of
 from dq_ledger.engine.sources.failures import QueryError
 from dq_ledger.engine.sources.opening import Opened, is_in_files, open_source
@@ -187,30 +187,32 @@ class Slices:
             # An index on a timestamp finds a range of it, but not its day.
             ranged = oldest and (key.of_timestamps or len(present) > _MOST_NAMED)
             some = replace(data, rows=key.since(data.rows, oldest)) if oldest and ranged else data
-            replay = Replay(some, key.term, label_of, empty, moments=moments, progress=self._slicing.progress)
+            evaluator = GroupedEvaluator(
+                some, key.term, label_of, empty, moments=moments, progress=self._slicing.progress
+            )
             if len(present) <= _MOST_NAMED:
-                replay.among = Builder(data.rows).any([replay.condition(value) for value in present.values()])
-            loads = {load.label: load for load in replay.run(rules)}
+                evaluator.among = Builder(data.rows).any([evaluator.condition(value) for value in present.values()])
+            loads = {load.label: load for load in evaluator.run(rules)}
             for load in (loads[label] for label in reversed(present) if label in loads):
-                evaluation = self._evaluation(replay, load)
+                evaluation = self._evaluation(evaluator, load)
                 if afterwards:
-                    evaluation = afterwards(load.label, replace(data, rows=replay.rows_of(load)), evaluation)
-                done[load.label] = Evaluated(evaluation, replay.condition(load.key).sql, key.of_timestamps)
+                    evaluation = afterwards(load.label, replace(data, rows=evaluator.rows_of(load)), evaluation)
+                done[load.label] = Evaluated(evaluation, evaluator.condition(load.key).sql, key.of_timestamps)
         if gone := moments.keys() - done.keys():
-            nothing = Replay(replace(data, rows=data.rows.filtered(FALSE)), allow_empty=empty)
+            nothing = GroupedEvaluator(replace(data, rows=data.rows.filtered(FALSE)), allow_empty=empty)
             done |= dict.fromkeys(gone, Evaluated(self._evaluation(nothing, nothing.run(rules)[0]), None))
         return done
 
-    def _evaluation(self, replay: Replay, load: Load) -> Evaluation:
-        outcomes, data = [], replay.data
+    def _evaluation(self, evaluator: GroupedEvaluator, load: Load) -> Evaluation:
+        outcomes, data = [], evaluator.data
         for rule in self._ruleset.rules:
             verdict = load.verdicts.get(rule.name) or Verdict("skipped", message=rule.skipped)
             missed = load.rows and verdict.status in MISSED
             outcome = Outcome(rule, verdict.status, verdict.observed, verdict.message, state=verdict.state)
-            sql = failing_sql(rule, replay.rows_of(load), data.table) if missed else None
+            sql = failing_sql(rule, evaluator.rows_of(load), data.table) if missed else None
             outcomes.append(replace(outcome, failing_sql=sql, groups=load.groups.get(rule.name, ())))
         return Evaluation(
-            load.rows, tuple(outcomes), tuple(replay.queries), None, data.source.version, data.source.left_out
+            load.rows, tuple(outcomes), tuple(evaluator.queries), None, data.source.version, data.source.left_out
         )
 
 

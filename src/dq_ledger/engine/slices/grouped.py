@@ -14,7 +14,7 @@ from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.fetch import Group, fetch
 from dq_ledger.engine.judge import Verdict, judge
 from dq_ledger.engine.outcome import QueryRun
-from dq_ledger.engine.plan import Plan, Request
+from dq_ledger.engine.plan import QueryPlan, Request
 from dq_ledger.engine.profiling.loads import day_in, series_of
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.engine.sources.opening import Opened
@@ -57,7 +57,7 @@ class Load:
 
 
 @dataclass
-class Replay:
+class GroupedEvaluator:
     """The loads of an open source: one for each value of `by`, or without it just one."""
 
     data: Opened
@@ -125,7 +125,7 @@ class Replay:
 
     def _judged(self, rules: list[DQRule], requests: dict[str, Request], rows: Rows, only: Load | None) -> list[Load]:
         by = None if only else self.by
-        plan = Plan([{"rows": Builder(rows).count()}, *(requests[rule.name] for rule in rules)], by)
+        plan = QueryPlan([{"rows": Builder(rows).count()}, *(requests[rule.name] for rule in rules)], by)
         answers = fetch(plan, self.data.source, self.data.connection)
         self.data.source.limits.cancel.raise_if_cancelled()
         if error := answers.error(0):
@@ -176,4 +176,4 @@ def in_force(rule: DQRule) -> DQRule:
 
 def verdicts_on(data: Opened, rules: Sequence[DQRule]) -> dict[str, Verdict]:
     """How the rules, reviewed or not, fare on all the rows."""
-    return Replay(data).run([in_force(rule) for rule in rules])[0].verdicts
+    return GroupedEvaluator(data).run([in_force(rule) for rule in rules])[0].verdicts

@@ -19,7 +19,7 @@ _WRITTEN = ("mtime", "ETag", "etag", "generation", "LastModified", "last_modifie
 
 
 @dataclass(frozen=True)
-class Stored:
+class FileVersions:
     """Some files as they were at one moment."""
 
     files: Listing | LiveFiles
@@ -35,12 +35,14 @@ class Stored:
         return some
 
 
-def stored(source: Any, by: str, since: datetime | None, options: Mapping[str, Any]) -> Stored:
+def stored(source: Any, by: str, since: datetime | None, options: Mapping[str, Any]) -> FileVersions:
     """The source's files, less those whose folder or partition shows that they are older than `since`."""
     is_older, storage_options = _older_than(by, since), options.get("storage_options") or {}
     if lake := open_lake(source, storage_options):
         live = [file for file in lake.live_files() if not is_older(file.partition)]
-        return Stored(LiveFiles(lake, live), {file.path: _mark(file.path, file.size, *file.deletes) for file in live})
+        return FileVersions(
+            LiveFiles(lake, live), {file.path: _mark(file.path, file.size, *file.deletes) for file in live}
+        )
     location, given = os.fspath(source), reader_options(options.get("reader")).format
     try:
         listing = find(location, storage_options, given, is_older)
@@ -52,7 +54,7 @@ def stored(source: Any, by: str, since: datetime | None, options: Mapping[str, A
         # A file that does not say when it was written may always have changed.
         written = next((entry[key] for key in _WRITTEN if entry.get(key)), uuid4())
         marks[file.path] = _mark(file.name, entry.get("size"), written)
-    return Stored(listing, marks)
+    return FileVersions(listing, marks)
 
 
 def _mark(*parts: object) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from dq_ledger.engine.files.workplace import SMALL_ROWS, describe, order_name, quoted, require_usable, without_columns
+from dq_ledger.engine.files.context import SMALL_ROWS, describe, order_name, quoted, require_usable, without_columns
 from dq_ledger.engine.sources.python_values import MIXED, WHOLE, array_of, name_of, table_of, table_of_rows
 from dq_ledger.engine.sql.dialects import LOCAL
 from dq_ledger.engine.sql.table import Table

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from dq_ledger.base.credentials import protocol_of
+from dq_ledger.engine.files.context import ReadContext, sql
 from dq_ledger.engine.files.options import reader_options
-from dq_ledger.engine.files.workplace import Workplace, sql
 from dq_ledger.engine.lakes.lake import LiveFiles, format_of_object, open_lake
 from dq_ledger.engine.sources.database import DatabaseSession
 from dq_ledger.engine.sources.source import BATCH_ROWS, Batch, Limits, Session, Source
@@ -268,7 +268,7 @@ class Local(Source):
         options, where, words, only = reader_options(self._reader), self._where, self._words, self._only
         if name != "data":
             options, where, words, only = options.for_related(), None, None, None
-        work = Workplace(self._connection, Path(self._folder.name), options, self._own.raise_if_interrupted)
+        work = ReadContext(self._connection, Path(self._folder.name), options, self._own.raise_if_interrupted)
         # One store's credentials mean nothing to another.
         foreign = is_location(self._data) and protocol_of(str(self._data)) not in ("file", protocol_of(str(location)))
         storage_options = {} if foreign else self._storage_options

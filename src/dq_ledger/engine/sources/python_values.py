@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dq_ledger.engine.files.workplace import DEEPEST, MOST_COLUMNS, MOST_FIELDS, folded
+from dq_ledger.engine.files.context import DEEPEST, MOST_COLUMNS, MOST_FIELDS, folded
 from dq_ledger.errors import SourceError
 
 MIXED = {b"dq": b"mixed"}

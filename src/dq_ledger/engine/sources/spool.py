@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dq_ledger.engine.files.workplace import SMALL_ROWS, require_usable
+from dq_ledger.engine.files.context import SMALL_ROWS, require_usable
 from dq_ledger.engine.sources.frames import to_arrow
 from dq_ledger.engine.sources.python_values import MIXED, WHOLE, texts_of
 from dq_ledger.errors import DQError, SourceError

@@ -19,7 +19,7 @@ Moment = Annotated[datetime, PlainValidator(to_utc), WithJsonSchema({"type": "st
 
 
 @dataclass(frozen=True)
-class Seen:
+class Measurement:
     """One run, as one history check saw it."""
 
     as_of: datetime
@@ -80,20 +80,20 @@ class HistoryCheck(DQRule):
         if any(condition and condition.is_of_time for condition in (self.condition, self.warn_condition)):
             raise ValueError(f"{self.check} observes a number, so its condition cannot be a date")
 
-    def compare(self, now: Seen, past: Sequence[Seen]) -> tuple[Observation, State]:
+    def compare(self, now: Measurement, past: Sequence[Measurement]) -> tuple[Observation, State]:
         """What the check observes, given the earlier runs, oldest first; and what it adds to the run's state."""
         raise NotImplementedError
 
-    def accepted(self, past: Sequence[Seen]) -> list[Seen]:
+    def accepted(self, past: Sequence[Measurement]) -> list[Measurement]:
         """The runs that did not miss."""
         return require_runs([seen for seen in past if not seen.missed], 1)
 
-    def needs_waiver(self, seen: Seen) -> bool:
+    def needs_waiver(self, seen: Measurement) -> bool:
         """Whether the rule missed that run, and no number of such misses would make it normal."""
         blocks = seen.held or (self.enforce and self.severity == "error")
         return bool(seen.state.get("missed")) and blocks and not self.accept_after
 
-    def needed(self, past: Sequence[Seen], as_of: datetime) -> Sequence[Seen]:
+    def needed(self, past: Sequence[Measurement], as_of: datetime) -> Sequence[Measurement]:
         """The end of the past that a run at `as_of` looks at. However long an outage is, it pushes no good run out."""
         start, left = len(past), self.depth
         while start and (left > 0 or past[start - 1].as_of > as_of - self.reach):
@@ -101,9 +101,9 @@ class HistoryCheck(DQRule):
             left -= not self.needs_waiver(past[start])
         return past[start:]
 
-    def settled(self, past: Sequence[Seen]) -> list[Seen]:
+    def settled(self, past: Sequence[Measurement]) -> list[Measurement]:
         """The past, in which each new level that has lasted long enough is the normal one."""
-        runs: list[Seen] = []
+        runs: list[Measurement] = []
         on_trial = unattended = misses = 0
         for seen in past:
             runs.append(seen)
@@ -119,18 +119,18 @@ class HistoryCheck(DQRule):
             on_trial = unattended = misses = 0
         return runs
 
-    def moved(self, before: Sequence[Seen], level: Sequence[Seen]) -> list[Seen]:
+    def moved(self, before: Sequence[Measurement], level: Sequence[Measurement]) -> list[Measurement]:
         """The past once the runs of `level`, which missed, are taken as normal."""
         return [replace(seen, missed=False) for seen in level]
 
 
-def require_runs(runs: Sequence[Seen], least: int) -> list[Seen]:
+def require_runs(runs: Sequence[Measurement], least: int) -> list[Measurement]:
     """The runs, if there are enough of them."""
     if len(runs) < least:
         raise TooLittleHistoryError(f"it needs {counted(least, 'earlier run')} to compare with, and has {len(runs)}")
     return list(runs)
 
 
-def when(seen: Seen) -> str:
+def when(seen: Measurement) -> str:
     """A run's time, for a message."""
     return f"{seen.as_of:%Y-%m-%d %H:%M}".removesuffix(" 00:00")

@@ -12,7 +12,7 @@ from pydantic import Field
 from dq_ledger.base.names import first_few
 from dq_ledger.base.text import counted
 from dq_ledger.rules import distances
-from dq_ledger.rules.checks.history import HistoryCheck, Seen, State, when
+from dq_ledger.rules.checks.history import HistoryCheck, Measurement, State, when
 from dq_ledger.rules.checks.kinds import Counting, OfColumn
 from dq_ledger.rules.checks.measures import NUMBER, ask_of_odd, require_no_strays
 from dq_ledger.rules.condition import Condition
@@ -79,7 +79,7 @@ class DistributionDrift(OfColumn, HistoryCheck):
             return Observation(0, state=distances.of_categories(values["categories"], self.column))
         return Observation(None)
 
-    def compare(self, now: Seen, past: Sequence[Seen]) -> tuple[Observation, State]:
+    def compare(self, now: Measurement, past: Sequence[Measurement]) -> tuple[Observation, State]:
         earlier = [seen.state for seen in self.accepted(past)[-self.runs :]]
         found = [(distances.distance(now.state, state), distances.chance(now.state, state)) for state in earlier]
         moved = round(median_low(distance if distance > chance else 0 for distance, chance in found), 4)
@@ -104,7 +104,7 @@ class SchemaDrift(Counting, HistoryCheck):
             return Observation(None)
         return Observation(0, state={"columns": dict(values["columns"])})
 
-    def compare(self, now: Seen, past: Sequence[Seen]) -> tuple[Observation, State]:
+    def compare(self, now: Measurement, past: Sequence[Measurement]) -> tuple[Observation, State]:
         earlier = self.accepted(past)[-1]
         before, seen = earlier.state["columns"], now.state["columns"]
         # One run may have a name only as a hash, and another as it is.

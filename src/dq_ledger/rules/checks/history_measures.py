@@ -14,9 +14,9 @@ from typing import Any, Literal
 from pydantic import Field
 
 from dq_ledger.base.times import format_duration
-from dq_ledger.rules.checks.history import HistoryCheck, Seen, State, TooLittleHistoryError, require_runs, when
+from dq_ledger.rules.checks.history import HistoryCheck, Measurement, State, TooLittleHistoryError, require_runs, when
 from dq_ledger.rules.condition import Condition
-from dq_ledger.rules.forecast import Point, forecast
+from dq_ledger.rules.forecast import SeriesPoint, forecast
 from dq_ledger.rules.model import KeyedError
 from dq_ledger.rules.rule import DQRule, Observation
 from dq_ledger.rules.sql import Ask, CheckError, Sql
@@ -39,7 +39,7 @@ def _within_half() -> Condition:
     return Condition(geq_to=-0.5, leq_to=0.5)
 
 
-def _value(seen: Seen) -> Fraction:
+def _value(seen: Measurement) -> Fraction:
     return Fraction(seen.state["value"])
 
 
@@ -102,14 +102,14 @@ class OfMeasure(HistoryCheck):
             return Observation(value, f"the {self.of} is {value}", misses=True)
         return Observation(value, state={"value": str(int(value) if isinstance(value, bool) else value)})
 
-    def moved(self, before: Sequence[Seen], level: Sequence[Seen]) -> list[Seen]:
+    def moved(self, before: Sequence[Measurement], level: Sequence[Measurement]) -> list[Measurement]:
         """The runs before are brought to the new level, so that the seasons that they show are not lost."""
         pairs = [(float(_value(seen)), seen.state["forecast"]) for seen in level if "forecast" in seen.state]
         if not pairs:
             return super().moved(before, level)
         factor, shift = _step(pairs)
 
-        def brought(seen: Seen, *keys: str) -> Seen:
+        def brought(seen: Measurement, *keys: str) -> Measurement:
             changed = {key: float(Fraction(seen.state[key])) * factor + shift for key in keys if key in seen.state}
             return replace(seen, state={**seen.state, **changed})
 
@@ -144,7 +144,7 @@ class Change(OfMeasure):
         if self.measure == "difference" and not (self.condition or self.warn_condition):
             raise ValueError("a difference needs a condition, like condition: {geq_to: -100, leq_to: 100}")
 
-    def compare(self, now: Seen, past: Sequence[Seen]) -> tuple[Observation, State]:
+    def compare(self, now: Measurement, past: Sequence[Measurement]) -> tuple[Observation, State]:
         earlier = self._earlier(now, past)
         before, after = _value(earlier), _value(now)
         change: Fraction | float = after - before
@@ -153,11 +153,11 @@ class Change(OfMeasure):
         detail = f"the {self.of} went from {show(before)} on {when(earlier)} to {show(after)}"
         return Observation(change, detail), {"forecast": float(before)} if self.period else {}
 
-    def _earlier(self, now: Seen, past: Sequence[Seen]) -> Seen:
+    def _earlier(self, now: Measurement, past: Sequence[Measurement]) -> Measurement:
         accepted = self.accepted(past)
         if not self.period:
             return accepted[-1]
-        in_step: dict[int, list[tuple[timedelta, Seen]]] = defaultdict(list)
+        in_step: dict[int, list[tuple[timedelta, Measurement]]] = defaultdict(list)
         for seen in reversed(past):
             periods = round((now.as_of - seen.as_of) / self.period)
             # Half a day of a week, so that no other weekday stands in; and two days of a month, since months differ.
@@ -198,10 +198,10 @@ class Anomaly(OfMeasure):
         if self.min_runs > self.runs:
             raise ValueError(f"min_runs is {self.min_runs}, so the rule would always be skipped; lower it, or add runs")
 
-    def compare(self, now: Seen, past: Sequence[Seen]) -> tuple[Observation, State]:
-        def point(seen: Seen) -> Point:
+    def compare(self, now: Measurement, past: Sequence[Measurement]) -> tuple[Observation, State]:
+        def point(seen: Measurement) -> SeriesPoint:
             distrusted = self.needs_waiver(seen) and not seen.waived
-            return Point(seen.as_of, float(_value(seen)), seen.missed, seen.state.get("forecast"), distrusted)
+            return SeriesPoint(seen.as_of, float(_value(seen)), seen.missed, seen.state.get("forecast"), distrusted)
 
         require_runs([seen for seen in past if not seen.missed], self.min_runs)
         points = list(map(point, past))

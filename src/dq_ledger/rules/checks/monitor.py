@@ -12,7 +12,7 @@ from pydantic import Field
 
 from dq_ledger.base.redact import rounded
 from dq_ledger.rules import distances
-from dq_ledger.rules.checks.history import HistoryCheck, Seen, State, require_runs
+from dq_ledger.rules.checks.history import HistoryCheck, Measurement, State, require_runs
 from dq_ledger.rules.checks.history_drift import hashed_name, recorded_name, type_family
 from dq_ledger.rules.moves import moves
 from dq_ledger.rules.rule import Observation
@@ -60,7 +60,7 @@ class Monitor(HistoryCheck):
     def depth(self) -> int:
         return self.runs
 
-    def settled(self, past: Sequence[Seen]) -> list[Seen]:
+    def settled(self, past: Sequence[Measurement]) -> list[Measurement]:
         # A waiver is for the figures that moved, and is no reason to forget what is normal of the others.
         taken = (seen.waived or (seen.state.get("missed") and not self.needs_waiver(seen)) for seen in past)
         return [replace(seen, missed=False) if each else seen for seen, each in zip(past, taken, strict=True)]
@@ -102,9 +102,9 @@ class Monitor(HistoryCheck):
         repeats = math.gcd(*counts) if len(counts) >= _EVEN_COUNTS else 1
         return Observation(0, state={"rows": rows, "repeats": repeats, "columns": columns})
 
-    def known(self, now: Seen, past: Sequence[Seen]) -> list[Seen]:
+    def known(self, now: Measurement, past: Sequence[Measurement]) -> list[Measurement]:
         """One of each earlier load, oldest first, with those that were learned from the table. Some may have missed."""
-        learned = [Seen(seen.as_of, state) for seen in (*past, now) for state in seen.state.get("learned", ())]
+        learned = [Measurement(seen.as_of, state) for seen in (*past, now) for state in seen.state.get("learned", ())]
         # A later check of a load takes the place of an earlier one, and of what the table told of it.
         loads = {seen.state.get("load", n): seen for n, seen in enumerate([*learned, *past])}
         loads.pop(now.state.get("load", ""), None)
@@ -114,7 +114,7 @@ class Monitor(HistoryCheck):
             found = [seen for seen in found if seen.as_of >= self.since]
         return sorted(found, key=lambda seen: seen.as_of)
 
-    def compare(self, now: Seen, past: Sequence[Seen]) -> tuple[Observation, State]:
+    def compare(self, now: Measurement, past: Sequence[Measurement]) -> tuple[Observation, State]:
         known = [seen for seen in self.known(now, past) if not seen.missed][-self.runs :]
         names = {hashed_name(name): name for name in now.state["columns"]}
         known = [_renamed(seen, names) for seen in require_runs(known, self.min_runs)]
@@ -128,12 +128,12 @@ class Monitor(HistoryCheck):
         return seen, {"moves": [move.to_dict() for move in found[:_MOST_MOVES]]}
 
 
-def _dated(seen: Seen) -> Seen:
+def _dated(seen: Measurement) -> Measurement:
     """The load at its own time, if it has one: it may have been checked much later."""
     return replace(seen, as_of=datetime.fromisoformat(seen.state["at"])) if "at" in seen.state else seen
 
 
-def _renamed(seen: Seen, names: Mapping[str, str]) -> Seen:
+def _renamed(seen: Measurement, names: Mapping[str, str]) -> Measurement:
     """One load may have a column's name only as a hash, and another as it is."""
     if list(seen.state["columns"]) == list(names.values()):
         return seen

@@ -18,7 +18,7 @@ from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import Wiring
 from dq_ledger.producers.address import address_of
 from dq_ledger.producers.checks import Check
-from dq_ledger.producers.occasion import begin
+from dq_ledger.producers.run_context import begin
 from dq_ledger.rules.ruleset import RuleSet
 
 _HERE = Path(__file__).parent
@@ -77,7 +77,7 @@ def _check(ledger: Ledger, table: str, rules: RuleSet, file: Path, day: date) ->
     (asset, inputs), daily = _TABLES[table], table != "planes"
     check = Check(rules, where=_rows_of(day) if daily else None)
     check.address = address_of(file, None)
-    occasion = begin(
+    run_context = begin(
         ledger,
         asset,
         dag_id=f"load_{table}",
@@ -90,7 +90,7 @@ def _check(ledger: Ledger, table: str, rules: RuleSet, file: Path, day: date) ->
         try_number=1,
         wiring=Wiring(checks={"check": False}, loads=("load",)),
     )
-    return check.record(check.run(file, moment=occasion.as_of, occasion=occasion), occasion).blocked
+    return check.record(check.run(file, moment=run_context.as_of, run_context=run_context), run_context).blocked
 
 
 def _tightened(flights: RuleSet) -> RuleSet:

@@ -6,10 +6,10 @@ from support.dag_runs import airflow  # noqa: F401
 
 from dq_ledger import RuleSet, connect, revoke_waiver, run_checks, waive
 from dq_ledger.ledger.local_store import LocalStore
-from dq_ledger.producers import past
+from dq_ledger.producers import ledger_history as past
 from dq_ledger.producers.checks import Check
-from dq_ledger.producers.occasion import begin
-from dq_ledger.producers.series import undated
+from dq_ledger.producers.ledger_history import undated
+from dq_ledger.producers.run_context import begin
 
 CHANGE = {"name": "r", "check": "change"}
 
@@ -106,9 +106,9 @@ def test_an_outage_that_outlasts_the_history_that_is_read_still_fails(load, monk
 def test_a_change_that_fails_each_audit_is_accepted_in_the_end_though_none_is_published(ledger):
     def audit(number, rows):
         check = Check(RuleSet(name="daily", rules=[CHANGE | {"accept_after": 2}]))
-        occasion = begin(ledger, "orders", as_of=day(number), staged=True)
-        report = check.run([{"n": 1}] * rows, moment=occasion.as_of, occasion=occasion)
-        return check.record(report, occasion, source=None).results[0].status
+        run_context = begin(ledger, "orders", as_of=day(number), staged=True)
+        report = check.run([{"n": 1}] * rows, moment=run_context.as_of, run_context=run_context)
+        return check.record(report, run_context, source=None).results[0].status
 
     assert [audit(*each) for each in enumerate([100, 10, 10, 10])] == ["skipped", "fail", "fail", "pass"]
 

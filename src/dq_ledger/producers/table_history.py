@@ -10,7 +10,7 @@ from typing import Any
 from dq_ledger.base.times import now
 from dq_ledger.engine.cancel import CancelledError
 from dq_ledger.engine.compile import request_of
-from dq_ledger.engine.hindsight import judge_against
+from dq_ledger.engine.judge import judge_history
 from dq_ledger.engine.outcome import Evaluation, Outcome
 from dq_ledger.engine.profiling.loads import LoadKey, day_in, load_key, series_of, split_where
 from dq_ledger.engine.profiling.survey import Survey
@@ -18,8 +18,8 @@ from dq_ledger.engine.sources.opening import Opened, run_on_source
 from dq_ledger.engine.sql.table import Rows
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.ledger.layout import digest
-from dq_ledger.producers.series import Scope, undated
-from dq_ledger.rules.checks.history import Seen, State
+from dq_ledger.producers.ledger_history import CheckedData, undated
+from dq_ledger.rules.checks.history import Measurement, State
 from dq_ledger.rules.checks.monitor import Monitor
 
 # With this many loads in the ledger the table is not read, and as many of the table's are recorded.
@@ -32,25 +32,25 @@ _OF_DAY = re.compile(r"(?i)\bhour\b|[T ](?!00:00|23:59)[0-9]{2}:[0-9]{2}")
 
 
 @dataclass(frozen=True)
-class OwnPast:
+class TableHistory:
     """What a check read, and the engine's options to open it again.
 
     The slices of one check share `shared`, and come oldest first. Only the first reads the table's past, since each
     later one has those between in its own `past`.
     """
 
-    scope: Scope
+    scope: CheckedData
     partition: str | None
     options: Mapping[str, Any]
     shared: dict[object, list[State]] = field(default_factory=dict)
 
-    def judge(self, outcome: Outcome, as_of: datetime, past: Sequence[Seen]) -> Outcome:
-        """Like `judge_against`, which judges all but monitors."""
+    def judge(self, outcome: Outcome, as_of: datetime, past: Sequence[Measurement]) -> Outcome:
+        """Like `judge_history`, which judges all but monitors."""
         rule = outcome.rule
         if not isinstance(rule, Monitor) or outcome.state is None:
-            return judge_against(outcome, as_of, past)
+            return judge_history(outcome, as_of, past)
         state = {**outcome.state, **self._name()}
-        known = rule.known(Seen(as_of, state), past)
+        known = rule.known(Measurement(as_of, state), past)
         where = self.scope.where or ""
         # Only a where that names its date tells, without a look at the table, which load it is.
         is_named = undated(where) != where and not _READS_CLOCK.search(where)
@@ -69,7 +69,7 @@ class OwnPast:
                     return replace(outcome, status="error", message=f"its past loads cannot be read: {error}")
             if is_dated and "learned" in state:
                 self.shared[series] = state["learned"]
-        judged = judge_against(replace(outcome, state=state), as_of, past)
+        judged = judge_history(replace(outcome, state=state), as_of, past)
         state = dict(judged.state or {})
         if learned := state.pop("learned", None):
             worth_keeping = is_named and not is_shared and len(state["columns"]) <= _MOST_RECORDED_COLUMNS
@@ -118,7 +118,7 @@ def _of_day(day: datetime) -> dict[str, str]:
     return {"load": f"{day:%Y-%m-%d}", "at": day.isoformat()}
 
 
-def _suffices(known: Sequence[Seen], state: State, as_of: datetime) -> bool:
+def _suffices(known: Sequence[Measurement], state: State, as_of: datetime) -> bool:
     """Whether the ledger has enough loads, and no long gap since."""
     if len(known) < _ENOUGH:
         return False

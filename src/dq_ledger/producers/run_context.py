@@ -57,7 +57,7 @@ def process_has_ended(fault: Fault) -> bool:
 
 
 @dataclass(frozen=True)
-class Occasion:
+class RunContext:
     """All that is recorded of a check besides its results."""
 
     history: History
@@ -116,7 +116,7 @@ class Occasion:
         return list(self.history.faults(self.history.head).values())
 
     @contextmanager
-    def under_way(self, skips: type[BaseException] | tuple[()] = (), **fields: Any) -> "Iterator[Occasion]":
+    def under_way(self, skips: type[BaseException] | tuple[()] = (), **fields: Any) -> "Iterator[RunContext]":
         """Record that the check has started and, if the block raises before it has results, that it died.
 
         A check that is killed records nothing more, so its slice stays unchecked. `skips` is raised to call it off.
@@ -158,8 +158,8 @@ def begin(
     began: datetime | None = None,
     unfinished: Unfinished | None = None,
     **fields: Any,
-) -> Occasion:
-    """The occasion of a check that starts now. Its inputs are pinned here, before the data is read.
+) -> RunContext:
+    """The run context of a check that starts now. Its inputs are pinned here, before the data is read.
 
     `checked` has the check's `ruleset`, `where` and address. An asset that is its own `upstream` is incremental.
     """
@@ -194,7 +194,7 @@ def begin(
     reader = Reader(ledger)
     inputs, cleared = pin_inputs(ledger, build, reader)
     fields.setdefault("incremental", name in named)
-    return Occasion(
+    return RunContext(
         history,
         run,
         moment,

@@ -1,14 +1,17 @@
 """Find in the ledger what each history check saw in earlier runs of the same rows."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import islice
+from typing import NamedTuple
 
+from dq_ledger.base.redact import source_address
 from dq_ledger.base.scoring import blocks
 from dq_ledger.base.text import counted
-from dq_ledger.engine.hindsight import judge_against, seen_in
+from dq_ledger.engine.judge import judge_history, measurement_of
 from dq_ledger.engine.outcome import Evaluation, Outcome
 from dq_ledger.engine.slices.slicing import end_of
 from dq_ledger.errors import LedgerError
@@ -16,22 +19,63 @@ from dq_ledger.ledger.history import History
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.runs import Result, RunKey, TaskRun
 from dq_ledger.ledger.waivers import WAIVERS, Revocation, Waiver, WaiversEvent
-from dq_ledger.producers.occasion import Occasion
-from dq_ledger.producers.series import Scope, rows_key, undated
-from dq_ledger.rules.checks.history import HistoryCheck, Seen
+from dq_ledger.producers.run_context import RunContext
+from dq_ledger.rules.checks.history import HistoryCheck, Measurement
 from dq_ledger.rules.ruleset import RuleSet
+
+_MONTH, _DAY = "(0[1-9]|1[0-2])", "(0[1-9]|[12][0-9]|3[01])"
+_TIME = r"[T _/-]?[0-2][0-9](:?[0-5][0-9]){0,2}([.][0-9]+)?(Z|[+-][0-9]{2}:?[0-9]{2})?"
+_DATE = re.compile(
+    rf"(?<![0-9])(19|20)[0-9]{{2}}(([-/_.]?){_MONTH}\3{_DAY}({_TIME})?|[-/_]{_MONTH}|-?W[0-5][0-9]|-?Q[1-4])(?![0-9])"
+)
+_UNITS = ("year", "quarter", "month", "week", "day", "hour", "minute")
+
+
+class CheckedData(NamedTuple):
+    """What a check was given to read."""
+
+    source: object
+    table: str | None
+    where: str | None
+
+
+def undated(text: str, varying: Sequence[str] = ()) -> str:
+    """The text without its dates and times, and without the values that it gives the `varying` columns.
+
+    >>> undated("day = '2024-01-05' AND hour = 7 AND store = 12")
+    'day = ? AND hour = ? AND store = 12'
+    """
+    names = "|".join(map(re.escape, (*_UNITS, *varying)))
+    value = r"('[^']*'|[\w.?-]+)"
+    compared = rf"""(?i)(\b(?:{names})["`\]]?\s*(?:[<>]?=|[<>]|\bIN\b|\bBETWEEN\b)\s*)"""
+    return re.sub(rf"{compared}((?<=BETWEEN ){value}\s+AND\s+{value}|\([^()]*\)|{value})", r"\1?", _DATE.sub("?", text))
+
+
+def rows_key(scope: CheckedData, run_context: RunContext, across: Sequence[str]) -> str:
+    """What two task runs of a ruleset share if their rows can be compared."""
+    # One task's file may have any name from load to load, but mapped instances are told apart by theirs.
+    mapped = run_context.map_index not in (None, -1)
+    is_path = isinstance(scope.source, str | os.PathLike)
+    source = source_address(str(scope.source)) if mapped and is_path and "source" not in across else None
+    table = None if "source" in across else scope.table
+    partition = None if "partition" in across else run_context.partition
+    parts = [" ".join(run_context.scrub(part or "").split()) for part in (source, table, scope.where, partition)]
+    if mapped and not any(parts):  # Frames that a function returned.
+        return digest(run_context.map_index)
+    return digest(*(undated(part.replace(f"'{run_context.run.run_id}'", "?"), across) for part in parts))
+
 
 MOST_OBJECTS = 5_000
 _WAIVERS_READ = 20
-Judge = Callable[[Outcome, datetime, Sequence[Seen]], Outcome]
+Judge = Callable[[Outcome, datetime, Sequence[Measurement]], Outcome]
 
 
 def with_history(
     evaluation: Evaluation,
     ruleset: RuleSet,
-    occasion: Occasion,
-    scope: Scope,
-    judge: Judge = judge_against,
+    run_context: RunContext,
+    scope: CheckedData,
+    judge: Judge = judge_history,
     *,
     by: bool = False,
 ) -> Evaluation:
@@ -41,7 +85,7 @@ def with_history(
     """
     outcomes = list(evaluation.outcomes)
     searches = {
-        number: _Search(rule, occasion, scope, end_of(occasion.partition) if by else None)
+        number: _Search(rule, run_context, scope, end_of(run_context.partition) if by else None)
         for number, rule in enumerate(ruleset.rules)
         if isinstance(rule, HistoryCheck) and outcomes[number].state is not None
     }
@@ -49,9 +93,9 @@ def with_history(
         return evaluation
     try:
         # The slices of one check share what they read.
-        history = occasion.history if by else History(occasion.ledger, occasion.asset)
+        history = run_context.history if by else History(run_context.ledger, run_context.asset)
         cut_short, problem = _read_back(history, ruleset.name, list(searches.values())), None
-        waivers = _waivers(occasion) if any(search.has_missed for search in searches.values()) else []
+        waivers = _waivers(run_context) if any(search.has_missed for search in searches.values()) else []
     except LedgerError as error:
         cut_short, waivers, problem = False, [], f"its history cannot be read: {error}"
     for number, search in searches.items():
@@ -69,21 +113,21 @@ class _Search:
     """One rule's way back through the ledger."""
 
     rule: HistoryCheck
-    occasion: Occasion
-    scope: Scope
+    run_context: RunContext
+    scope: CheckedData
     # When the slice's day is over, if it has one.
     end: datetime | None = None
     # The runs that count towards the rule's depth, each with those of its task runs that have a value.
-    runs: dict[RunKey | datetime, list[tuple[TaskRun, Seen]]] = field(default_factory=dict)
+    runs: dict[RunKey | datetime, list[tuple[TaskRun, Measurement]]] = field(default_factory=dict)
     times: list[datetime] = field(default_factory=list)
     first: int | None = None
     of_other_rows: int = 0
 
     def __post_init__(self) -> None:
-        rule, self.as_of = self.rule, self.end or self.occasion.as_of
+        rule, self.as_of = self.rule, self.end or self.run_context.as_of
         self.names = {rule.uid, rule.previous_name} - {None}
         subject = digest(*(undated(re.sub(r"\s+", " ", part)) for part in (*rule.subject, rule.where or "")))
-        self.marks = {"subject": subject, "scope": rows_key(self.scope, self.occasion, rule.across or ())}
+        self.marks = {"subject": subject, "scope": rows_key(self.scope, self.run_context, rule.across or ())}
 
     def take(self, task_run: TaskRun) -> None:
         """Look at a task run of the ruleset. They come latest first, so each rename leads to the name before it."""
@@ -92,7 +136,7 @@ class _Search:
             self.names.add(result.previous_name)
         day = task_run.slice_end if self.end else None
         key, as_of = day or task_run.key, day or task_run.as_of
-        if key in (self.occasion.run, self.end) or as_of > self.as_of or day in self.runs:
+        if key in (self.run_context.run, self.end) or as_of > self.as_of or day in self.runs:
             return
         state = result.state if result else None
         if result and result.check == self.rule.check and state is None:
@@ -102,7 +146,7 @@ class _Search:
             return
         counts, found = key not in self.runs, self.runs.setdefault(key, [])
         if result and state and state.get("subject") == self.marks["subject"]:
-            seen = seen_in(as_of, state, blocked=task_run.blocked, held=blocks(result, task_run.fail_on))
+            seen = measurement_of(as_of, state, blocked=task_run.blocked, held=blocks(result, task_run.fail_on))
             found.append((task_run, seen))
             self.first = min(self.first or task_run.run_first, task_run.run_first)
             counts = counts and not self.rule.needs_waiver(seen)
@@ -134,8 +178,8 @@ class _Search:
         found = [result for result in task_run.results if result.rule_uid in self.names]
         return min(found, key=lambda result: result.rule_uid != self.rule.uid, default=None)
 
-    def _past(self, waivers: Sequence[Waiver]) -> list[Seen]:
-        ours = (self.occasion.task_id, self.occasion.map_index)
+    def _past(self, waivers: Sequence[Waiver]) -> list[Measurement]:
+        ours = (self.run_context.task_id, self.run_context.map_index)
         chosen = [pair for found in self.runs.values() for pair in found]
         # Where nothing else tells a run's task runs apart, their place in the DAG does.
         if any(found[1:] for found in self.runs.values()):
@@ -151,9 +195,9 @@ class _Search:
         return named and task_run.checked_at <= (waiver.expires_at or waiver.granted_at)
 
 
-def _waivers(occasion: Occasion) -> list[Waiver]:
+def _waivers(run_context: RunContext) -> list[Waiver]:
     """The asset's latest waivers but the revoked ones. One that has expired still covers the runs that it did."""
-    chain = occasion.ledger.chain(WAIVERS, occasion.asset)
+    chain = run_context.ledger.chain(WAIVERS, run_context.asset)
     last, found = chain.last_position(), dict[str, Waiver]()
     for event in chain.read(range(max(last - _WAIVERS_READ, 0) + 1, last + 1)):
         # One that is damaged or gone waives nothing.

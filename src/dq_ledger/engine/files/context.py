@@ -23,7 +23,7 @@ SMALL_ROWS = 100_000
 
 
 @dataclass(frozen=True)
-class Workplace:
+class ReadContext:
     """A database that is not locked yet, and a private folder."""
 
     connection: duckdb.DuckDBPyConnection
