@@ -14,10 +14,9 @@ from dq_ledger import Ledger
 from dq_ledger.ledger import layout
 from dq_ledger.ledger.chain import Chain
 from dq_ledger.ledger.decisions import DECISIONS, Decision, Reason
-from dq_ledger.ledger.history import History
-from dq_ledger.ledger.local_store import LocalStore
-from dq_ledger.ledger.recording import record
+from dq_ledger.ledger.history import History, record
 from dq_ledger.ledger.runs import RUNS, Pin, Result, TaskRun
+from dq_ledger.ledger.store import LocalStore
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 CHECKS = {"not_null": "completeness", "unique": "uniqueness", "between": "validity", "row_count": "volume"}

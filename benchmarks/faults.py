@@ -14,8 +14,7 @@ from dq_ledger import evaluate_gate, run_checks, waive
 from dq_ledger.base.text import table
 from dq_ledger.ledger import layout
 from dq_ledger.ledger.carry import advance
-from dq_ledger.ledger.history import History
-from dq_ledger.ledger.recording import summed
+from dq_ledger.ledger.history import History, summed
 from dq_ledger.ledger.runs import RUNS, Carry
 
 sys.path.append(str(ROOT / "tests"))

@@ -13,8 +13,8 @@ from benchmarks.timing import BENCH, DQ, median_of, output_of
 from dq_ledger import Ledger, evaluate_gate
 from dq_ledger.base.text import table
 from dq_ledger.base.times import now
-from dq_ledger.ledger.local_store import LocalStore
 from dq_ledger.ledger.runs import Result, RunKey, TaskRun
+from dq_ledger.ledger.store import LocalStore
 from dq_ledger.lineage.pins import Build, pin_inputs
 
 RESULTS = tuple(

@@ -18,8 +18,9 @@ from benchmarks.services import seaweedfs
 from benchmarks.timing import BENCH, DQ, ROOT, median_of, output_of, timed
 from dq_ledger import Ledger, evaluate_gate
 from dq_ledger.base.text import table
-from dq_ledger.ledger import layout, recording
+from dq_ledger.ledger import layout
 from dq_ledger.ledger.history import History
+from dq_ledger.ledger.history import record as append
 from dq_ledger.ledger.runs import RUNS
 from dq_ledger.ledger.store import concurrently
 from dq_ledger.ledger.verify import verify
@@ -43,7 +44,7 @@ def filled(runs):
     history.chain = chain
     for number in range(1, runs):
         outcomes = RULES if runs - number <= layout.BLOCK_SIZE else RULES[:1]
-        recording.record(history, task_run(f"r{number}", outcomes))
+        append(history, task_run(f"r{number}", outcomes))
     return ledger
 
 

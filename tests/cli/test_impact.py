@@ -2,7 +2,7 @@ import pytest
 from support.histories import build, record, results
 
 from dq_ledger import QualityPolicy
-from dq_ledger.gates.deciding import hear, record_decision
+from dq_ledger.gates.deciding import assess, record_decision
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.reader import Reader
 
@@ -15,9 +15,9 @@ def spill(ledger):
     build(ledger, "staging", "s1", ["raw"], checks=False)
     build(ledger, "mart", "m1", ["staging", "early"])
     build(ledger, "unpublished", "u1", ["raw"], staged=True)
-    hearing = hear(Reader(ledger), "mart", QualityPolicy(min_score=0.9, upstream=True))
+    assessment = assess(Reader(ledger), "mart", QualityPolicy(min_score=0.9, upstream=True))
     for dag_id, action in [("revenue", "skip"), ("went_on", "warn")]:
-        record_decision(ledger, hearing.decision(dag_id=dag_id, run_id="c1", task_id="gate", action=action))
+        record_decision(ledger, assessment.decision(dag_id=dag_id, run_id="c1", task_id="gate", action=action))
 
 
 def test_it_lists_what_was_built_from_a_bad_run_and_who_was_held(dq, spill):

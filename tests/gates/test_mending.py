@@ -15,7 +15,7 @@ from dq_ledger.alerts.results import alert_on_results
 from dq_ledger.alerts.routes import Routes
 from dq_ledger.base.times import now
 from dq_ledger.gates import applying
-from dq_ledger.gates.deciding import hear, record_decision
+from dq_ledger.gates.deciding import assess, record_decision
 from dq_ledger.gates.mending import make_plan
 from dq_ledger.ledger.decisions import Reason
 from dq_ledger.ledger.reader import Reader
@@ -32,10 +32,12 @@ def check(ledger, run_id, outcomes=None, *, emits=True, rechecks=False, **fields
 
 def decide(ledger, run_id, *, asset="orders", after=(), policy=None, **fields):
     """Record what the gate of a consumer's run decides. The runs `after` started it."""
-    hearing = hear(Reader(ledger), asset, QualityPolicy(**policy or {}), runs=[RunKey("load", run) for run in after])
+    assessment = assess(
+        Reader(ledger), asset, QualityPolicy(**policy or {}), runs=[RunKey("load", run) for run in after]
+    )
     task = {"dag_id": "report", "run_id": run_id, "task_id": "gate", "event_starts_a_run": bool(after)}
     return record_decision(
-        ledger, hearing.decision(**task | {"action": "skip" if hearing.reasons else "pass"} | fields)
+        ledger, assessment.decision(**task | {"action": "skip" if assessment.reasons else "pass"} | fields)
     )
 
 
@@ -234,7 +236,7 @@ def test_an_update_that_only_the_gate_saw_is_checked_before_the_run_is_released(
     check(ledger, "r1")
     update = Reason(code="unchecked_update", asset="orders", message="fix.update updated it")
     task = {"dag_id": "report", "run_id": "held", "task_id": "gate", "action": "skip"}
-    record_decision(ledger, hear(Reader(ledger), "orders", QualityPolicy()).decision([update], **task))
+    record_decision(ledger, assess(Reader(ledger), "orders", QualityPolicy()).decision([update], **task))
     assert steps(ledger) == [("check", None, None), ("release", "report", "held")]
     check(ledger, "r2")
     assert steps(ledger) == [("release", "report", "held")]

@@ -6,7 +6,7 @@ from support.histories import day
 from support.worlds import World
 
 from dq_ledger import QualityPolicy, connect, evaluate_gate, revoke_waiver, waive
-from dq_ledger.gates.deciding import hear, record_decision
+from dq_ledger.gates.deciding import assess, record_decision
 from dq_ledger.gates.explaining import replay
 from dq_ledger.ledger.reader import Reader
 
@@ -14,7 +14,7 @@ TIMES = int(os.environ.get("DQ_TEST_SEEDS", "1"))
 
 
 def decide(world, asset, policy, triggers=()):
-    return hear(Reader(world.ledger), asset, QualityPolicy(**policy), now=day(world.today + 1), triggers=triggers)
+    return assess(Reader(world.ledger), asset, QualityPolicy(**policy), now=day(world.today + 1), triggers=triggers)
 
 
 def waive_something(world, asset):
@@ -38,12 +38,12 @@ def test_gates_and_views_agree_on_runs_windows_and_scores(memory_ledger):
             ).fetchall()
             for asset in assets:
                 window = [row[1:] for row in rows if row[0] == asset][-last:]
-                case = hear(Reader(memory_ledger), asset, QualityPolicy(min_score=0, last=last)).case
+                facts = assess(Reader(memory_ledger), asset, QualityPolicy(min_score=0, last=last)).facts
                 decision = evaluate_gate(asset, ledger=memory_ledger, min_score=0, last=last)
                 assert [(run.run_id, run.as_of, run.position, run.score, run.blocked) for run in decision.window] == [
                     row[:5] for row in window
                 ], asset
-                scores = [judged.score for judged in case.window]
+                scores = [gated.score for gated in facts.window]
                 assert (float(min(scores)), float(sum(scores) / len(scores))) == window[-1][5:], asset
 
 

@@ -11,7 +11,7 @@ from dq_ledger.gates.explaining import replay
 from dq_ledger.gates.impact import find_impact
 from dq_ledger.gates.policy import MAX_DEPTH
 from dq_ledger.ledger.runs import RunKey
-from dq_ledger.lineage.pins import Trigger
+from dq_ledger.lineage.pins import TriggeringEvent
 
 BAD = results(blocking=1)
 
@@ -147,7 +147,7 @@ def test_a_pin_is_not_met_by_another_run_that_took_its_position(ledger):
 def built_before_the_loads_check(ledger):
     """The load's own event starts the build, whose check is done before the load's is."""
     record(ledger, "monday", asset="raw", dag_id="load", task_id="check")
-    loaded = Trigger("raw", now(), RunKey("load", "tuesday"), "copy")
+    loaded = TriggeringEvent("raw", now(), RunKey("load", "tuesday"), "copy")
     record(
         ledger,
         "m1",
@@ -187,7 +187,7 @@ def test_later_loads_neither_taint_nor_slow_what_a_good_load_triggered():
 def test_a_mapped_check_that_fails_after_its_sibling_triggered_the_build_taints_it(ledger):
     mapped = {"asset": "raw", "dag_id": "load", "task_id": "check"}
     record(ledger, "monday", map_index=0, **mapped)
-    checked = Trigger("raw", now(), RunKey("load", "monday"), "check", position=1)
+    checked = TriggeringEvent("raw", now(), RunKey("load", "monday"), "check", position=1)
     record(
         ledger,
         "m1",

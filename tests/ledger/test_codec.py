@@ -10,7 +10,7 @@ from support.histories import day, record, result, results, task_run
 
 from dq_ledger import LedgerDamageError, LedgerError, evaluate_gate
 from dq_ledger.ledger import codec, layout
-from dq_ledger.ledger.recording import summed
+from dq_ledger.ledger.history import summed
 from dq_ledger.ledger.runs import RUNS
 from dq_ledger.ledger.verify import verify
 

@@ -5,7 +5,7 @@ import pytest
 from support.dag_runs import airflow  # noqa: F401
 
 from dq_ledger import RuleSet, connect, revoke_waiver, run_checks, waive
-from dq_ledger.ledger.local_store import LocalStore
+from dq_ledger.ledger.store import LocalStore
 from dq_ledger.producers import ledger_history as past
 from dq_ledger.producers.checks import Check
 from dq_ledger.producers.ledger_history import undated

@@ -16,7 +16,7 @@ from support.worlds import quick_ledger
 
 from dq_ledger import LedgerError, QualityPolicy, RuleSet, evaluate_gate, waive
 from dq_ledger.engine.outcome import Evaluation, Outcome
-from dq_ledger.gates.deciding import hear
+from dq_ledger.gates.deciding import assess
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import RUNS, Lineage, LoadFailure, RunKey
@@ -108,7 +108,7 @@ class Warehouse:
 
     def is_open(self, asset):
         """As `gate` has it, without the advice."""
-        return not hear(Reader(self.ledger), asset, QualityPolicy(upstream=asset in INPUTS)).reasons
+        return not assess(Reader(self.ledger), asset, QualityPolicy(upstream=asset in INPUTS)).reasons
 
     def gate(self, asset):
         return evaluate_gate(asset, ledger=self.ledger, upstream=asset in INPUTS)

@@ -12,7 +12,7 @@ from support.histories import build, fail_load, record, result
 
 from dq_ledger import QualityPolicy, waive
 from dq_ledger.alerts.links import asset_path, decision_path, rule_path, run_path
-from dq_ledger.gates.deciding import hear, record_decision
+from dq_ledger.gates.deciding import assess, record_decision
 from dq_ledger.ledger.decisions import Reason
 from dq_ledger.ledger.reader import Reader
 
@@ -62,10 +62,10 @@ def links(text, kind=""):
 def decide(
     ledger, asset, dag_id="report", from_airflow=(), map_index=None, run_id="held", covers=(), action="skip", **keys
 ):
-    hearing = hear(Reader(ledger), asset, QualityPolicy(**{"min_score": 0.95, **keys}))
+    assessment = assess(Reader(ledger), asset, QualityPolicy(**{"min_score": 0.95, **keys}))
     task = {"dag_id": dag_id, "run_id": run_id, "task_id": "gate", "map_index": map_index, "covers": covers}
-    action = action if hearing.reasons or from_airflow else "pass"
-    return record_decision(ledger, hearing.decision(from_airflow, action=action, **task))
+    action = action if assessment.reasons or from_airflow else "pass"
+    return record_decision(ledger, assessment.decision(from_airflow, action=action, **task))
 
 
 def fill(ledger):

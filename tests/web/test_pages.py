@@ -8,7 +8,7 @@ from support.web import decide, fill, links, page, words
 from dq_ledger import waive
 from dq_ledger.alerts.links import asset_path, decision_path, rule_path, run_path
 from dq_ledger.authoring.profiling import profile
-from dq_ledger.gates.deciding import hear, record_decision
+from dq_ledger.gates.deciding import assess, record_decision
 from dq_ledger.gates.policy import QualityPolicy
 from dq_ledger.ledger.reader import Reader
 
@@ -157,5 +157,5 @@ def test_mapped_gates_on_the_same_data_each_show_their_own_decision(client, ledg
 def test_the_page_does_not_advise_a_second_run_of_a_consumer_that_the_mend_will_start(client, ledger):
     record(ledger, "r1", [result("a", "fail")], dag_id="load", task_id="check", wiring={"checks": {"check": True}})
     task = {"dag_id": "report", "run_id": "held", "task_id": "gate", "action": "skip", "event_starts_a_run": True}
-    record_decision(ledger, hear(Reader(ledger), "orders", QualityPolicy()).decision(**task))
+    record_decision(ledger, assess(Reader(ledger), "orders", QualityPolicy()).decision(**task))
     assert "Do not clear run held" in words(page(client, decision_path("orders", 1)))

@@ -6,15 +6,15 @@ from datetime import datetime
 from itertools import chain, islice
 
 from dq_ledger.errors import LedgerError
-from dq_ledger.gates.case import Case
 from dq_ledger.gates.conditions import DIED, UNFINISHED, task_name
-from dq_ledger.gates.deciding import Hearing
+from dq_ledger.gates.deciding import Assessment
+from dq_ledger.gates.facts import Facts
 from dq_ledger.gates.steps import ENDED
 from dq_ledger.ledger.decisions import Reason
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import CheckEvent, Execution, RunKey, TaskRun, Wiring
-from dq_ledger.lineage.pins import Trigger
+from dq_ledger.lineage.pins import TriggeringEvent
 
 # Each instance's state, by map index; -1 for a task that is not mapped, or not yet.
 States = Mapping[int, str | None]
@@ -33,17 +33,17 @@ class Scheduler:
     # The latest runs in which a DAG's task failed, as far as Airflow can tell, each with the time.
     failures: Callable[[str, str], Iterable[tuple[str, datetime]]]
     # Newest first.
-    events_after: Callable[[datetime], Iterable[Trigger]]
+    events_after: Callable[[datetime], Iterable[TriggeringEvent]]
     # The gate's own run, and its tasks that cannot start before the gate ends.
     own_run: RunKey
     held: frozenset[str]
 
 
-def with_airflow(scheduler: Scheduler, reader: Reader, hearing: Hearing) -> tuple[Hearing, list[Reason]]:
-    """The hearing less the reasons that Airflow knows better, and the reasons that Airflow adds."""
-    case, history = hearing.case, reader.history(hearing.case.asset)
+def with_airflow(scheduler: Scheduler, reader: Reader, assessment: Assessment) -> tuple[Assessment, list[Reason]]:
+    """The assessment less the reasons that Airflow knows better, and the reasons that Airflow adds."""
+    facts, history = assessment.facts, reader.history(assessment.facts.asset)
     overruled, added = [], []
-    for place, reason in enumerate(hearing.reasons):
+    for place, reason in enumerate(assessment.reasons):
         if reason.kind == "running" and reason.dag_id and reason.run_id:
             states = _states_behind(scheduler, reader.history(reason.asset), reason)
             # A check may end between the gate's look at the ledger and its question to Airflow.
@@ -52,7 +52,7 @@ def with_airflow(scheduler: Scheduler, reader: Reader, hearing: Hearing) -> tupl
                 died = {"kind": "died", "message": reason.message.replace(UNFINISHED, DIED)}
                 called_off = reason.task_id is None and all(state in LEFT_OUT for state in states)
                 added += [] if called_off else [reason.model_copy(update=died)]
-    newest = [run for name, run in case.carry.rulesets.items() if case.policy.ruleset in (None, name)]
+    newest = [run for name, run in facts.carry.rulesets.items() if facts.policy.ruleset in (None, name)]
     # A check can be killed before it has recorded its start, and then its run is in no ledger.
     failed = [
         RunKey(run.dag_id, run_id)
@@ -62,13 +62,15 @@ def with_airflow(scheduler: Scheduler, reader: Reader, hearing: Hearing) -> tupl
         if at > run.checked_at
     ]
     runs = sorted(
-        run for run in {*(run.key for run in newest), *failed, *map(RunKey._make, hearing.evidence.runs)} if run.dag_id
+        run
+        for run in {*(run.key for run in newest), *failed, *map(RunKey._make, assessment.evidence.runs)}
+        if run.dag_id
     )
-    told = {(fault.key, fault.task_id, fault.map_index) for fault in case.faults if not fault.is_verdict}
+    told = {(fault.key, fault.task_id, fault.map_index) for fault in facts.faults if not fault.is_verdict}
     added += [
-        reason for run in runs if not case.waives_run(run) for reason in _unstarted(scheduler, history, run, told)
+        reason for run in runs if not facts.waives_run(run) for reason in _unstarted(scheduler, history, run, told)
     ]
-    return hearing.without(overruled), [*added, *_unchecked(scheduler, history, case)]
+    return assessment.without(overruled), [*added, *_unchecked(scheduler, history, facts)]
 
 
 def event_is_coming(scheduler: Scheduler, history: History, runs: Iterable[RunKey]) -> bool:
@@ -129,20 +131,20 @@ def _of(history: History, run: RunKey) -> Iterator[Execution]:
     return chain(history.latest_of_run(run), history.first_of_run(run))
 
 
-def _unchecked(scheduler: Scheduler, history: History, case: Case) -> Iterator[Reason]:
-    policy = case.policy
+def _unchecked(scheduler: Scheduler, history: History, facts: Facts) -> Iterator[Reason]:
+    policy = facts.policy
     # When the newest check began, for each partition that the gate reads. A backfill is no newest check.
     if policy.selects:
-        checks = (each for _, judged in case.latest for each in judged.run.task_runs if each.score is not None)
+        checks = (each for _, gated in facts.latest for each in gated.run.task_runs if each.score is not None)
         began = [(each.partition if policy.partition else None, each.checked_at) for each in checks]
     else:
-        began = [(None, run.checked_at) for run in case.carry.rulesets.values() if run.checked_at]
+        began = [(None, run.checked_at) for run in facts.carry.rulesets.values() if run.checked_at]
     checked = dict(sorted(began, key=lambda pair: pair[1]))
     if not checked:
         return
     updates = (
         event
-        for event in _borne_out(history, scheduler.events_after(min(checked.values())))
+        for event in _found_in_ledger(history, scheduler.events_after(min(checked.values())))
         # An event that was posted by hand comes from no check, whatever summary it was given.
         if (event.position is None or event.source is None)
         and event.at > checked.get(event.partition, min(checked.values()))
@@ -161,14 +163,14 @@ def _unchecked(scheduler: Scheduler, history: History, case: Case) -> Iterator[R
             yield Reason(
                 code="unchecked_update",
                 kind="running" if coming and source != scheduler.own_run else None,
-                asset=case.asset,
+                asset=facts.asset,
                 message=f"{who} updated it at {event.at:%Y-%m-%d %H:%M:%S} UTC, after its newest check",
                 **(source._asdict() if source else {}),
             )
             return
 
 
-def _borne_out(history: History, events: Iterable[Trigger]) -> Iterator[Trigger]:
+def _found_in_ledger(history: History, events: Iterable[TriggeringEvent]) -> Iterator[TriggeringEvent]:
     """Airflow's events outlive a ledger that has lost its newest objects, or was restored from a backup."""
     for event in events:
         # The chain is listed again, since the check may have ended after the gate began.
@@ -184,7 +186,7 @@ def _borne_out(history: History, events: Iterable[Trigger]) -> Iterator[Trigger]
         yield event
 
 
-def _seen_in_own_run(history: History, event: Trigger) -> bool:
+def _seen_in_own_run(history: History, event: TriggeringEvent) -> bool:
     """Whether the event came from a check, from a task downstream of one, or before a check of its own DAG run."""
     checks = (each for each in _of(history, event.source) if isinstance(each, TaskRun)) if event.source else ()
     return any(

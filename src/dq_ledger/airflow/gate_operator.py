@@ -16,7 +16,7 @@ from dq_ledger.errors import GateClosedError, PolicyError
 from dq_ledger.gates.policy import QualityPolicy, as_policy
 
 if TYPE_CHECKING:
-    from dq_ledger.airflow.gate_task import Verdict
+    from dq_ledger.airflow.gate_task import GateResult
 
 OnBlock = Literal["skip", "fail", "wait", "warn"]
 
@@ -41,25 +41,25 @@ class GateTask(BaseOperator, ReportsLineage):
             self.gate_partition = list(self.policy.partition)
         self.inlets = [*self.inlets, *(each for each in self.gated_assets if isinstance(each, Asset | AssetAlias))]
 
-    def decide(self, context: Any, on_block: OnBlock, deadline: datetime | None = None) -> "Verdict":
+    def decide(self, context: Any, on_block: OnBlock, deadline: datetime | None = None) -> "GateResult":
         """Decide, record, log and push the decision."""
         from dq_ledger.airflow.gate_task import decide_in_task
 
         policy = as_policy(self.policy, {"partition": [str(label) for label in listed(self.gate_partition)]})
-        verdict = decide_in_task(context, self.gated_assets, policy, on_block, deadline)
-        self.decisions = verdict.parts
-        (self.log.info if verdict.decision.open else self.log.warning)("%s", verdict.decision)
+        result = decide_in_task(context, self.gated_assets, policy, on_block, deadline)
+        self.decisions = result.parts
+        (self.log.info if result.decision.open else self.log.warning)("%s", result.decision)
         if self.do_xcom_push:
-            context["ti"].xcom_push("return_value", verdict.decision.to_dict())
-        if verdict.decision.action == "quiet_skip":
+            context["ti"].xcom_push("return_value", result.decision.to_dict())
+        if result.decision.action == "quiet_skip":
             self.skip_downstream(context, "The producer has a check to come, whose event will bring another run.")
         # A check that is under way is nothing to wake anyone for.
-        if self.alert_routes and not verdict.awaits_check:
+        if self.alert_routes and not result.awaits_check:
             from dq_ledger.alerts.decisions import alert_on_decision
 
-            for decision in verdict.parts:
-                alert_on_decision(context, self.alert_routes, verdict.reader, decision)
-        return verdict
+            for decision in result.parts:
+                alert_on_decision(context, self.alert_routes, result.reader, decision)
+        return result
 
     def skip_downstream(self, context: Any, why: str) -> NoReturn:
         """End as skipped, with all that is downstream, whatever its trigger rule. Teardowns still run."""
@@ -122,14 +122,14 @@ class DQGateOperator(GateTask):
         from dq_ledger.airflow.settings import setting
 
         on_block = self.on_block or _on_block(setting("on_block") or "skip", "[dq] on_block")
-        verdict = self.decide(context, on_block, deadline)
-        if verdict.decision.open or on_block == "warn":
+        result = self.decide(context, on_block, deadline)
+        if result.decision.open or on_block == "warn":
             return
-        if verdict.decision.action == "wait":
-            self.wait(verdict.watches, self.poke_interval, deadline, str(verdict.decision))
+        if result.decision.action == "wait":
+            self.wait(result.watches, self.poke_interval, deadline, str(result.decision))
         if on_block == "skip":
-            self.skip_downstream(context, f"The gate on {verdict.decision.asset} is closed.")
-        raise GateClosedError(str(verdict.decision))
+            self.skip_downstream(context, f"The gate on {result.decision.asset} is closed.")
+        raise GateClosedError(str(result.decision))
 
 
 def require_quality(asset: Any, policy: QualityPolicy | None = None, **arguments: Any) -> DQGateOperator:

@@ -17,15 +17,15 @@ from dq_ledger.airflow.task_context import as_trigger, concrete_names, task_stat
 from dq_ledger.base.names import asset_name, listed
 from dq_ledger.base.times import now, to_utc
 from dq_ledger.errors import LedgerError
-from dq_ledger.gates.deciding import Hearing, combine, hear, record_decision
+from dq_ledger.gates.deciding import Assessment, assess, combine, record_decision
 from dq_ledger.gates.policy import QualityPolicy
-from dq_ledger.gates.watching import Watch, gist, is_under_way
+from dq_ledger.gates.watching import WaitingGate, is_under_way, reason_keys
 from dq_ledger.ledger.decisions import DECISIONS, Decision
 from dq_ledger.ledger.holds import run_label
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import RunKey
-from dq_ledger.lineage.pins import Trigger
+from dq_ledger.lineage.pins import TriggeringEvent
 
 # How many of an asset's events are asked for at first.
 _EVENTS_READ = 1000
@@ -36,13 +36,13 @@ _PAUSES = (1, 1, 2, 2, 4, 5, 5, 5, 5)
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GateResult:
     """What a gate's task decided, for each of its assets and in all."""
 
     decision: Decision
     parts: list[Decision]
     # What would have to change for the gate to be worth deciding again.
-    watches: list[Watch]
+    watches: list[WaitingGate]
     reader: Reader
     # The gate is closed only for now: a check is under way.
     awaits_check: bool
@@ -50,7 +50,7 @@ class Verdict:
 
 def decide_in_task(
     context: Any, assets: Sequence[Any], policy: QualityPolicy, on_block: str, deadline: datetime | None
-) -> Verdict:
+) -> GateResult:
     """Decide, and record what the task will do about it. A waiting gate records only a decision that changed."""
     for pause in (*_PAUSES, 0):
         reader = Reader(airflow_ledger())
@@ -64,29 +64,29 @@ def decide_in_task(
     for decision in decisions:
         earlier = _unchanged(reader.ledger, decision) if decision.action == "wait" else None
         recorded.append(record_decision(reader.ledger, decision) if earlier is None else earlier)
-    return Verdict(combine(recorded), recorded, watches, reader, awaits_check)
+    return GateResult(combine(recorded), recorded, watches, reader, awaits_check)
 
 
 def _decide(
     context: Any, reader: Reader, assets: Sequence[Any], policy: QualityPolicy, on_block: str, deadline: datetime | None
-) -> tuple[list[Decision], list[Watch], bool]:
+) -> tuple[list[Decision], list[WaitingGate], bool]:
     ti = context["ti"]
     names = {asset_name(name): name for asset in assets for name in concrete_names(context, asset)}
-    heard, watches = [], []
+    assessed, watches = [], []
     quiet, starting = False, set()
     for asset, airflow_name in names.items():
         events = [trigger for trigger in triggers(context) if trigger.asset == asset]
-        scheduler, by_ledger = _scheduler(context, airflow_name), _hear(reader, asset, policy, events)
-        hearing, from_airflow = with_airflow(scheduler, reader, by_ledger)
-        reasons = [*hearing.reasons, *from_airflow]
+        scheduler, by_ledger = _scheduler(context, airflow_name), _assess(reader, asset, policy, events)
+        assessment, from_airflow = with_airflow(scheduler, reader, by_ledger)
+        reasons = [*assessment.reasons, *from_airflow]
         if _starts_a_run(context, asset, _sufficient(context["dag"].timetable)):
             starting.add(asset)
             unfinished = any(reason.code in ("incomplete", "unchecked_update") for reason in reasons)
             runs = {event.source for event in events if event.source}
             quiet = quiet or (unfinished and event_is_coming(scheduler, reader.history(asset), runs))
-        heard.append((hearing, from_airflow))
-        watches.append(Watch.of(by_ledger, reasons))
-    reasons = [reason for hearing, from_airflow in heard for reason in (*hearing.reasons, *from_airflow)]
+        assessed.append((assessment, from_airflow))
+        watches.append(WaitingGate.of(by_ledger, reasons))
+    reasons = [reason for assessment, from_airflow in assessed for reason in (*assessment.reasons, *from_airflow)]
     awaits_check = on_block != "warn" and not quiet and any(map(is_under_way, reasons))
     if not reasons:
         action = "pass"
@@ -95,10 +95,10 @@ def _decide(
     task = {"dag_id": ti.dag_id, "run_id": ti.run_id, "task_id": ti.task_id, "map_index": ti.map_index}
     task |= {"action": action, "owner": _owner(context), "waits_until": deadline if action == "wait" else None}
     decisions = []
-    for hearing, from_airflow in heard:
-        starts = hearing.case.asset in starting
-        run = {"event_starts_a_run": starts, "covers": _covers(context["dag_run"], hearing, starts)}
-        decisions.append(hearing.decision(from_airflow, partial(task_states, ti), **task, **run))
+    for assessment, from_airflow in assessed:
+        starts = assessment.facts.asset in starting
+        run = {"event_starts_a_run": starts, "covers": _covers(context["dag_run"], assessment, starts)}
+        decisions.append(assessment.decision(from_airflow, partial(task_states, ti), **task, **run))
     return decisions, watches, awaits_check
 
 
@@ -107,13 +107,13 @@ def _owner(context: Any) -> str | None:
     return None if owner == "airflow" else owner  # Airflow's default names nobody.
 
 
-def _covers(run: Any, hearing: Hearing, event_starts_a_run: bool) -> tuple[str, ...]:
+def _covers(run: Any, assessment: Assessment, event_starts_a_run: bool) -> tuple[str, ...]:
     """What only this run would publish. A run that reads all of the asset, for no date, can be stood in for."""
-    policy = hearing.case.policy
+    policy = assessment.facts.policy
     if labels := policy.partition or listed(run.partition_key):
         return tuple(labels)
-    if policy.reads == "new" and hearing.evidence.runs:
-        return tuple(run_label(RunKey(*each)) for each in hearing.evidence.runs)
+    if policy.reads == "new" and assessment.evidence.runs:
+        return tuple(run_label(RunKey(*each)) for each in assessment.evidence.runs)
     # A run by hand gets a logical date, which a DAG that events start cannot be relying on.
     if run.logical_date and not (event_starts_a_run and run.run_type == "manual"):
         return (to_utc(run.logical_date).isoformat(),)
@@ -133,14 +133,14 @@ def _starts_a_run(context: Any, asset: str, condition: Any) -> bool:
     return asset in map(asset_name, concrete_names(context, condition))
 
 
-def _hear(reader: Reader, asset: str, policy: QualityPolicy, events: list[Trigger]) -> Hearing:
+def _assess(reader: Reader, asset: str, policy: QualityPolicy, events: list[TriggeringEvent]) -> Assessment:
     partitions = {event.partition for event in events}
     if not policy.partition and None not in partitions:
         policy = policy.model_copy(update={"partition": tuple(sorted(filter(None, partitions)))})
     history = reader.history(asset)
     positions = sorted({event.position for event in events if event.position})
     runs = sorted({event.source for event in events if event.source})
-    hearing = hear(reader, asset, policy, triggers=positions, runs=runs)
+    assessment = assess(reader, asset, policy, triggers=positions, runs=runs)
     for event in events:
         recorded = history.event(event.position) if event.position else None
         if recorded and event.uid and recorded.uid != event.uid:
@@ -148,13 +148,13 @@ def _hear(reader: Reader, asset: str, policy: QualityPolicy, events: list[Trigge
                 f"an event of {asset!r} names position {event.position}, but the ledger at {reader.ledger.location} "
                 "has another run there. Producer and consumer must use the same ledger"
             )
-    return hearing
+    return assessment
 
 
 def _scheduler(context: Any, airflow_name: str) -> Scheduler:
     ti = context["ti"]
 
-    def events_after(moment: datetime) -> Iterator[Trigger]:
+    def events_after(moment: datetime) -> Iterator[TriggeringEvent]:
         events = internals.asset_events(asset=airflow_name).after(moment.isoformat()).ascending(False)
         seen, limit = 0, _EVENTS_READ
         # Airflow has no offset. An event that arrives meanwhile repeats one, and skips none.
@@ -188,5 +188,5 @@ def _unchanged(ledger: Ledger, decision: Decision) -> Decision | None:
         [earlier] = chain.read([position])
         if isinstance(earlier, Decision) and earlier.model_dump(include=task) == decision.model_dump(include=task):
             same = (earlier.action, earlier.waits_until) == (decision.action, decision.waits_until)
-            return earlier if same and gist(earlier.reasons) == gist(decision.reasons) else None
+            return earlier if same and reason_keys(earlier.reasons) == reason_keys(decision.reasons) else None
     return None

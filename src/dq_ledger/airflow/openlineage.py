@@ -158,13 +158,13 @@ def _looked_up(hook: Any, info: Any, table: str) -> "Dataset | None":
 def _standing(task_run: "TaskRun") -> "list[TaskRun]":
     from dq_ledger.airflow.settings import airflow_ledger
     from dq_ledger.ledger.history import History
-    from dq_ledger.lineage.standing import standing
+    from dq_ledger.lineage.sending import current_task_runs
 
     try:
         # Opened anew, since the provider has forked. Read at its head, since of checks that ran side by side the
         # one that ends last has the last word.
         history = History(airflow_ledger(), task_run.asset)
-        return standing(history, task_run, history.head)
+        return current_task_runs(history, task_run, history.head)
     except DQError as error:
         log.warning("Only this task's assertions are sent, since the ledger cannot be read: %s", error)
         return [task_run]

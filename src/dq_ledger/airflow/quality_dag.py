@@ -65,12 +65,11 @@ class _Status(BaseOperator):
 
     def execute(self, context: Any) -> None:
         from dq_ledger.airflow.settings import airflow_ledger
-        from dq_ledger.ledger.overdue import overdue_now
         from dq_ledger.ledger.reader import Reader
         from dq_ledger.ledger.store import concurrently
 
         ti, reader = context["ti"], Reader(airflow_ledger())
-        faults = concurrently(reader.ledger.store, lambda asset: overdue_now(reader, asset, now()), self.assets)
+        faults = concurrently(reader.ledger.store, lambda asset: reader.overdue(asset, now()), self.assets)
         lines = [f"{name} is overdue: {x.message}" for name, its in zip(self.assets, faults, strict=True) for x in its]
         states = ti.get_task_states(dag_id=ti.dag_id, run_ids=[ti.run_id]).get(ti.run_id, {})
         lines += [f"{task_id} failed" for task_id, state in sorted(states.items()) if state == "failed"]

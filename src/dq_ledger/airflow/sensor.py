@@ -59,9 +59,9 @@ class DataQualitySensor(BaseSensorOperator, GateTask, CheckTask):
 
     def poke(self, context: Any) -> PokeReturnValue:
         if self.waits_for_policy:
-            verdict = self.decide(context, "wait")
-            self._watches, self._why = verdict.watches, str(verdict.decision)
-            return PokeReturnValue(verdict.decision.open, verdict.decision.to_dict())
+            result = self.decide(context, "wait")
+            self._watches, self._why = result.watches, str(result.decision)
+            return PokeReturnValue(result.decision.open, result.decision.to_dict())
         # Only the attempt that passes is recorded, so no start is.
         check, source, options = self.prepare(context)
         run_context = self.begin(context, check.checked)

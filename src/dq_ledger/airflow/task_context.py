@@ -27,7 +27,7 @@ from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.runs import Fault, RunKey, TaskRun
 from dq_ledger.lineage.facets import event_facets
-from dq_ledger.lineage.pins import Trigger
+from dq_ledger.lineage.pins import TriggeringEvent
 from dq_ledger.producers.report import summary
 from dq_ledger.producers.run_context import RunContext, begin, process_has_ended
 
@@ -173,7 +173,7 @@ def _has_ended(states: StatesOf, fault: Fault) -> bool:
     return states(fault.key, fault.task_id).get(-1 if fault.map_index is None else fault.map_index) in ENDED
 
 
-def triggers(context: Any) -> list[Trigger]:
+def triggers(context: Any) -> list[TriggeringEvent]:
     """The asset events that started this task's DAG run."""
     run = context["dag_run"]
     return [as_trigger(_with_key(event) if run.partition_key else event) for event in run.consumed_asset_events or ()]
@@ -188,7 +188,7 @@ def _with_key(event: Any) -> Any:
     return next((each for each in same if each.source_run_id == event.source_run_id), event)
 
 
-def as_trigger(event: Any) -> Trigger:
+def as_trigger(event: Any) -> TriggeringEvent:
     """An asset event in the ledger's terms."""
     asset, told = asset_name(event.asset), (event.extra or {}).get(RESULT_KEY)
     # A task may hand another asset's summary on, and anyone may post an event.
@@ -197,7 +197,7 @@ def as_trigger(event: Any) -> Trigger:
     key = getattr(event, "partition_key", None)
     # A check by slices has labels of its own. A key that is none of them must not hide their faults.
     key = key if key in told.get("slices", [key]) else None
-    return Trigger(
+    return TriggeringEvent(
         asset=asset,
         at=to_utc(event.timestamp),
         source=RunKey(event.source_dag_id, event.source_run_id) if event.source_run_id else None,

@@ -36,12 +36,12 @@ class GateTrigger(BaseTrigger):
 
     def _changed(self) -> bool:
         from dq_ledger.airflow.settings import airflow_ledger
-        from dq_ledger.gates.watching import Watch
+        from dq_ledger.gates.watching import WaitingGate
         from dq_ledger.ledger.reader import Reader
 
         try:
             reader = Reader(airflow_ledger())
-            return any(Watch(**watch).changed(reader) for watch in self.watches)
+            return any(WaitingGate(**watch).changed(reader) for watch in self.watches)
         except DQError as error:
             # The task meets the same fault and fails with it, unless it has passed.
             self.log.warning("The ledger could not be watched: %s", error)

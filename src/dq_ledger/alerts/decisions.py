@@ -8,7 +8,7 @@ from dq_ledger.alerts.outbox import Outbox, harmless
 from dq_ledger.alerts.routes import Routes
 from dq_ledger.base.names import first_few
 from dq_ledger.host import host
-from dq_ledger.ledger.alerts import Told
+from dq_ledger.ledger.alerts import SentAlert
 from dq_ledger.ledger.decisions import Decision, FailedRule, Reason
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.reader import Reader
@@ -28,7 +28,7 @@ def alert_on_decision(context: Any, routes: Routes, reader: Reader, decision: De
             for fault in reason.faults or (None,)
         }
         causes = [
-            Told(
+            SentAlert(
                 sender=outbox.sender,
                 subject=subject,
                 level="close",
@@ -39,7 +39,7 @@ def alert_on_decision(context: Any, routes: Routes, reader: Reader, decision: De
             for subject, (reason, fault) in faults.items()
         ]
 
-        def write(owner: str | None, news: list[Told]) -> Alert:
+        def write(owner: str | None, news: list[SentAlert]) -> Alert:
             streaks = []
             for reason, fault in (faults[told.subject] for told in news[:_STREAKS_LISTED]):
                 if fault:

@@ -9,10 +9,10 @@ from dq_ledger.alerts.outbox import Outbox
 from dq_ledger.alerts.routes import Routes
 from dq_ledger.base.names import first_few
 from dq_ledger.base.times import now
-from dq_ledger.gates.mending import Plan, plan_of
+from dq_ledger.gates.mending import MendPlan, plan_of
 from dq_ledger.gates.message import first_steps
 from dq_ledger.host import host
-from dq_ledger.ledger.alerts import Told
+from dq_ledger.ledger.alerts import SentAlert
 from dq_ledger.ledger.decisions import DECISIONS, Decision
 from dq_ledger.ledger.holds import FailedTask, Hold, holds_of
 from dq_ledger.ledger.ledger import Ledger
@@ -22,7 +22,7 @@ from dq_ledger.ledger.runs import TaskRun
 _DECISIONS_READ = 100
 
 
-def plan_after(ledger: Ledger, failed: TaskRun) -> Plan:
+def plan_after(ledger: Ledger, failed: TaskRun) -> MendPlan:
     """The plan for an asset whose check has just failed."""
     chain = ledger.chain(DECISIONS, failed.asset)
     last = chain.last_position()
@@ -32,7 +32,7 @@ def plan_after(ledger: Ledger, failed: TaskRun) -> Plan:
     return plan_of(ledger, [failed.asset], holds)
 
 
-def plan_lines(plan: Plan) -> list[str]:
+def plan_lines(plan: MendPlan) -> list[str]:
     """Who is held and what to do, for an alert."""
     held = [f"{hold} (owner: {hold.owner})" if hold.owner else str(hold) for hold in plan.held]
     lines = [f"Held: {first_few(held, 5)}"] if held else []
@@ -40,7 +40,7 @@ def plan_lines(plan: Plan) -> list[str]:
     return lines + ([f"To mend it (`{command}`):", *first_steps(plan.steps)] if plan.steps else [])
 
 
-def alert_to_held(context: Any, routes: Routes, ledger: Ledger, run: TaskRun, plan: Plan | None) -> None:
+def alert_to_held(context: Any, routes: Routes, ledger: Ledger, run: TaskRun, plan: MendPlan | None) -> None:
     """Alert each owner whom `on_fail` names, once, to their consumers that this check holds."""
     if not routes.owners("fail"):
         return
@@ -49,11 +49,11 @@ def alert_to_held(context: Any, routes: Routes, ledger: Ledger, run: TaskRun, pl
         hold.dag_id: hold for hold in (plan.held if plan else ()) if hold.failed and hold.owner in routes.owners("fail")
     }
     facts = [
-        Told(sender=outbox.sender, subject=dag_id, level="held", name=dag_id, owner=hold.owner, run_id=run.run_id)
+        SentAlert(sender=outbox.sender, subject=dag_id, level="held", name=dag_id, owner=hold.owner, run_id=run.run_id)
         for dag_id, hold in unaware.items()
     ]
 
-    def write(owner: str | None, news: list[Told]) -> Alert:
+    def write(owner: str | None, news: list[SentAlert]) -> Alert:
         verb = "are" if news[1:] else "is"
         return Alert(
             kind="close",

@@ -13,7 +13,7 @@ from typing import Any
 from dq_ledger.alerts.alert import Alert
 from dq_ledger.alerts.routes import EVERYONE_ELSE, Routes
 from dq_ledger.engine.cancel import thread_for
-from dq_ledger.ledger.alerts import ALERTS, Alerts, Told
+from dq_ledger.ledger.alerts import ALERTS, Alerts, SentAlert
 from dq_ledger.ledger.events import Event
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.ledger import Ledger
@@ -47,11 +47,11 @@ class Outbox:
         self._context, self._routes, self._asset = context, routes, asset
         self._chain = ledger.chain(ALERTS, asset)
         self.sender = digest(ti.dag_id, ti.task_id, ti.map_index, *series)
-        self.before: dict[str, Told] = {}
+        self.before: dict[str, SentAlert] = {}
         # News that some targets took and others did not is also kept for each of the others, under this sender.
         self._debtor = digest(self.sender, "owed")
         self._owed_before: set[tuple[str, str]] = set()
-        self._owed: list[Told] = []
+        self._owed: list[SentAlert] = []
         # Better an alert too many than none.
         with harmless("Reading the earlier alerts"):
             standing = _standing(self._chain.head())
@@ -59,9 +59,11 @@ class Outbox:
             self._owed_before = {(told.subject, told.level) for told in standing if told.sender == self._debtor}
         self.standing = dict(self.before)
 
-    def send(self, kind: str, facts: Iterable[Told], write: Callable[[str | None, list[Told]], Alert]) -> set[Told]:
+    def send(
+        self, kind: str, facts: Iterable[SentAlert], write: Callable[[str | None, list[SentAlert]], Alert]
+    ) -> set[SentAlert]:
         """Send each owner's targets one alert, of the facts that are news to them. Returns the news that got out."""
-        by_route: dict[str, list[Told]] = {}
+        by_route: dict[str, list[SentAlert]] = {}
         for told in facts:
             if (route := self._routes.route(kind, told.owner)) is not None:
                 by_route.setdefault(route, []).append(told)
@@ -69,7 +71,7 @@ class Outbox:
                 log.warning(
                     'Nobody is told of %s: on_%s has neither its owner, %r, nor "*"', told.name, kind, told.owner
                 )
-        reached: set[Told] = set()
+        reached: set[SentAlert] = set()
         for route, each in by_route.items():
             fresh = {told for told in each if kind == "recover" or self.is_news(told)}
             missed = []
@@ -82,7 +84,7 @@ class Outbox:
             self._owed += [self._debt(told, number) for told, number in missed if told in reached or told not in fresh]
         return reached
 
-    def is_news(self, told: Told) -> bool:
+    def is_news(self, told: SentAlert) -> bool:
         return self._routes.repeat or told.subject not in self.before or self.before[told.subject].level != told.level
 
     def remember(self) -> None:
@@ -94,10 +96,10 @@ class Outbox:
         if self.standing != self.before or {(told.subject, told.level) for told in self._owed} != self._owed_before:
             self._chain.append(alerts)
 
-    def _debt(self, told: Told, target: int) -> Told:
+    def _debt(self, told: SentAlert, target: int) -> SentAlert:
         return told.model_copy(update={"sender": self._debtor, "subject": f"{target} {told.subject}"})
 
-    def _is_owed(self, told: Told, target: int) -> bool:
+    def _is_owed(self, told: SentAlert, target: int) -> bool:
         return (self._debt(told, target).subject, told.level) in self._owed_before
 
     def _deliver(self, target: Callable[[Any], object], alert: Alert) -> bool:
@@ -128,5 +130,5 @@ def _call_with_time_limit(target: Callable[[Any], object], context: Any) -> None
     ended.result()
 
 
-def _standing(head: Event | None) -> tuple[Told, ...]:
+def _standing(head: Event | None) -> tuple[SentAlert, ...]:
     return head.standing if isinstance(head, Alerts) else ()

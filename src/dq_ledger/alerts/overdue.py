@@ -8,7 +8,7 @@ from dq_ledger.alerts.outbox import Outbox, harmless
 from dq_ledger.alerts.routes import Routes
 from dq_ledger.base.times import now
 from dq_ledger.host import host
-from dq_ledger.ledger.alerts import Told
+from dq_ledger.ledger.alerts import SentAlert
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.overdue import overdue
 from dq_ledger.ledger.reader import Reader
@@ -29,7 +29,7 @@ def alert_on_overdue(context: Any, routes: Routes, ledger: Ledger, task_run: Tas
 
         for fault in Reader(ledger).unwaived(asset, faults, now()):
             same = fault.model_dump(include={"owner", "run_id"})
-            told = Told(sender=outbox.sender, subject="overdue", level=fault.id, name="overdue", **same)
+            told = SentAlert(sender=outbox.sender, subject="overdue", level=fault.id, name="overdue", **same)
             why = f"Its gates are closed: {fault.message}."
             if outbox.send("fail", [told], lambda owner, _, why=why: alert("fail", owner, "is overdue", why)):  # type: ignore[misc]
                 outbox.standing["overdue"] = told

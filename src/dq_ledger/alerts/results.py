@@ -12,9 +12,9 @@ from dq_ledger.base import scoring
 from dq_ledger.base.names import first_few, listed
 from dq_ledger.base.text import counted, score_text
 from dq_ledger.base.times import now
-from dq_ledger.gates.mending import Plan
+from dq_ledger.gates.mending import MendPlan
 from dq_ledger.host import host
-from dq_ledger.ledger.alerts import Told
+from dq_ledger.ledger.alerts import SentAlert
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.reader import Reader
@@ -63,11 +63,11 @@ def alert_on_results(
         alert_to_held(context, routes, ledger, task_run, plan)
 
 
-def _told(sender: str, task_run: TaskRun, result: Result) -> Told:
+def _told(sender: str, task_run: TaskRun, result: Result) -> SentAlert:
     # An outage has a level of its own, so that a failure before or after it is still news.
     lesser = "block" if scoring.blocks(result, task_run.fail_on) else "warn"
     level = "unreachable" if task_run.unreachable else "fail" if scoring.blocks(result, "error") else lesser
-    return Told(
+    return SentAlert(
         sender=sender,
         subject=result.rule_uid,
         level=level,
@@ -77,7 +77,7 @@ def _told(sender: str, task_run: TaskRun, result: Result) -> Told:
     )
 
 
-def _kind(routes: Routes, told: Told) -> str:
+def _kind(routes: Routes, told: SentAlert) -> str:
     """A warning that fails the task, under `fail_on="warn"`, goes to whoever hears of failures, if anyone does."""
     unheard = told.level == "block" and routes.route("fail", told.owner) is None
     return "warn" if told.level == "warn" or unheard else "fail"
@@ -91,15 +91,20 @@ def _is_over(result: Result | None, task_run: TaskRun) -> bool:
 
 class _Writer:
     def __init__(
-        self, history: History, task_run: TaskRun, results: dict[str, Result], notes: dict[str, str], plan: Plan | None
+        self,
+        history: History,
+        task_run: TaskRun,
+        results: dict[str, Result],
+        notes: dict[str, str],
+        plan: MendPlan | None,
     ) -> None:
         self._history, self._task_run, self._results, self._notes = history, task_run, results, notes
         self._plan = plan_lines(plan) if plan else []
 
-    def of(self, kind: str) -> Callable[[str | None, list[Told]], Alert]:
+    def of(self, kind: str) -> Callable[[str | None, list[SentAlert]], Alert]:
         return lambda owner, news: self._alert(kind, owner, news)
 
-    def _alert(self, kind: str, owner: str | None, news: list[Told]) -> Alert:
+    def _alert(self, kind: str, owner: str | None, news: list[SentAlert]) -> Alert:
         run, names, last = self._task_run, [told.name for told in news], []
         if run.unreachable:
             headline, lines = f"{run.asset} could not be checked", [run.results[0].message or ""]
@@ -124,7 +129,7 @@ class _Writer:
             link=host().pages_url(links.run_path(run.asset, run.dag_id, run.run_id)),
         )
 
-    def _still_missing(self, news: list[Told]) -> list[str]:
+    def _still_missing(self, news: list[SentAlert]) -> list[str]:
         passing = [told for told in news if (result := self._results.get(told.subject)) and result.enforce]
         with harmless("Looking for runs that still miss"):
             history, rules = self._history, {told.subject for told in passing}
@@ -135,7 +140,7 @@ class _Writer:
             return list(dict.fromkeys(fault.run_id for fault in still if fault.ruleset == self._task_run.ruleset))
         return []
 
-    def _line(self, kind: str, told: Told) -> str:
+    def _line(self, kind: str, told: SentAlert) -> str:
         result = self._results.get(told.subject)
         if result is None or not result.enforce:
             return f"{told.name} no longer counts among the results"

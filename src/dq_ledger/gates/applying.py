@@ -11,7 +11,7 @@ import httpx
 
 from dq_ledger.base import times
 from dq_ledger.errors import DQError
-from dq_ledger.gates.mending import Plan
+from dq_ledger.gates.mending import MendPlan
 from dq_ledger.gates.steps import ENDED
 from dq_ledger.ledger.decisions import Step
 from dq_ledger.ledger.runs import RunKey
@@ -149,7 +149,12 @@ def airflow_api(url: str, token: str | None, login: tuple[str, str] | None) -> I
 
 
 def apply_plan(
-    agreed: Plan, plan_again: Callable[[], Plan], api: AirflowApi, *, timeout: timedelta, tell: Callable[[str], None]
+    agreed: MendPlan,
+    plan_again: Callable[[], MendPlan],
+    api: AirflowApi,
+    *,
+    timeout: timedelta,
+    tell: Callable[[str], None],
 ) -> None:
     """Take the steps one by one. The plan is made again before each, so nothing is done that is no longer needed.
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from dq_ledger.base import times
 from dq_ledger.base.names import asset_name
-from dq_ledger.gates.deciding import Hearing, hear
+from dq_ledger.gates.deciding import Assessment, assess
 from dq_ledger.gates.policy import MAX_WINDOW, QualityPolicy
 from dq_ledger.gates.watching import is_under_way
 from dq_ledger.ledger.ledger import Ledger
@@ -17,7 +17,7 @@ from dq_ledger.ledger.runs import CheckStart, TaskRun
 
 
 @dataclass
-class Closure:
+class ClosedPeriod:
     """A period in which the gate would have been closed."""
 
     closed_at: datetime
@@ -39,7 +39,7 @@ class GateBacktest:
     policy: QualityPolicy
     since: datetime | None
     runs: int
-    closures: list[Closure]
+    closures: list[ClosedPeriod]
 
     @property
     def runs_held(self) -> int:
@@ -61,15 +61,15 @@ def backtest_gate(ledger: Ledger, asset: object, policy: QualityPolicy, period: 
     recent = takewhile(lambda event: event.recorded_at >= now - period, history.backwards(history.head))
     # A gate waits for a check that is under way, so only its end decides anything.
     events = list(islice((each for each in recent if not isinstance(each, CheckStart)), MAX_WINDOW))[::-1]
-    closures: list[Closure] = []
+    closures: list[ClosedPeriod] = []
     for event, following in pairwise([*events, None]):
         assert event is not None
         until = max(following.recorded_at if following else now, event.recorded_at)
-        for hearing in _hearings(reader, name, policy, event.position, event.recorded_at, until):
-            moment, ongoing = hearing.case.moment, closures[-1] if closures and not closures[-1].opened_at else None
-            if reasons := [reason for reason in hearing.reasons if not is_under_way(reason)]:
+        for assessment in _hearings(reader, name, policy, event.position, event.recorded_at, until):
+            moment, ongoing = assessment.facts.moment, closures[-1] if closures and not closures[-1].opened_at else None
+            if reasons := [reason for reason in assessment.reasons if not is_under_way(reason)]:
                 if ongoing is None:
-                    closures.append(ongoing := Closure(moment, None, 0, reasons[0].message))
+                    closures.append(ongoing := ClosedPeriod(moment, None, 0, reasons[0].message))
                 ongoing.codes = list(dict.fromkeys([*ongoing.codes, *(reason.code for reason in reasons)]))
                 if isinstance(event, TaskRun) and not (event.staged or event.recheck) and moment == event.recorded_at:
                     ongoing.run_ids += [] if event.run_id in ongoing.run_ids else [event.run_id]
@@ -83,16 +83,16 @@ def backtest_gate(ledger: Ledger, asset: object, policy: QualityPolicy, period: 
 
 def _hearings(
     reader: Reader, asset: str, policy: QualityPolicy, at: int, moment: datetime | None, until: datetime
-) -> Iterator[Hearing]:
+) -> Iterator[Assessment]:
     while moment is not None:
-        hearing = hear(reader, asset, policy, at=at, now=moment)
-        yield hearing
-        case = hearing.case
+        assessment = assess(reader, asset, policy, at=at, now=moment)
+        yield assessment
+        facts = assessment.facts
         turns = [
-            judged.run.as_of + span + timedelta.resolution
-            for judged, span in ((case.newest, policy.max_age), (next(iter(case.window), None), policy.within))
-            if judged and span
+            gated.run.as_of + span + timedelta.resolution
+            for gated, span in ((facts.newest, policy.max_age), (next(iter(facts.window), None), policy.within))
+            if gated and span
         ]
-        if (arrival := case.carry.arrival) and arrival.overdue_at:
+        if (arrival := facts.carry.arrival) and arrival.overdue_at:
             turns.append(arrival.overdue_at + timedelta.resolution)
-        moment = min((turn for turn in turns if case.moment < turn < until), default=None)
+        moment = min((turn for turn in turns if facts.moment < turn < until), default=None)

@@ -10,8 +10,8 @@ from typing import Any
 from dq_ledger.base import times
 from dq_ledger.base.names import asset_name, listed
 from dq_ledger.errors import LedgerDamageError, LedgerError, PolicyError
-from dq_ledger.gates.case import Case, gather
 from dq_ledger.gates.conditions import reasons_to_close, waivers_used
+from dq_ledger.gates.facts import Facts, gather_facts
 from dq_ledger.gates.message import describe
 from dq_ledger.gates.policy import QualityPolicy, as_policy
 from dq_ledger.gates.steps import Planner, StatesOf
@@ -20,9 +20,8 @@ from dq_ledger.ledger.decisions import DECISIONS, Decision, Evidence, Reason, Wi
 from dq_ledger.ledger.events import Event
 from dq_ledger.ledger.holds import hold_of
 from dq_ledger.ledger.ledger import Ledger, LedgerLike, find_ledger
-from dq_ledger.ledger.reader import Reader
+from dq_ledger.ledger.reader import Reader, lost_run, lost_successor
 from dq_ledger.ledger.runs import RUNS, RunKey
-from dq_ledger.ledger.witness import lost_run, lost_successor
 from dq_ledger.lineage.sending import send_decisions
 from dq_ledger.producers.run_context import name_to_record
 
@@ -32,17 +31,17 @@ _STEPS_LISTED = 250
 
 
 @dataclass(frozen=True)
-class Hearing:
-    """A case with what the ledger has against it, before anything that only Airflow knows."""
+class Assessment:
+    """The facts, and the reasons to close that the ledger gives. Airflow may add to those."""
 
-    case: Case
+    facts: Facts
     upstream: Upstream
     reasons: list[Reason]
     evidence: Evidence
     reader: Reader
 
-    def without(self, overruled: Collection[int]) -> "Hearing":
-        """The hearing less the reasons at those places."""
+    def without(self, overruled: Collection[int]) -> "Assessment":
+        """The assessment less the reasons at those places."""
         reasons = [reason for place, reason in enumerate(self.reasons) if place not in overruled]
         return replace(self, reasons=reasons, evidence=self.evidence.model_copy(update={"overruled": tuple(overruled)}))
 
@@ -50,44 +49,44 @@ class Hearing:
         self, from_airflow: Sequence[Reason] = (), states: StatesOf | None = None, /, **fields: Any
     ) -> Decision:
         """The decision, with any further fields of it. `states` tells which of Airflow's tasks are still there."""
-        case = self.case
+        facts = self.facts
         reasons = [*self.reasons, *from_airflow]
-        cases = [case, *self.upstream.cases.values()]
-        waived = [f"{each.asset}: {waiver}" for each in cases for waiver in waivers_used(each)]
+        all_facts = [facts, *self.upstream.all_facts.values()]
+        waived = [f"{each.asset}: {waiver}" for each in all_facts for waiver in waivers_used(each)]
         decision = Decision(
-            asset=case.asset,
+            asset=facts.asset,
             open=not reasons,
-            decided_at=case.moment,
-            policy=case.policy.to_dict(),
+            decided_at=facts.moment,
+            policy=facts.policy.to_dict(),
             reasons=reasons[:_REASONS_LISTED],
             more_reasons=len(reasons[_REASONS_LISTED:]),
             window=[
                 WindowRun(
-                    asset=case.asset,
-                    **judged.run.key._asdict(),
-                    as_of=judged.run.as_of,
-                    position=judged.run.position,
-                    score=float(judged.score or 0),
-                    blocked=bool(judged.blocking),
-                    rulesets=tuple(sorted({each.ruleset for each in judged.run.task_runs})),
+                    asset=facts.asset,
+                    **gated.run.key._asdict(),
+                    as_of=gated.run.as_of,
+                    position=gated.run.position,
+                    score=float(gated.score or 0),
+                    blocked=bool(gated.blocking),
+                    rulesets=tuple(sorted({each.ruleset for each in gated.run.task_runs})),
                 )
-                for judged in case.window
+                for gated in facts.window
             ],
             waived=list(dict.fromkeys(waived)),
             evidence=self.evidence.model_copy(update={"from_airflow": tuple(from_airflow)}),
             **fields,
         )
         if reasons and "steps" not in fields:
-            planner = Planner(self.reader, case.moment, states)
-            planner.open_gate(case, self.upstream, decision.reasons)
+            planner = Planner(self.reader, facts.moment, states)
+            planner.open_gate(facts, self.upstream, decision.reasons)
             # After a quiet skip, another run is to come.
             if decision.task_id and decision.action not in ("warn", "quiet_skip"):
-                planner.release([hold_of(decision, case.moment)])
+                planner.release([hold_of(decision, facts.moment)])
             decision = decision.model_copy(update={"steps": tuple(planner.steps[:_STEPS_LISTED])})
         return worded(decision)
 
 
-def hear(
+def assess(
     reader: Reader,
     asset: str,
     policy: QualityPolicy,
@@ -96,7 +95,7 @@ def hear(
     now: datetime | None = None,
     triggers: Sequence[int] = (),
     runs: Collection[RunKey] = (),
-) -> Hearing:
+) -> Assessment:
     """Judge the asset from the ledger, as it stood at a position (by default its newest) and a time.
 
     `runs` triggered the consumer, and their events name the positions `triggers`.
@@ -113,14 +112,14 @@ def hear(
             f"an event of {asset!r} names position {max(triggers)}, but the ledger at {reader.ledger.location} ends "
             f"at {at}. Producer and consumer must use the same ledger; if they do, run `dq verify`"
         )
-    case = gather(reader, asset, policy, at=at, now=now, runs=runs)
-    reasons = reasons_to_close(case)
-    upstream = judge_upstream(reader, case, now) if policy.upstream and case.has_runs else Upstream()
+    facts = gather_facts(reader, asset, policy, at=at, now=now, runs=runs)
+    reasons = reasons_to_close(facts)
+    upstream = judge_upstream(reader, facts, now) if policy.upstream and facts.has_runs else Upstream()
     if not at:
         reasons = [reasons[0].model_copy(update={"message": reasons[0].message + _hint(reader.ledger, asset)})]
     heads = {name: head for name, head in reader.heads().items() if name != asset}
     seen = {"triggers": tuple(triggers), "runs": tuple(runs), "waivers": reader.waiver_positions(), "heads": heads}
-    return Hearing(case, upstream, [*reasons, *upstream.reasons], Evidence(position=at, **seen), reader)
+    return Assessment(facts, upstream, [*reasons, *upstream.reasons], Evidence(position=at, **seen), reader)
 
 
 def _hint(ledger: Ledger, asset: str) -> str:
@@ -130,13 +129,13 @@ def _hint(ledger: Ledger, asset: str) -> str:
     return next((f" (did you mean {name!r}?)" for name in ledger.similar_assets(asset)), "")
 
 
-def rehear(ledger: Ledger, decision: Decision) -> tuple[Reader, Hearing]:
+def reassess(ledger: Ledger, decision: Decision) -> tuple[Reader, Assessment]:
     """Judge again from the evidence that a decision recorded."""
     evidence, policy = decision.evidence, QualityPolicy(**decision.policy)
     reader = Reader(ledger, evidence.waivers, {**evidence.heads, decision.asset: evidence.position})
     triggered = {"triggers": evidence.triggers, "runs": [RunKey(*run) for run in evidence.runs]}
-    hearing = hear(reader, decision.asset, policy, at=evidence.position, now=decision.decided_at, **triggered)  # type: ignore[arg-type]
-    return reader, hearing
+    assessment = assess(reader, decision.asset, policy, at=evidence.position, now=decision.decided_at, **triggered)  # type: ignore[arg-type]
+    return reader, assessment
 
 
 def worded(decision: Decision, ledger: str | None = None) -> Decision:
@@ -197,7 +196,7 @@ def evaluate_gate(
     if not assets:
         raise PolicyError("a gate needs at least one asset")
     reader = Reader(find_ledger(ledger))
-    decisions = [hear(reader, name, wanted).decision() for name in dict.fromkeys(map(asset_name, assets))]
+    decisions = [assess(reader, name, wanted).decision() for name in dict.fromkeys(map(asset_name, assets))]
     if record:
         decisions = [record_decision(reader.ledger, decision) for decision in decisions]
         send_decisions(decisions)

@@ -9,12 +9,12 @@ from typing import Any
 from dq_ledger.base.names import asset_name
 from dq_ledger.base.text import printable, score_text
 from dq_ledger.errors import DQError
-from dq_ledger.gates.case import Case
-from dq_ledger.gates.deciding import Hearing, hear, rehear
-from dq_ledger.gates.mending import Plan, make_plan
+from dq_ledger.gates.deciding import Assessment, assess, reassess
+from dq_ledger.gates.facts import Facts
+from dq_ledger.gates.mending import MendPlan, make_plan
 from dq_ledger.gates.message import numbered
 from dq_ledger.gates.policy import QualityPolicy, any_failure
-from dq_ledger.gates.watching import gist
+from dq_ledger.gates.watching import reason_keys
 from dq_ledger.ledger.ancestors import Ancestor
 from dq_ledger.ledger.decisions import DECISIONS, Decision, Reason, Step
 from dq_ledger.ledger.events import FORMAT_VERSION, Record
@@ -68,7 +68,7 @@ class Explanation:
     # For a replay: whether the ledger gave the recorded answer again.
     same_as_recorded: bool | None = None
     # The asset's plan as it is now, in place of the decision's own steps.
-    plan: Plan | None = None
+    plan: MendPlan | None = None
 
     @property
     def is_over(self) -> bool:
@@ -114,9 +114,9 @@ def explain(ledger: Ledger, asset: object, policy: QualityPolicy | None = None) 
         history = reader.history(name)
         has_lineage = history.carry(history.head).inputs != ()
         policy = any_failure().model_copy(update={"upstream": any_failure() if has_lineage else False})
-    hearing = hear(reader, name, policy)
-    decision = hearing.decision()
-    return Explanation(decision, _tree(reader, hearing, decision))
+    assessment = assess(reader, name, policy)
+    decision = assessment.decision()
+    return Explanation(decision, _tree(reader, assessment, decision))
 
 
 def replay(ledger: Ledger, asset: object, position: int | None = None) -> Explanation:
@@ -132,13 +132,13 @@ def replay(ledger: Ledger, asset: object, position: int | None = None) -> Explan
         raise DQError(f"position {position} of the decisions of {recorded.asset!r} holds a {recorded.kind}")
     if recorded.format_version < FORMAT_VERSION:
         return Explanation(recorded, _as_recorded(recorded))
-    reader, hearing = rehear(ledger, recorded)
+    reader, assessment = reassess(ledger, recorded)
     task = {"dag_id", "run_id", "task_id", "map_index", "action", "event_starts_a_run"}
     kept = recorded.model_dump(include={"uid", "position", "covers", "owner", "waits_until", "steps", *task})
-    hearing = hearing.without(recorded.evidence.overruled)
-    again = hearing.decision(recorded.evidence.from_airflow, **kept)
-    same = gist(again.reasons) == gist(recorded.reasons) and again.window == recorded.window
-    return Explanation(again, _tree(reader, hearing, again), same)
+    assessment = assessment.without(recorded.evidence.overruled)
+    again = assessment.decision(recorded.evidence.from_airflow, **kept)
+    same = reason_keys(again.reasons) == reason_keys(recorded.reasons) and again.window == recorded.window
+    return Explanation(again, _tree(reader, assessment, again), same)
 
 
 def with_plan(ledger: Ledger, explanation: Explanation) -> Explanation:
@@ -172,8 +172,8 @@ def _as_recorded(decision: Decision) -> Node:
     )
 
 
-def _tree(reader: Reader, hearing: Hearing, decision: Decision) -> Node:
-    cases, reasons = hearing.upstream.cases, hearing.upstream.own_reasons
+def _tree(reader: Reader, assessment: Assessment, decision: Decision) -> Node:
+    all_facts, reasons = assessment.upstream.all_facts, assessment.upstream.own_reasons
 
     @cache
     def bad(ancestor: Ancestor) -> bool:
@@ -184,9 +184,9 @@ def _tree(reader: Reader, hearing: Hearing, decision: Decision) -> Node:
         return Node(
             asset=pin.asset,
             position=pin.last,
-            **_newest(cases.get(ancestor)),
+            **_newest(all_facts.get(ancestor)),
             inferred=pin.inferred,
-            ignored=pin.asset in hearing.case.policy.ignore,
+            ignored=pin.asset in assessment.facts.policy.ignore,
             repeated=repeated,
             bad=bad(ancestor),
             at_fault=bool(reasons[ancestor]),
@@ -201,17 +201,17 @@ def _tree(reader: Reader, hearing: Hearing, decision: Decision) -> Node:
     own = [each for each in decision.reasons if not each.cause or each in decision.evidence.from_airflow]
     return Node(
         asset=decision.asset,
-        position=hearing.evidence.position,
-        **_newest(hearing.case),
+        position=assessment.evidence.position,
+        **_newest(assessment.facts),
         bad=not decision.open,
         at_fault=any(not each.cause for each in decision.reasons),
         causes=[_cause(reader.history(decision.asset), each) for each in own],
-        inputs=nodes([each for each in hearing.upstream.ancestors if each.parent is None], None),
+        inputs=nodes([each for each in assessment.upstream.ancestors if each.parent is None], None),
     )
 
 
-def _newest(case: Case | None) -> dict[str, Any]:
-    if not (case and (newest := case.newest)):
+def _newest(facts: Facts | None) -> dict[str, Any]:
+    if not (facts and (newest := facts.newest)):
         return {"run_id": None, "score": None}
     return {"run_id": newest.run.run_id, "score": float(newest.score or 0), "waived": bool(newest.applied)}
 

@@ -10,8 +10,8 @@ import orjson
 from dq_ledger.base import times
 from dq_ledger.base.names import asset_name
 from dq_ledger.errors import DQError
-from dq_ledger.gates.case import gather
 from dq_ledger.gates.conditions import reasons_to_close
+from dq_ledger.gates.facts import gather_facts
 from dq_ledger.gates.policy import QualityPolicy, any_failure
 from dq_ledger.gates.upstream import inputs_of, judge
 from dq_ledger.ledger.ancestors import Ancestor, Edge, walk
@@ -44,7 +44,7 @@ _CLOSED = """
 
 
 @dataclass(frozen=True)
-class Built:
+class TaintedBuild:
     """A run of another asset that was built from bad runs."""
 
     asset: str
@@ -56,7 +56,7 @@ class Built:
 
 
 @dataclass(frozen=True)
-class Held:
+class HeldRun:
     """A recorded decision that a bad run closed."""
 
     asset: str
@@ -73,10 +73,10 @@ class Impact:
 
     asset: str
     bad_runs: list[str]
-    built: list[Built]
+    built: list[TaintedBuild]
     # The assets whose current data is still built from them: those to rebuild, in the order that it reached them.
     tainted: list[str]
-    held: list[Held]
+    held: list[HeldRun]
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -100,8 +100,8 @@ def find_impact(
     }
     for event in _recorded_since(reader, name, since):
         if isinstance(event, TaskRun) and not event.staged and run_id in (None, event.run_id) and event.score != 1:
-            case = gather(reader, name, policy, at=event.position, now=event.recorded_at)
-            if any(reason.run_id == event.run_id for reason in reasons_to_close(case)):
+            facts = gather_facts(reader, name, policy, at=event.position, now=event.recorded_at)
+            if any(reason.run_id == event.run_id for reason in reasons_to_close(facts)):
                 earlier = bad.get(event.run_id, event)
                 bad[event.run_id] = earlier if earlier.position < event.position else event
     if not bad:
@@ -116,7 +116,7 @@ def find_impact(
         closed = views.execute(_CLOSED, {"since": began, "assets": [name, *descendants]}).fetchall()
     # From the whole period, since a build may be recorded before the check that finds its input bad.
     built = {
-        (event.asset, event.run_id, pin.asset): Built(
+        (event.asset, event.run_id, pin.asset): TaintedBuild(
             event.asset, event.run_id, event.position, pin.asset, sorted(runs)
         )
         for event in sorted(
@@ -128,7 +128,7 @@ def find_impact(
         if (runs := taint.of(event.asset, pin))
     }
     held = [
-        Held(*row)
+        HeldRun(*row)
         for *row, reasons in closed
         if any(reason["asset"] == name and reason.get("run_id") in bad for reason in orjson.loads(reasons))
     ]
@@ -160,8 +160,8 @@ class _Taint:
         return self._known[pin]
 
     def is_current(self, asset: str) -> bool:
-        case = gather(self._reader, asset, self._policy, at=self._reader.history(asset).head, now=self._now)
-        return any(self.of(asset, edge.pin) for edge in inputs_of(self._reader, case))
+        facts = gather_facts(self._reader, asset, self._policy, at=self._reader.history(asset).head, now=self._now)
+        return any(self.of(asset, edge.pin) for edge in inputs_of(self._reader, facts))
 
     def _bad_in(self, ancestor: Ancestor) -> set[str]:
         _, reasons = judge(self._reader, ancestor, self._policy, self._now)

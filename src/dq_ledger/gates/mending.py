@@ -9,7 +9,7 @@ from dq_ledger.base import times
 from dq_ledger.base.names import asset_name
 from dq_ledger.base.text import counted, printable
 from dq_ledger.errors import DQError
-from dq_ledger.gates.deciding import hear
+from dq_ledger.gates.deciding import assess
 from dq_ledger.gates.message import numbered
 from dq_ledger.gates.policy import QualityPolicy, any_failure
 from dq_ledger.gates.steps import ENDED, Planner
@@ -41,7 +41,7 @@ class AirflowState(Protocol):
 
 
 @dataclass(frozen=True)
-class Plan:
+class MendPlan:
     """The steps in their order, and the consumers that they set going."""
 
     asset: str
@@ -78,7 +78,7 @@ def make_plan(
     holds: Sequence[Hold] | None = None,
     airflow: AirflowState | None = None,
     optional: bool = True,
-) -> Plan:
+) -> MendPlan:
     """The plan for an asset as things stand now.
 
     Args:
@@ -113,7 +113,7 @@ def plan_of(
     *,
     airflow: AirflowState | None = None,
     optional: bool = False,
-) -> Plan:
+) -> MendPlan:
     """The plan for the first of the assets, given the others that it taints and the runs that they hold."""
     name, reader, now = assets[0], Reader(ledger), times.now()
     holds = [known for hold in holds if (known := _as_airflow_has_it(hold, airflow))] if airflow else holds
@@ -129,28 +129,28 @@ def plan_of(
     planner.release(holds)
     if optional and not planner.steps:
         _close_faults(planner, reader, name, any_failure(), now)
-        return Plan(name, planner.steps, [], optional=True)
+        return MendPlan(name, planner.steps, [], optional=True)
     waits = list(_under_way(airflow, reader, planner, holds)) if airflow else []
-    return Plan(name, [*waits, *planner.steps], list(holds))
+    return MendPlan(name, [*waits, *planner.steps], list(holds))
 
 
 def _open_gate(planner: Planner, reader: Reader, hold: Hold, now: datetime) -> None:
-    hearing = hear(reader, hold.asset, QualityPolicy(**hold.policy), now=now, runs=hold.triggers)
+    assessment = assess(reader, hold.asset, QualityPolicy(**hold.policy), now=now, runs=hold.triggers)
     # What only Airflow could tell the gate still stands if no check has been recorded since.
-    told = hold.evidence.from_airflow if hold.evidence.position == hearing.evidence.position else ()
+    told = hold.evidence.from_airflow if hold.evidence.position == assessment.evidence.position else ()
     waived = {waiver.run for waiver in reader.waivers(hold.asset, now)} if told else set()
     standing = (each for each in told if each.kind in (None, "died") and (each.dag_id, each.run_id) not in waived)
-    planner.open_gate(hearing.case, hearing.upstream, [*hearing.reasons, *standing])
+    planner.open_gate(assessment.facts, assessment.upstream, [*assessment.reasons, *standing])
 
 
 def _close_faults(planner: Planner, reader: Reader, asset: str, policy: QualityPolicy, now: datetime) -> None:
     """Faults and taint alone count here: an asset or an input that nobody checks is no fault."""
-    hearing = hear(reader, asset, policy, now=now)
-    case = replace(hearing.case, policy=policy.model_copy(update={"upstream": True}))
-    upstream = judge_upstream(reader, case, now) if case.carry.inputs else Upstream()
+    assessment = assess(reader, asset, policy, now=now)
+    facts = replace(assessment.facts, policy=policy.model_copy(update={"upstream": True}))
+    upstream = judge_upstream(reader, facts, now) if facts.carry.inputs else Upstream()
     for ancestor, reasons in upstream.own_reasons.items():
         upstream.own_reasons[ancestor] = [reason for reason in reasons if reason.code != "no_runs"]
-    planner.open_gate(case, upstream, [reason for reason in hearing.reasons if reason.code != "no_runs"])
+    planner.open_gate(facts, upstream, [reason for reason in assessment.reasons if reason.code != "no_runs"])
 
 
 def _as_airflow_has_it(hold: Hold, airflow: AirflowState) -> Hold | None:

@@ -10,8 +10,8 @@ from typing import Any
 
 from dq_ledger.base.names import first_few
 from dq_ledger.errors import LedgerDamageError
-from dq_ledger.gates.case import Case, gather
 from dq_ledger.gates.conditions import task_name
+from dq_ledger.gates.facts import Facts, gather_facts
 from dq_ledger.gates.policy import QualityPolicy
 from dq_ledger.gates.upstream import Upstream, inputs_of, judge_upstream, own_reasons
 from dq_ledger.ledger.ancestors import Ancestor, Edge
@@ -52,10 +52,10 @@ class Planner:
     def steps(self) -> list[Step]:
         return [*self._repairs.values(), *self._steps.values()]
 
-    def open_gate(self, case: Case, upstream: Upstream, reasons: Iterable[Reason]) -> None:
+    def open_gate(self, facts: Facts, upstream: Upstream, reasons: Iterable[Reason]) -> None:
         """Add what answers the gate's `reasons`, its ancestors' first."""
-        with self.despite_damage(case.asset):
-            self._mend_case(case, upstream, [reason for reason in reasons if not reason.cause])
+        with self.despite_damage(facts.asset):
+            self._mend_asset(facts, upstream, [reason for reason in reasons if not reason.cause])
 
     @contextmanager
     def despite_damage(self, asset: str) -> Iterator[None]:
@@ -73,7 +73,7 @@ class Planner:
             if RunKey(hold.dag_id, hold.run_id or "") not in self._cleared:
                 self._release(hold)
 
-    def _mend_case(self, case: Case, upstream: Upstream, reasons: list[Reason], *, as_input: bool = False) -> None:
+    def _mend_asset(self, facts: Facts, upstream: Upstream, reasons: list[Reason], *, as_input: bool = False) -> None:
         @cache
         def is_bad(ancestor: Ancestor) -> bool:
             found = any(reason.kind not in _PASSING for reason in upstream.own_reasons[ancestor])
@@ -88,7 +88,7 @@ class Planner:
             self._rebuild(asset, [edge for edge, _ in bad], edges)
 
         def mend_ancestor(ancestor: Ancestor) -> None:
-            pin, wanted = ancestor.pin, case.policy.for_ancestors()
+            pin, wanted = ancestor.pin, facts.policy.for_ancestors()
             head = self._reader.history(pin.asset).head
             if (key := (pin.asset, pin.slices, pin.partitions, str(wanted))) in self._visited:
                 return
@@ -97,26 +97,26 @@ class Planner:
                 mend_inputs(pin.asset, ancestor.inputs, ancestor.built_from)
                 self._mend(pin.asset, upstream.own_reasons[ancestor], as_input=True)
             else:  # It has changed since it was read, so what counts is how it stands now.
-                self._mend_as_it_is(pin, case.policy, len(ancestor.path) - 1)
+                self._mend_as_it_is(pin, facts.policy, len(ancestor.path) - 1)
 
         if upstream.ancestors:
-            mend_inputs(case.asset, inputs_of(self._reader, case), [a for a in upstream.ancestors if not a.parent])
+            mend_inputs(facts.asset, inputs_of(self._reader, facts), [a for a in upstream.ancestors if not a.parent])
             for ancestor in upstream.ancestors:
                 if passing := [each for each in upstream.own_reasons[ancestor] if each.kind in _PASSING]:
                     self._mend(ancestor.pin.asset, passing)
-        self._mend(case.asset, reasons, as_input=as_input)
+        self._mend(facts.asset, reasons, as_input=as_input)
 
     def _mend_as_it_is(self, pin: Pin, gate: QualityPolicy, level: int) -> None:
         history, wanted = self._reader.history(pin.asset), gate.for_ancestors()
         policy = wanted.model_copy(update={"partition": wanted.partition or pin.partitions})
         faults = [f for f in history.faults(history.head).values() if pin.slices is None or f.slice.key in pin.slices]
-        case = gather(self._reader, pin.asset, policy, at=history.head, now=self._now, faults=faults)
-        reasons = [] if pin.asset in gate.ignore else own_reasons(case)
+        facts = gather_facts(self._reader, pin.asset, policy, at=history.head, now=self._now, faults=faults)
+        reasons = [] if pin.asset in gate.ignore else own_reasons(facts)
         walk = {"upstream": wanted, "ignore": gate.ignore, "depth": gate.depth and gate.depth - level}
-        case = replace(case, policy=policy.model_copy(update=walk))
-        goes_on = case.carry.inputs and level != gate.depth
-        upstream = judge_upstream(self._reader, case, self._now) if goes_on else Upstream()
-        self._mend_case(case, upstream, reasons, as_input=True)
+        facts = replace(facts, policy=policy.model_copy(update=walk))
+        goes_on = facts.carry.inputs and level != gate.depth
+        upstream = judge_upstream(self._reader, facts, self._now) if goes_on else Upstream()
+        self._mend_asset(facts, upstream, reasons, as_input=True)
 
     def _mend(self, asset: str, reasons: list[Reason], *, as_input: bool = False) -> None:
         """The steps for an asset's own reasons. Newest first, since a check also checks older slices again."""

@@ -5,7 +5,7 @@ from typing import Literal
 from dq_ledger.ledger.events import Event, Record, Stream
 
 
-class Told(Record):
+class SentAlert(Record):
     """Something that people were alerted to, and that is not yet over."""
 
     sender: str
@@ -20,7 +20,7 @@ class Alerts(Event):
     """What stands after a task sent its alerts. A task reads only the newest."""
 
     kind: Literal["alerts"] = "alerts"
-    standing: tuple[Told, ...] = ()
+    standing: tuple[SentAlert, ...] = ()
 
 
 ALERTS: Stream[Event] = Stream("alerts", Event, (Alerts,))

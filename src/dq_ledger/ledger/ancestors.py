@@ -7,7 +7,7 @@ from itertools import groupby
 
 from dq_ledger.errors import DQError
 from dq_ledger.ledger.reader import Reader
-from dq_ledger.ledger.reads import EarlierPins, Seen, as_read, seen_by
+from dq_ledger.ledger.reads import EarlierPins, InputAsRead, as_read, input_as_read
 from dq_ledger.ledger.runs import Carry, Fault, OfRun, Pin, Slice
 from dq_ledger.ledger.store import concurrently
 
@@ -37,7 +37,7 @@ class Ancestor:
     path: tuple[str, ...]
     parent: "Ancestor | None"
     # None if the objects that could tell are gone.
-    seen: Seen | None = None
+    seen: InputAsRead | None = None
     # The faults in what was read that no waiver covers, its taint among them.
     faults: list[Fault] = field(default_factory=list)
     inputs: list[Edge] = field(default_factory=list)
@@ -128,7 +128,7 @@ def taint_of(
 
 def _see(reader: Reader, ancestor: Ancestor, moment: datetime) -> None:
     pin, history = ancestor.pin, reader.history(ancestor.pin.asset)
-    if (seen := seen_by(history, pin)) is None:
+    if (seen := input_as_read(history, pin)) is None:
         return
     ancestor.seen, ancestor.faults = seen, reader.unwaived(pin.asset, seen.faults, moment)
     if pin.inputs:

@@ -1,23 +1,28 @@
-"""Read an asset's runs back from any position, only as far as a question needs."""
+"""An asset's runs: read them back from any position, only as far as a question needs, and append to them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from dq_ledger.base import scoring
 from dq_ledger.base.names import asset_name
+from dq_ledger.base.times import now
 from dq_ledger.errors import LedgerDamageError
 from dq_ledger.ledger import codec, format1, layout
+from dq_ledger.ledger.carry import advance
 from dq_ledger.ledger.chain import Chain
-from dq_ledger.ledger.faults import Faults
+from dq_ledger.ledger.events import FORMAT_VERSION
+from dq_ledger.ledger.faults import Faults, slot_of
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.overflow import Overflow
 from dq_ledger.ledger.runs import RUNS, Carry, Execution, Reach, Result, RunKey, RunsEvent, TaskRun
 
 if TYPE_CHECKING:
     from dq_ledger.ledger.ledger import Ledger
+
 
 Selector = Callable[[TaskRun], bool]
 
@@ -118,8 +123,7 @@ class History:
         self.chain = ledger.chain(RUNS, self.asset)
         self.overflow = Overflow(self.chain)
         self._faults: dict[int, Faults] = {}
-        # Only for objects of format 1: their fold, and the histories that it needs.
-        self._fold = format1.Fold(self)
+        # The fold of format 1 needs the histories of the asset's inputs too.
         self._others = {self.asset: self}
         # None stands for an object that expired, or whose loss was accepted.
         self._events: dict[int, RunsEvent | None] = {}
@@ -258,6 +262,10 @@ class History:
         return not 0 < self._oldest <= position or (position < self.head and self._newest.accepts_loss_of(position))
 
     @cached_property
+    def _fold(self) -> format1.Fold:
+        return format1.Fold(self)
+
+    @cached_property
     def _oldest(self) -> int:
         return self.chain.first_position()
 
@@ -268,3 +276,60 @@ class History:
 
 def _of_run(events: Iterable[RunsEvent], key: RunKey) -> list[Execution]:
     return [event for event in events if isinstance(event, Execution) and event.key == key]
+
+
+Recorded = TypeVar("Recorded", bound=RunsEvent)
+
+
+def record(history: History, event: Recorded) -> Recorded:
+    """Append the event, with all that is derived from it and from the head. The history then ends with it."""
+    chain, complete = history.chain, summed(event) if isinstance(event, TaskRun) else event
+    run_first, faults = 0, None
+
+    def build(head: RunsEvent | None) -> Any:
+        nonlocal run_first, faults
+        last = head.position if head else 0
+        if head:
+            history.know(head)
+        carry, position = history.carry(last), last + 1
+        changes: dict[str, Any] = {"position": position, "recorded_at": now(), "format_version": FORMAT_VERSION}
+        if isinstance(complete, Execution):
+            run_first = run_first or _claim_run_start(history, carry, complete.key, position)
+            changes["run_first"] = min(run_first, position)
+        if isinstance(complete, TaskRun) and carry.inputs and (complete.inputs_inherited or not complete.inputs):
+            changes |= {"inputs": tuple(each.pin for each in carry.inputs), "inputs_inherited": True}
+        placed = complete.model_copy(update=changes)
+        carry, faults = advance(carry, history.faults(last), placed)
+        return placed.model_copy(update={"carry": history.overflow.store(carry, faults, position, placed.recorded_at)})
+
+    recorded: Recorded = chain.append(build)
+    history.know(recorded, faults)
+    # A chain that has lost its newest objects would look whole. After a start it would not: that is an open fault.
+    if recorded.previous_hash and not (isinstance(recorded, TaskRun) and recorded.started and not recorded.recheck):
+        chain.store.claim(layout.successor_path(chain.key, recorded.previous_hash), b"%d\n" % recorded.position)
+    return recorded
+
+
+def summed(task_run: TaskRun) -> TaskRun:
+    """The task run with its score, its counts and the slot that a later attempt would take from it."""
+    results = task_run.results
+    points, possible = scoring.points(results)
+    return task_run.model_copy(
+        update={
+            "slot": task_run.slot if task_run.recheck else slot_of(task_run, external=task_run.external),
+            "points": points,
+            "points_possible": possible,
+            "score": points / possible if possible else None,
+            "blocked": any(scoring.blocks(result, task_run.fail_on) for result in results),
+            **scoring.tally(results),
+        }
+    )
+
+
+def _claim_run_start(history: History, carry: Carry, key: RunKey, position: int) -> int:
+    """Tell a new run from one that comes back after years, in one request and without reading the years."""
+    run = layout.digest(*key)
+    if run in carry.recent_runs:
+        return carry.recent_runs[run]
+    path = layout.run_start_path(history.chain.key, run)
+    return position_in(history.chain.store.claim(path, b"%d\n" % position), path)

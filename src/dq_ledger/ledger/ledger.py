@@ -12,11 +12,9 @@ from dq_ledger.host import host
 from dq_ledger.ledger import layout
 from dq_ledger.ledger.chain import Chain
 from dq_ledger.ledger.events import FORMAT_VERSION, E, Stream
-from dq_ledger.ledger.history import History
-from dq_ledger.ledger.local_store import LocalStore
-from dq_ledger.ledger.recording import Recorded, record
+from dq_ledger.ledger.history import History, Recorded, record
 from dq_ledger.ledger.runs import RUNS, Retirement, Upgrade
-from dq_ledger.ledger.store import Store, concurrently
+from dq_ledger.ledger.store import LocalStore, Store, concurrently
 
 
 class Ledger:

@@ -6,7 +6,7 @@ Time alone opens that fault, so no event records it: each reader derives it from
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dq_ledger.base.times import TimeError, format_duration, to_utc
 from dq_ledger.ledger.layout import digest
@@ -23,9 +23,6 @@ from dq_ledger.ledger.runs import (
     reads_clock,
     rule_key,
 )
-
-if TYPE_CHECKING:
-    from dq_ledger.ledger.reader import Reader
 
 _FINGERPRINTS = 8
 _NOT_DUE: dict[str, Any] = {"ruleset": None, "owner": None, "every": None, "overdue_at": None}
@@ -48,12 +45,6 @@ def overdue(carry: Carry, moment: datetime) -> list[Fault]:
         message=f"no new data since {last.checked_at:%Y-%m-%d %H:%M} UTC, and a load is due {pace}",
     )
     return [fault]
-
-
-def overdue_now(reader: "Reader", asset: str, moment: datetime) -> list[Fault]:
-    """The same from the asset's newest object, unless it is waived."""
-    history = reader.history(asset)
-    return reader.unwaived(asset, overdue(history.carry(history.head), moment), moment)
 
 
 def data_time(last: Arrival) -> datetime:

@@ -14,7 +14,7 @@ from typing import Any
 from dq_ledger.ledger import layout
 from dq_ledger.ledger.chain import Chain
 from dq_ledger.ledger.faults import Changes, Faults, applied, lost
-from dq_ledger.ledger.runs import Carry, Fault, Page
+from dq_ledger.ledger.runs import Carry, Fault, FaultPage
 
 _CARRIED, _CARRIED_RULES = 5, 100
 _GROWTH, _LARGEST_PAGE = 16, 8_192
@@ -77,17 +77,17 @@ class Overflow:
                 self._pages[page.name] = _parsed(data) if data and sound else None
         return [self._pages[page.name] for page in carry.pages]
 
-    def _write(self, lines: Changes, position: int, moment: datetime) -> Page:
+    def _write(self, lines: Changes, position: int, moment: datetime) -> FaultPage:
         text = (
             f'"{name}"' if each is None else each.model_dump_json(exclude_defaults=True) for name, each in lines.items()
         )
         data = gzip.compress("\n".join(text).encode() + b"\n", compresslevel=3, mtime=0)
-        page = Page(name=f"{position:010d}-{sha256(data).hexdigest()}", lines=len(lines), written_at=moment)
+        page = FaultPage(name=f"{position:010d}-{sha256(data).hexdigest()}", lines=len(lines), written_at=moment)
         self._chain.store.claim(self._path(page), data)
         self._pages[page.name] = lines
         return page
 
-    def _path(self, page: Page) -> str:
+    def _path(self, page: FaultPage) -> str:
         return f"{layout.chain_folder(layout.FAULTS, self._chain.key)}/{page.name}.jsonl.gz"
 
 

@@ -4,9 +4,14 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from threading import Lock
 
+from dq_ledger.ledger import layout
+from dq_ledger.ledger.chain import Chain
+from dq_ledger.ledger.decisions import Decision
+from dq_ledger.ledger.events import Event
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.ledger import Ledger
-from dq_ledger.ledger.runs import Fault
+from dq_ledger.ledger.overdue import overdue
+from dq_ledger.ledger.runs import RUNS, Fault, RunsEvent
 from dq_ledger.ledger.waivers import WAIVERS, Waiver, WaiversEvent
 
 
@@ -48,6 +53,11 @@ class Reader:
         waivers = self.waivers(asset, moment) if found else ()
         return [fault for fault in found if not any(waiver.covers(fault) for waiver in waivers)]
 
+    def overdue(self, asset: str, moment: datetime) -> list[Fault]:
+        """The asset's `overdue` fault at that moment, if it has one that is not waived."""
+        history = self.history(asset)
+        return self.unwaived(asset, overdue(history.carry(history.head), moment), moment)
+
     def waiver_positions(self) -> dict[str, int]:
         """The newest position of the waivers of each asset that has any, among those that were read."""
         return {asset: event.position for asset, event in sorted(self._waivers.items()) if event}
@@ -57,3 +67,23 @@ class Reader:
         return {
             asset: each.known_head for asset, each in sorted(self._histories.items()) if each.known_head is not None
         }
+
+
+def lost_run(ledger: Ledger, decision: Event | None, known: int) -> int:
+    """The position that the decision judged, if the runs no longer reach it; else 0. They did reach `known`."""
+    if not isinstance(decision, Decision) or decision.evidence.position <= known:
+        return 0
+    # Asked again, since the decision may have seen a run that came after `known`.
+    head = ledger.chain(RUNS, decision.asset).head()
+    # A chain that expired whole is empty, or has begun anew since.
+    lost = head is not None and head.position < decision.evidence.position and head.recorded_at <= decision.decided_at
+    return decision.evidence.position if lost else 0
+
+
+def lost_successor(chain: Chain[RunsEvent], head: RunsEvent) -> bool:
+    """Whether an object once followed what is now the head.
+
+    A chain that has lost its newest objects looks whole, so each writer leaves a mark once its object is there.
+    """
+    [mark] = chain.store.read([layout.successor_path(chain.key, head.hash)])
+    return mark is not None and chain.last_position() <= head.position

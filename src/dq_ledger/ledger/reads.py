@@ -141,7 +141,7 @@ def as_read(
 
 
 @dataclass(frozen=True)
-class Seen:
+class InputAsRead:
     """An input as a build read it, once the checks that were under way have had their say."""
 
     faults: list[Fault]
@@ -151,7 +151,7 @@ class Seen:
     awaited: list[RunKey]
 
 
-def seen_by(history: "History", pin: Pin) -> Seen | None:
+def input_as_read(history: "History", pin: Pin) -> InputAsRead | None:
     """The faults in what was read; None if the objects that could tell have expired or are lost."""
     try:
         event = history.event(pin.last) if pin.last else None
@@ -176,7 +176,7 @@ def seen_by(history: "History", pin: Pin) -> Seen | None:
     for _, result in sorted(late.items()):
         carry, faults = advance(carry, faults, result.model_copy(update={"inputs": ()}))
     position = max([pin.last, *(at for at, each in late.items() if isinstance(each, TaskRun))])
-    return Seen([fault for fault in faults.values() if in_partitions(fault, pin.partitions)], position, awaited)
+    return InputAsRead([fault for fault in faults.values() if in_partitions(fault, pin.partitions)], position, awaited)
 
 
 def _during(history: "History", pin: Pin) -> dict[str, Fault]:

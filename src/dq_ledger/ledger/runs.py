@@ -133,7 +133,7 @@ class Pin(Record):
     inputs: "tuple[Pin, ...]" = ()
 
 
-class Query(Record):
+class QueryTiming(Record):
     """A query that some rules shared."""
 
     rules: tuple[str, ...]
@@ -263,7 +263,7 @@ class Input(OfRun):
     partition: str | None = None
 
 
-class Page(Record):
+class FaultPage(Record):
     """An object that holds faults for which the carry has no room."""
 
     name: str = Field(pattern=r"^[0-9]{10}-[0-9a-f]{64}$")
@@ -365,7 +365,7 @@ class Carry(Record):
     # The open faults are those of the `pages`, less the `closed`, and then these. See overflow.py.
     faults: tuple[Fault, ...] = ()
     closed: tuple[str, ...] = ()
-    pages: tuple[Page, ...] = ()
+    pages: tuple[FaultPage, ...] = ()
     # The latest position at which a fault was closed.
     mended: int = 0
     arrival: Arrival | None = None
@@ -470,13 +470,13 @@ class TaskRun(CheckEvent):
     dead: tuple[int, ...] = ()
     quarantine: str | None = None
     dead_letter: str | None = None
-    queries: tuple[Query, ...] = ()
+    queries: tuple[QueryTiming, ...] = ()
     dataset: Dataset | None = None
     openlineage_run: OpenLineageRun | None = None
     # The seconds between the asset's loads; or else when its next two loads are due, by its DAG's timetable.
     every: float | None = None
     due: tuple[AwareDatetime, ...] = ()
-    # Derived by `recording.summed`, so that no reader derives them another way.
+    # Derived by `history.summed`, so that no reader derives them another way.
     slot: str = ""
     points: int = 0
     points_possible: int = 0

@@ -20,13 +20,12 @@ from dq_ledger.ledger.decisions import DECISIONS
 from dq_ledger.ledger.events import Event, Stream
 from dq_ledger.ledger.history import run_start
 from dq_ledger.ledger.ledger import Ledger
-from dq_ledger.ledger.local_store import LocalStore
 from dq_ledger.ledger.overflow import Overflow
 from dq_ledger.ledger.profiles import PROFILES
+from dq_ledger.ledger.reader import lost_run, lost_successor
 from dq_ledger.ledger.runs import RUNS, Execution, RunKey, RunsEvent
-from dq_ledger.ledger.store import concurrently
+from dq_ledger.ledger.store import LocalStore, concurrently
 from dq_ledger.ledger.waivers import WAIVERS
-from dq_ledger.ledger.witness import lost_run, lost_successor
 
 # For each stream and asset key, the hash that was seen at each position.
 Heads = Mapping[tuple[str, str], Mapping[int, str]]

@@ -27,7 +27,7 @@ _PENDING_REVIEWED = 5
 
 
 @dataclass(frozen=True)
-class Trigger:
+class TriggeringEvent:
     """An asset event that started a DAG run."""
 
     asset: str
@@ -53,7 +53,7 @@ class Build:
     whole: bool = False
     # "all", "new" or a period; one for all inputs, or by input.
     reads: object = None
-    triggers: tuple[Trigger, ...] = ()
+    triggers: tuple[TriggeringEvent, ...] = ()
     # When it may have begun to read. By default, now.
     began: datetime | None = None
     unfinished: Unfinished | None = None

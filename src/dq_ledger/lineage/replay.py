@@ -19,8 +19,7 @@ from dq_ledger.ledger.history import History
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.runs import RUNS, TaskRun
 from dq_ledger.lineage.events import check_events, decision_events
-from dq_ledger.lineage.sending import standard_client
-from dq_ledger.lineage.standing import newest_task_runs, standing
+from dq_ledger.lineage.sending import current_task_runs, newest_task_runs, standard_client
 
 # How many objects are held in memory at a time.
 _BATCH = 200
@@ -106,7 +105,7 @@ def _checks(ledger: Ledger, asset: str, since: datetime | None) -> Iterator[list
             # A promotion is a copy of an audit, which was sent in its own place.
             if isinstance(event, TaskRun) and event.promotes is None:
                 named = event.model_copy(update={"dataset": event.dataset or names.get((event.source, event.table))})
-                yield standing(history, named, event.position)
+                yield current_task_runs(history, named, event.position)
 
 
 def _decisions(chain: Chain[Any], since: datetime | None) -> Iterator[Decision]:

@@ -11,11 +11,40 @@ from typing import Any
 from dq_ledger.base.redact import without_secrets
 from dq_ledger.host import host
 from dq_ledger.ledger.decisions import Decision
-from dq_ledger.ledger.history import History
+from dq_ledger.ledger.history import History, pool
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.runs import Dataset, TaskRun
 from dq_ledger.lineage.naming import dataset_of
-from dq_ledger.lineage.standing import standing
+
+
+def newest_task_runs(history: History, at: int) -> list[TaskRun]:
+    """The task runs of each live ruleset's newest run, as the ledger stood at a position."""
+    return [
+        task_run
+        for ruleset, newest in history.carry(at).rulesets.items()
+        for run in pool(history.events(newest.first, newest.last))
+        if run.key == newest.key
+        for task_run in run.task_runs
+        if task_run.ruleset == ruleset
+    ]
+
+
+def current_task_runs(history: History, task_run: TaskRun, at: int) -> list[TaskRun]:
+    """The task run, then the others that speak for the same data. So a backfill can add a failure, and hides none.
+
+    Marquez keeps only the newest list of assertions, so each list must be whole.
+    """
+    data = task_run.dataset
+    return [
+        task_run,
+        *(
+            other
+            for other in newest_task_runs(history, at)
+            if other.slot != task_run.slot
+            and (other.dataset == data or (other.source, other.table) == (task_run.source, task_run.table))
+        ),
+    ]
+
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +78,7 @@ def send_check(ledger: Ledger, task_run: TaskRun | None) -> None:
     """Send a recorded task run. It raises nothing, and waits for the server only briefly."""
     if task_run is not None:
         history = History(ledger, task_run.asset)
-        _send(lambda events, space: events.check_events(standing(history, task_run, task_run.position), space))
+        _send(lambda events, space: events.check_events(current_task_runs(history, task_run, task_run.position), space))
 
 
 def send_decisions(decisions: Sequence[Decision]) -> None:

@@ -22,7 +22,7 @@ from dq_ledger.engine.templates import refuse_template
 from dq_ledger.errors import DQError
 from dq_ledger.ledger.ledger import Ledger, LedgerLike, find_ledger
 from dq_ledger.ledger.reader import Reader
-from dq_ledger.ledger.runs import Query, Result, TaskRun, rule_key
+from dq_ledger.ledger.runs import QueryTiming, Result, TaskRun, rule_key
 from dq_ledger.lineage.sending import checked_dataset, send_check
 from dq_ledger.producers.address import address_of
 from dq_ledger.producers.contents import refuse_contents
@@ -171,7 +171,7 @@ class Check:
         # The slice's source, location and table.
         self.address: Mapping[str, str | None] = {"table": table}
         self.slicing: Slicing | None = None
-        self._queries: tuple[Query, ...] = ()
+        self._queries: tuple[QueryTiming, ...] = ()
 
     @property
     def checked(self) -> dict[str, Any]:
@@ -323,7 +323,9 @@ class Check:
 
     def report_of(self, evaluation: Evaluation, **fields: Any) -> Report:
         """The report of an evaluation of these rules."""
-        self._queries = tuple(Query(rules=query.rules, duration_ms=query.duration_ms) for query in evaluation.queries)
+        self._queries = tuple(
+            QueryTiming(rules=query.rules, duration_ms=query.duration_ms) for query in evaluation.queries
+        )
         results = [RuleResult.of(*pair) for pair in zip(evaluation.outcomes, self.ruleset.rules, strict=True)]
         return Report.of(
             self.ruleset.name,

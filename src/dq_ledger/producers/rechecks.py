@@ -13,8 +13,8 @@ from dq_ledger.engine.lakes.lake import format_of_object
 from dq_ledger.engine.slices.slicing import Slicing
 from dq_ledger.errors import DQError
 from dq_ledger.ledger.faults import changes_of, cover, is_own, is_retry
+from dq_ledger.ledger.history import summed
 from dq_ledger.ledger.reader import Reader
-from dq_ledger.ledger.recording import summed
 from dq_ledger.ledger.runs import CheckEvent, CheckStart, Fault, TaskRun, reads_clock
 from dq_ledger.producers.address import can_be_reopened
 from dq_ledger.producers.run_context import RunContext

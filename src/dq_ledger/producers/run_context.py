@@ -13,11 +13,10 @@ from uuid import uuid4
 from dq_ledger.base.names import asset_name, listed, with_safe_query
 from dq_ledger.base.times import now, parse_duration, to_utc
 from dq_ledger.errors import DQError, LedgerError
-from dq_ledger.ledger.history import History
+from dq_ledger.ledger.history import History, record
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.reader import Reader
-from dq_ledger.ledger.recording import record
 from dq_ledger.ledger.runs import (
     RUNS,
     CheckSkip,
@@ -32,7 +31,7 @@ from dq_ledger.ledger.runs import (
     Wiring,
     slice_of,
 )
-from dq_ledger.lineage.pins import Build, Trigger, Unfinished, pin_inputs
+from dq_ledger.lineage.pins import Build, TriggeringEvent, Unfinished, pin_inputs
 
 # A check that has no time limit of its own is taken for dead after this long.
 TIME_LIMIT = timedelta(hours=6)
@@ -154,7 +153,7 @@ def begin(
     upstream: object = None,
     reads: object = None,
     view: bool = False,
-    triggers: Iterable[Trigger] = (),
+    triggers: Iterable[TriggeringEvent] = (),
     began: datetime | None = None,
     unfinished: Unfinished | None = None,
     **fields: Any,

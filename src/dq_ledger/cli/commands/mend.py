@@ -16,7 +16,7 @@ from dq_ledger.host import host
 
 if TYPE_CHECKING:
     from dq_ledger.gates.applying import AirflowApi
-    from dq_ledger.gates.mending import Plan
+    from dq_ledger.gates.mending import MendPlan
 
 
 def mend(
@@ -63,7 +63,7 @@ def mend(
         if not yes:
             _confirm(plan)
 
-        def plan_again() -> "Plan":
+        def plan_again() -> "MendPlan":
             return make_plan(source, asset, airflow=api, optional=plan.optional)
 
         try:
@@ -94,7 +94,7 @@ def _sign_in(stack: ExitStack, url: str | None, user: str | None, *, needed: boo
     return stack.enter_context(airflow_api(url, token, login))
 
 
-def _confirm(plan: "Plan") -> None:
+def _confirm(plan: "MendPlan") -> None:
     if not sys.stdin.isatty():
         raise DQError("nothing was done: there is no terminal to ask at, so add --yes")
     repaired = "Are the repairs done, and shall" if any(step.action == "repair" for step in plan.steps) else "Shall"

@@ -62,7 +62,6 @@ def _say(reports: list["Report"], ledger: "Ledger") -> None:
     from dq_ledger.base.names import first_few
     from dq_ledger.base.text import score_text
     from dq_ledger.base.times import now
-    from dq_ledger.ledger.overdue import overdue_now
     from dq_ledger.ledger.reader import Reader
 
     def verdict(report: "Report") -> str:
@@ -70,7 +69,7 @@ def _say(reports: list["Report"], ledger: "Ledger") -> None:
             return "not checked" if report.unreachable else "BLOCKED"
         if report.still_blocked:
             return "STILL BLOCKED"
-        if overdue_now(Reader(ledger), str(report.asset), now()):
+        if Reader(ledger).overdue(str(report.asset), now()):
             return "OVERDUE"
         return "no result" if report.score is None else "not blocked" if report.failed or report.warned else "passed"
 

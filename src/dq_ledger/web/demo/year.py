@@ -10,7 +10,7 @@ import duckdb
 
 from dq_ledger.authoring.profiling import profile
 from dq_ledger.errors import DQError
-from dq_ledger.gates.deciding import hear, record_decision
+from dq_ledger.gates.deciding import assess, record_decision
 from dq_ledger.gates.policy import QualityPolicy
 from dq_ledger.gates.waiving import waive
 from dq_ledger.ledger.ledger import Ledger
@@ -53,9 +53,9 @@ def check_the_year(ledger: Ledger, days: int, folder: Path) -> str:
             reason = "the registry of tail numbers is being moved"
             waive("raw/flights", rule="tail_known", duration="3d", reason=reason, by="flight-ops", ledger=ledger)
         for dag_id, (asset, policy) in _GATES.items():
-            hearing = hear(Reader(ledger), asset, policy)
+            assessment = assess(Reader(ledger), asset, policy)
             task = {"dag_id": dag_id, "run_id": str(day), "task_id": "require_quality", "owner": "operations"}
-            decision = hearing.decision((), action="skip" if hearing.reasons else "pass", **task)
+            decision = assessment.decision((), action="skip" if assessment.reasons else "pass", **task)
             held += not record_decision(ledger, decision)
         # The year's own faults, such as a blizzard's cancellations, were looked into the next morning.
         for table in blocked if back else ():

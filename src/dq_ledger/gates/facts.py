@@ -1,23 +1,98 @@
 """Gather from the ledger all that a policy is judged on: the open faults, and the window of runs."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from fractions import Fraction
+from functools import cached_property
 
+from dq_ledger.base import scoring
 from dq_ledger.errors import PolicyError
-from dq_ledger.gates.judged import Judged, is_named
 from dq_ledger.gates.policy import MAX_WINDOW, QualityPolicy
-from dq_ledger.ledger.history import History, Run, Selector, pool
+from dq_ledger.ledger.decisions import Code, Reason
+from dq_ledger.ledger.history import History, Run, Selector, everything, pool
 from dq_ledger.ledger.overdue import overdue
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.reads import in_partitions, selection
-from dq_ledger.ledger.runs import Carry, Fault, RunKey, TaskRun
-from dq_ledger.ledger.tail import Horizon, Tail, read_tail
+from dq_ledger.ledger.runs import Carry, Fault, Reach, Result, RunKey, TaskRun
+from dq_ledger.ledger.streaks import fault_of
 from dq_ledger.ledger.waivers import Waiver
+
+FAULTS_LISTED = 10
+
+RunResult = tuple[TaskRun, Result]
+# Given the scored runs seen so far, newest first: the `as_of` and position of the oldest run that the question needs,
+# or None if it needs more runs than these.
+Horizon = Callable[[list[Run]], tuple[datetime, int] | None]
+
+
+def is_named(result: Result, name: str | None) -> bool:
+    """Whether a policy or a waiver that says `name` means this result's rule."""
+    return name is not None and name in (result.rule, result.rule_uid, result.previous_name)
 
 
 @dataclass(frozen=True)
-class Case:
+class GatedRun:
+    """A run, and the waivers of its asset that are in force."""
+
+    run: Run
+    waivers: tuple[Waiver, ...]
+
+    @cached_property
+    def applied(self) -> list[Waiver]:
+        """The waivers that cover something in this run."""
+        return [waiver for waiver in self.waivers if any(waiver.covers_result(*each) for each in self.run.results())]
+
+    @cached_property
+    def outcomes(self) -> list[RunResult]:
+        """The results that no waiver covers."""
+        return [outcome for outcome in self.run.results() if not (self.applied and self.waives(outcome))]
+
+    @cached_property
+    def score(self) -> Fraction | None:
+        return self.score_in(None)
+
+    @property
+    def blocking(self) -> list[RunResult]:
+        if not any(task_run.blocked for task_run in self.run.task_runs):
+            return []
+        return [(task_run, result) for task_run, result in self.outcomes if scoring.blocks(result, task_run.fail_on)]
+
+    @property
+    def misses(self) -> list[RunResult]:
+        return [outcome for outcome in self.outcomes if scoring.misses(outcome[1])]
+
+    def waives(self, outcome: RunResult) -> bool:
+        return any(waiver.covers_result(*outcome) for waiver in self.applied)
+
+    def score_in(self, dimension: str | None) -> Fraction | None:
+        """The score in one dimension, or in all. It is 1 where waivers cover all that was evaluated."""
+        if dimension is None and not self.applied:
+            return self.run.score
+
+        def within(outcomes: Iterable[RunResult]) -> Iterable[Result]:
+            return (result for _, result in outcomes if dimension in (None, result.dimension))
+
+        score = scoring.score(within(self.outcomes))
+        return Fraction(1) if score is None and any(map(scoring.counts, within(self.run.results()))) else score
+
+    def reason(self, code: Code, what: str, outcomes: Sequence[RunResult] = ()) -> Reason:
+        """A reason that lies in this run, with the rules at fault, worst first."""
+        worst = sorted(outcomes, key=lambda outcome: (outcome[1].severity != "error", outcome[1].status == "warn"))
+        return Reason(
+            code=code,
+            asset=self.run.task_runs[0].asset,
+            message=f"run {self.run.run_id} {what}",
+            dag_id=self.run.key.dag_id,
+            run_id=self.run.run_id,
+            position=self.run.position,
+            faults=tuple(fault_of(*outcome) for outcome in worst[:FAULTS_LISTED]),
+            more_faults=max(len(worst) - FAULTS_LISTED, 0),
+        )
+
+
+@dataclass(frozen=True)
+class Facts:
     """An asset at one position and one moment, under one policy."""
 
     asset: str
@@ -31,10 +106,10 @@ class Case:
     waivers: tuple[Waiver, ...]
     waiving: list[Waiver]
     # Oldest first.
-    window: list[Judged]
-    newest: Judged | None
+    window: list[GatedRun]
+    newest: GatedRun | None
     # Each ruleset's newest run, if the policy names rules or a ruleset; one for each partition, if it names those.
-    latest: list[tuple[str, Judged]]
+    latest: list[tuple[str, GatedRun]]
     missing_partitions: list[str]
     cut_short: bool
 
@@ -46,7 +121,16 @@ class Case:
         return any(waiver.run == run for waiver in self.waivers)
 
 
-def gather(
+@dataclass(frozen=True)
+class Tail:
+    """Scored runs, newest first. Those at or after the horizon are whole."""
+
+    runs: list[Run]
+    # Objects that could hold runs within the horizon are gone.
+    cut_short: bool
+
+
+def gather_facts(
     reader: Reader,
     asset: str,
     policy: QualityPolicy,
@@ -56,8 +140,8 @@ def gather(
     moment: datetime | None = None,
     runs: Collection[RunKey] = (),
     faults: Iterable[Fault] | None = None,
-) -> Case:
-    """The case of an asset when `at` was its newest position and `moment` the time, under the waivers of `now`.
+) -> Facts:
+    """The facts of an asset when `at` was its newest position and `moment` the time, under the waivers of `now`.
 
     `runs` triggered the consumer. `faults` are those that a build saw, in place of all that were open.
     """
@@ -79,7 +163,7 @@ def gather(
     missed = any(run.score != 1 for run in (*window, *(run for _, run in latest)))
     waivers = reader.waivers(asset, now) if read or missed or policy.must_pass else ()
     seen = {task_run.partition for run in tail.runs for task_run in run.task_runs if task_run.points_possible}
-    return Case(
+    return Facts(
         asset=asset,
         policy=policy,
         position=at,
@@ -88,9 +172,9 @@ def gather(
         faults=reader.unwaived(asset, read, now),
         waivers=waivers,
         waiving=[waiver for waiver in waivers if any(map(waiver.covers, read))],
-        window=[Judged(run, waivers) for run in reversed(window)],
-        newest=Judged(tail.runs[0], waivers) if tail.runs else None,
-        latest=[(name, Judged(run, waivers)) for name, run in latest],
+        window=[GatedRun(run, waivers) for run in reversed(window)],
+        newest=GatedRun(tail.runs[0], waivers) if tail.runs else None,
+        latest=[(name, GatedRun(run, waivers)) for name, run in latest],
         missing_partitions=[partition for partition in policy.partition if partition not in seen],
         cut_short=tail.cut_short,
     )
@@ -161,3 +245,55 @@ def _latest(history: History, policy: QualityPolicy, carry: Carry, tail: Tail) -
     return [
         (name, run) for name, events in spans.items() for run in pool(events) if run.key == carry.rulesets[name].key
     ]
+
+
+def read_tail(
+    history: History,
+    at: int,
+    horizon: Horizon,
+    *,
+    select: Selector = everything,
+    partitions: Iterable[str] = (),
+    batch: int = 1,
+    moment: datetime,
+) -> Tail:
+    """Go back from `at` until no earlier object can change the runs within the horizon.
+
+    `partitions` are the only ones that `select` lets through, if it is that narrow. `batch` is a first guess at how
+    many objects it takes, and `moment` is the present.
+    """
+    lowest_partition = min(partitions, default=None)
+    first, wanted = at + 1, at + 1 - batch
+    while True:
+        wanted = max(wanted, 1)
+        gone = not history.whole(wanted, at)
+        first = _after_last_gap(history, wanted, at) if gone else wanted
+        runs = pool(history.events(first, at), select, moment)
+        scored = [run for run in runs if run.scored]
+        if first == 1:
+            return Tail(scored, cut_short=False)
+        if first > at:
+            return Tail([], cut_short=True)
+        reach, edge = history.reach_before(first), horizon(scored)
+        earlier = reach.latest(moment)
+        if earlier is None or _is_past_partition(reach, lowest_partition):
+            return Tail(scored, cut_short=False)
+        doubled = first - (at + 1 - first)
+        if edge is not None and earlier <= edge[0]:
+            # A run that could be within the horizon, once its unread objects are counted, must be read whole.
+            wanted = min((run.first for run in runs if (max(run.as_of, earlier), run.position) >= edge), default=first)
+            if wanted >= first:
+                return Tail(scored, cut_short=False)
+            wanted = max(wanted, doubled - 1)
+        else:
+            wanted = doubled
+        if gone:
+            return Tail(scored, cut_short=True)
+
+
+def _after_last_gap(history: History, first: int, last: int) -> int:
+    return 1 + max(position for position in range(first, last + 1) if history.event(position) is None)
+
+
+def _is_past_partition(earlier: Reach, lowest_partition: str | None) -> bool:
+    return lowest_partition is not None and (earlier.partition is None or earlier.partition < lowest_partition)
