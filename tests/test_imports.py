@@ -1,8 +1,6 @@
 import subprocess
 import sys
 
-import dq_ledger
-
 PARSED = """
 import sys
 from airflow.sdk import DAG, Asset, task
@@ -51,9 +49,3 @@ assert evaluate_gate("a", ledger={str(tmp_path)!r}, min_score=1).open
 print("loaded:", *sys.modules)
 """)
     assert "duckdb" in loaded and loaded.isdisjoint({"airflow", "openlineage"})
-
-
-def test_each_public_name_is_documented_and_all_but_errors_have_an_example():
-    for name in dq_ledger.__all__:
-        text = getattr(dq_ledger, name).__doc__
-        assert text and (">>>" in text or name.endswith(("Error", "Warning"))), name

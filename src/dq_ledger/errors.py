@@ -9,10 +9,12 @@ from typing import Any
 class DQError(Exception):
     """The base of every error that dq-ledger raises on purpose.
 
-    >>> try:
-    ...     report = run_checks("orders.yaml", "orders.parquet")
-    ... except DQError as error:
-    ...     print(error)
+    Examples:
+        >>> try:
+        ...     run_checks("missing.yaml", "orders.parquet")
+        ... except DQError as error:
+        ...     print(type(error).__name__)
+        RuleError
     """
 
 
@@ -37,12 +39,18 @@ class LedgerDamageError(LedgerError):
 
 
 class DataQualityError(DQError):
-    """The data was blocked. `report` says why.
+    """The data was blocked.
 
-    >>> try:
-    ...     run_checks("orders.yaml", "orders.parquet").raise_on_block()
-    ... except DataQualityError as error:
-    ...     print(error.report.failed_rules)
+    Args:
+        message: What blocked it.
+        report: The `Report` or `ScreenReport`. It is kept as the attribute `report`.
+
+    Examples:
+        >>> try:
+        ...     run_checks("orders.yaml", [{"id": 1, "amount": -5}]).raise_on_block()
+        ... except DataQualityError as error:
+        ...     print(error.report.failed_rules)
+        ['amount_between']
     """
 
     def __init__(self, message: str, report: Any = None) -> None:

@@ -29,21 +29,29 @@ def asset_quality(
     lookback: str | timedelta | None = None,
     changed: str | None = None,
 ) -> AirflowAsset:
-    """Say how an asset is checked, so that its check tasks need only name it. Returns the asset.
+    """Say how an asset is checked, so that its check tasks need only name it.
+
+    The settings are kept in `Asset.extra["airflow.dq"]`. Define such an asset once and import it, because Airflow keeps
+    the `extra` of whichever DAG it parsed last.
 
     Args:
-        asset: An Airflow Asset.
-        ruleset: A rule file's path, a RuleSet or a dict.
-        conn_id: The connection of the database, or of the bucket.
-        table: The table, in a database.
+        asset: An Airflow `Asset`.
+        ruleset: A rule file's path, a `RuleSet` or a dict.
+        conn_id: The Airflow connection of the database, or of the bucket.
+        table: The table's name.
         database: The database, if it is not the connection's own.
-        data_path: A path, glob or URL, in place of a table.
-        by: Check each value of this column as a slice of its own, if it is new, has changed or is the newest.
-        lookback: With `by`, how far back slices are looked at. By default "30d".
-        changed: With `by`, a column of a table whose greatest value rises when rows are updated.
+        data_path: A path, glob or URL of files, in place of a table.
+        by: Check each value of this column as a slice of its own, if it is new, has changed or is the newest. It may
+            also be several columns, or SQL.
+        lookback: With `by`, how far back from the run's `as_of` to look for slices. By default "30d".
+        changed: With `by`, a column that rises when a row is updated, such as `updated_at`. Only for tables.
 
-    >>> orders = asset_quality(Asset("orders"), ruleset="orders.yaml", conn_id="warehouse", table="analytics.orders")
-    >>> DQCheckOperator(task_id="check", asset=orders)
+    Returns:
+        The same asset.
+
+    Examples:
+        >>> orders = asset_quality(Asset("orders"), ruleset="orders.yaml", conn_id="warehouse", table="sales.orders")
+        >>> check = DQCheckOperator(task_id="check", asset=orders)
     """
     extra = getattr(asset, "extra", None)
     if not isinstance(extra, dict):

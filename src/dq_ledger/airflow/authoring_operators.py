@@ -31,9 +31,29 @@ class _ProfilingTask(SourceTask):
 
 
 class DQProfileOperator(_ProfilingTask):
-    """Profile a table or files, record the profile, and log what moved since the last. It emits no asset event.
+    """Profile a table or files, record the profile, and log what has changed since the last one.
 
-    >>> DQProfileOperator(task_id="profile", asset=orders, related=["customers"])
+    The task returns `asset`, `position`, `rows` and `moved`. It emits no asset event, and logs no text from cells.
+
+    Args:
+        asset: The asset or its name. An asset from `asset_quality` supplies the table or files.
+        conn_id: The Airflow connection of the database or, with `data_path`, of the bucket. Templated.
+        table: The table's name. Templated.
+        database: The database, if it is not the connection's own. Templated. The hooks of BigQuery, ODBC, Redshift,
+            SQLite and Trino ignore it, so there it is refused: give the table's full name.
+        hook_params: Further arguments of the connection's hook. Templated.
+        data_path: A path, glob or URL of files, in place of a table. Templated.
+        reader: How to read files, such as `{"delimiter": ";"}`. By default this is detected. Templated.
+        partition_clause: SQL that picks the rows, such as "day = '{{ ds }}'". Templated. By default all rows.
+        query_timeout: The time limit of each query, such as "10m". By default one hour.
+        by: The column that tells one load from another, such as its day. Templated.
+        related: Other tables or files. Columns that refer to their keys are found, and their orphans are counted.
+            Templated.
+        references: References that cannot be guessed, as `{"COLUMN": "TABLE:COLUMN"}`. Templated.
+        **kwargs: The arguments of any Airflow operator, such as `task_id` and `retries`.
+
+    Examples:
+        >>> measure = DQProfileOperator(task_id="profile", asset=orders, related=["customers"])
     """
 
     def execute(self, context: Any) -> dict[str, Any]:
@@ -62,9 +82,19 @@ class DQProfileOperator(_ProfilingTask):
 
 
 class DQLearnOperator(_ProfilingTask):
-    """Draft rules into `draft_path`, a path or URL: those of `ruleset`, if there is one, with additions and proposals.
+    """Draft rules for a table or files, and write them to a file for a person to review.
 
-    >>> DQLearnOperator(task_id="learn", asset=orders, draft_path="s3://bucket/drafts/orders-{{ ds }}.yaml")
+    The task returns `draft_path`, `added`, `changed`, `missing`, `left_out` and `orphans`.
+
+    Args:
+        draft_path: The path or URL of the draft. Templated. If it exists, it only gains new rules and proposed changes.
+        draft_conn_id: The Airflow connection with the credentials for `draft_path`.
+        ruleset: The rules that a new draft starts from. Templated. By default those of the asset.
+        limit: The most rules to draft.
+        **kwargs: The arguments of `DQProfileOperator`, which say what to read.
+
+    Examples:
+        >>> learn = DQLearnOperator(task_id="learn", asset=orders, draft_path="s3://bucket/drafts/orders-{{ ds }}.yaml")
     """
 
     template_fields: Sequence[str] = (*_ProfilingTask.template_fields, "draft_path", "ruleset")

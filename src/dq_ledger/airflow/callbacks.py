@@ -21,17 +21,23 @@ def record_lineage(
     view: bool = False,
     whole: bool = False,
 ) -> Callback:
-    """For `post_execute`: record that the task rebuilt the asset from `upstream`, its inlets and its DAG's schedule.
+    """Make a `post_execute` callback that records what an unchecked asset was built from.
+
+    The inputs are `upstream`, the task's inlets, and the assets in its DAG's schedule.
 
     Args:
-        asset: The asset that the task built.
-        upstream: Further inputs. Name the asset itself if it is incremental.
+        asset: The asset that the task builds, or its name.
+        upstream: Further inputs. Include the asset itself if it is built incrementally.
         partition: A label, or a template, for the rows that were built.
-        reads: How much of its inputs it read: "all", "new" or a period, for all inputs or in a dict by input.
-        view: The asset has no data of its own, so gates judge its inputs as they are now.
+        reads: How much of its inputs the build read: "all", "new" or a period such as "7d". Give one value, or a dict
+            by input.
+        view: The asset is a view with no data of its own, so gates judge its inputs as they are now.
         whole: All of the asset was rebuilt, though it is checked in slices.
 
-    >>> SQLExecuteQueryOperator(..., outlets=[staging], post_execute=record_lineage(staging, upstream=[raw]))
+    Examples:
+        >>> revenue = Asset("revenue")
+        >>> @task(outlets=[revenue], post_execute=record_lineage(revenue, upstream=[orders]))
+        ... def build(): ...
     """
     name = asset_name(asset)
     require_reads(reads)
@@ -56,18 +62,33 @@ def require_reads(reads: object) -> None:
 
 
 def mark_unchecked(asset: object, *, partition: str | None = None) -> Callback:
-    """For `on_failure_callback`: close the asset's gates until a check has seen what the failed load left.
+    """Make an `on_failure_callback` for a task that loads an asset.
 
-    >>> SQLExecuteQueryOperator(..., on_failure_callback=mark_unchecked(orders))
+    If the load fails, the asset's gates close until a check has seen what the load left behind.
+
+    Args:
+        asset: The asset that the task loads, or its name.
+        partition: A label, or a template, for the rows that it loads. By default the run's partition key.
+
+    Examples:
+        >>> @task(outlets=[orders], on_failure_callback=mark_unchecked(orders))
+        ... def load(): ...
     """
     name = asset_name(asset)
     return lambda context: _record_failure(context, name, partition)
 
 
 def promote(asset: object) -> Callback:
-    """For `post_execute` of the publishing task: let this run's staged checks count, and emit their summary.
+    """Make a `post_execute` callback for the task that publishes staged data.
 
-    >>> SQLExecuteQueryOperator(..., outlets=[orders], post_execute=promote(orders))
+    Once the task succeeds, this run's staged checks of the asset count, and the asset event carries their summary.
+
+    Args:
+        asset: The asset that the task publishes, or its name.
+
+    Examples:
+        >>> @task(outlets=[orders], post_execute=promote(orders))
+        ... def publish(): ...
     """
     name = asset_name(asset)
 

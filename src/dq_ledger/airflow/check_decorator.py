@@ -68,11 +68,19 @@ class DecoratedCheck(DecoratedOperator, DQCheckOperator):
 
 
 def dq_check(python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
-    """Make a check task of a function. It takes DQCheckOperator's arguments.
+    """`@task.dq_check` makes a check task of a function, which chooses the rules or the data.
 
-    >>> @task.dq_check(asset=orders)
-    ... def check(logical_date=None):
-    ...     return "weekend.yaml" if logical_date.weekday() >= 5 else None
+    Args:
+        python_callable: The function. If it returns `None`, the task checks as its arguments say. A `RuleSet`, a dict,
+            a list of `DQRule`s or the path of a `.yaml` file is used as the ruleset. A frame, a list of dicts or any
+            other path is the data to check.
+        **kwargs: The arguments of `DQCheckOperator`. With no `asset`, `table` or `data_path`, results are recorded
+            under `DAG_ID/TASK_ID`.
+
+    Examples:
+        >>> @task.dq_check(asset=orders)
+        ... def check(logical_date=None):
+        ...     return "weekend.yaml" if logical_date.weekday() >= 5 else None
     """
     # The task returns the summary whatever the function's annotation says, so Airflow must not unroll it.
     arguments = {"multiple_outputs": False, **kwargs, "outlets": ImpliedOutlets(kwargs)}

@@ -9,12 +9,17 @@ from dq_ledger.airflow.settings import airflow_ledger
 
 
 class DQCompactOperator(BaseOperator):
-    """Add segments to the ledger, so that a new machine reads its history in few requests. Nothing is deleted.
+    """Pack the ledger's history into larger files, so that a new machine reads it in few requests.
 
-    It returns how many assets and events the segments cover, what it wrote, and any damage that it met.
+    Nothing is deleted. The task returns how many assets and events are packed, what it wrote, and any damage that it
+    met.
 
-    >>> with DAG("compact_dq_ledger", schedule="@daily"):
-    ...     DQCompactOperator(task_id="compact")
+    Args:
+        **kwargs: The arguments of any Airflow operator, such as `task_id` and `retries`.
+
+    Examples:
+        >>> with DAG("compact_dq_ledger", schedule="@daily"):
+        ...     compact = DQCompactOperator(task_id="compact")
     """
 
     def execute(self, context: Context) -> dict[str, Any]:

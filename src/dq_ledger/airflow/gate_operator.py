@@ -85,9 +85,22 @@ def take_policy_keys(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 class DQGateOperator(GateTask):
-    """The operator that `require_quality` makes.
+    """A gate as an operator. `require_quality` makes one, and gives it a `task_id`.
 
-    >>> DQGateOperator(task_id="gate", asset=orders, min_score=0.95)
+    Args:
+        asset: The asset or its name, or a list of them, of which each must meet the policy.
+        policy: A `QualityPolicy`. Without a policy, the asset needs a scored run and no open fault.
+        on_block: What a closed gate does. "skip" skips all downstream tasks but teardowns; "fail" fails the task;
+            "wait" defers until the gate opens; "warn" only records the decision. By default `[dq] on_block`, or else
+            "skip".
+        timeout: How long the gate waits before it fails.
+        poke_interval: How often a waiting gate looks for a change.
+        on_close: Notifiers or functions to call when a new cause closes the gate. A dict routes them by owner.
+        repeat_alerts: Alert on every run while the problem lasts. By default only a change is alerted to.
+        **kwargs: The arguments of `QualityPolicy`, such as `min_score`, and those of any Airflow operator.
+
+    Examples:
+        >>> gate = DQGateOperator(task_id="gate", asset=orders, min_score=0.95)
     """
 
     ui_color = "#fdf0d5"
@@ -133,12 +146,26 @@ class DQGateOperator(GateTask):
 
 
 def require_quality(asset: Any, policy: QualityPolicy | None = None, **arguments: Any) -> DQGateOperator:
-    """A task that lets what is downstream run only if the asset, or each of a list of assets, meets the policy.
+    """Make a gate: a task that lets its downstream tasks run only if the asset meets a policy.
 
-    With no policy, the asset needs a scored run and no open fault. It takes QualityPolicy's keys, `on_block`,
-    `timeout`, `poke_interval`, `on_close` and any operator's arguments.
+    Args:
+        asset: The asset or its name, or a list of them, of which each must meet the policy.
+        policy: A `QualityPolicy`. Without a policy, the asset needs a scored run and no open fault.
+        on_block: What a closed gate does. "skip" skips all downstream tasks but teardowns; "fail" fails the task;
+            "wait" defers until the gate opens; "warn" only records the decision. By default `[dq] on_block`, or else
+            "skip".
+        timeout: How long the gate waits before it fails. By default "24h".
+        poke_interval: How often a waiting gate looks for a change. By default "30s".
+        on_close: Notifiers or functions to call when a new cause closes the gate. A dict routes them by owner.
+        repeat_alerts: Alert on every run while the problem lasts. By default only a change is alerted to.
+        **arguments: The arguments of `QualityPolicy`, such as `min_score`, and those of any Airflow operator. The
+            `task_id` is by default made from the asset's name.
 
-    >>> require_quality(orders, min_score=0.95, last=3) >> publish()
+    Examples:
+        >>> @task
+        ... def publish(): ...
+        >>> with DAG("report", schedule=[orders]):
+        ...     published = require_quality(orders, min_score=0.95, last=3) >> publish()
     """
     if "task_id" not in arguments:
         from airflow.sdk.bases.decorator import get_unique_task_id

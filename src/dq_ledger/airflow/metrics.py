@@ -17,13 +17,14 @@ if TYPE_CHECKING:
 
 
 class DQMetricsOperator(BaseOperator):
-    """Send the score, open faults and held consumers of every asset to where Airflow's `[metrics]` section says.
+    """Send every asset's score, open faults and held consumers to the backend in Airflow's `[metrics]` section.
 
     Args:
-        task_id: The task's id. It takes no other arguments than those of every operator.
+        **kwargs: The arguments of any Airflow operator, such as `task_id` and `retries`.
 
-    >>> with DAG("dq_metrics", schedule="*/5 * * * *"):
-    ...     DQMetricsOperator(task_id="send")
+    Examples:
+        >>> with DAG("dq_metrics", schedule="*/5 * * * *"):
+        ...     send = DQMetricsOperator(task_id="send")
     """
 
     def execute(self, context: Context) -> None:

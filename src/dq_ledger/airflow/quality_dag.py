@@ -26,7 +26,7 @@ def quality_dag(
     on_recover: Targets = None,
     **arguments: Any,
 ) -> DAG:
-    """A DAG with a check for each of a project's assets. Its run fails if one is blocked or overdue.
+    """Make a DAG that checks each of a project's assets. Its run fails if one is blocked or overdue.
 
     It loads nothing, so it emits no asset event and records no lineage.
 
@@ -34,13 +34,16 @@ def quality_dag(
         project: The project file, relative to the DAG file.
         dag_id: The DAG's id.
         schedule: When the assets are checked.
-        assets: Only these assets. By default, all that have rules.
-        on_fail: Who is told of a rule that blocks, and of an overdue asset. By default, the project's `alert`.
-        on_warn: Who is told of a warning.
-        on_recover: Who is told when that is over. By default, the project's `alert`.
-        arguments: Any other arguments of a DAG, such as `default_args`.
+        assets: Check only these assets. By default all that have rules.
+        on_fail: Notifiers or functions to call when a rule blocks or an asset is overdue. By default the project's
+            `alert`.
+        on_warn: The same, for a warning. By default nobody is told.
+        on_recover: The same, for when the problem is over. By default the project's `alert`.
+        **arguments: Any other arguments of a DAG, such as `default_args`.
 
-    >>> quality_dag("quality/dq.yaml", on_fail=SlackNotifier(channel="#data", text="{{ dq.text }}"))
+    Examples:
+        >>> sorted(quality_dag("dq.yaml", schedule="@hourly").task_ids)
+        ['check_orders', 'status']
     """
     caller = inspect.stack(0)[1].filename
     found = read_project((Path(caller).parent / project).absolute())

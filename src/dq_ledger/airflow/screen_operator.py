@@ -21,9 +21,34 @@ _ISSUES_IN_XCOM = 100
 
 
 class DQScreenOperator(CheckTask):
-    """Screen rows or files with no rules, record the verdict, and fail if it is BLOCK. See docs/screening.md.
+    """Screen a batch without any rules, record the verdict, and fail if it is BLOCK.
 
-    >>> DQScreenOperator(task_id="screen", source="orders", data_path="s3://in/{{ ds }}.csv", dead_letter="s3://dead")
+    Otherwise the task emits an event of the asset `source/NAME`. It returns a summary and the report, never the rows.
+
+    Args:
+        source: The name of the batch's source. Batches of one name share a baseline.
+        rows: The batch, usually another task's output: a list of dicts, a frame or a path. Templated.
+        data_path: A path, glob or URL of files, in place of `rows`. Templated.
+        conn_id: The Airflow connection with the credentials for `data_path`. Templated.
+        reader: How to read files, such as `{"delimiter": ";"}`. By default this is detected. Templated.
+        thresholds: Limits that replace the defaults and the stored ones, as for `set_thresholds`.
+        fail_on: "warn" makes warnings block too. By default the stored setting, or else "error".
+        rebaseline: Make this batch the new baseline. It may be a template, such as "{{ params.rebaseline }}".
+        dead_letter: A folder or URL in which a blocked batch is kept. Templated.
+        dead_letter_conn_id: The Airflow connection with the credentials for `dead_letter`.
+        partition: A label for the batch, on which gates can select. Templated. By default the run's partition key.
+        upstream: The assets that the batch was built from, besides the task's inlets and its DAG's schedule.
+        emit: `False` keeps the asset out of the task's outlets. By default `True`.
+        retry_on_failure: `False` spends no retries on a blocked batch. By default `True`.
+        on_fail: Notifiers or functions to call when a rule begins to block, or the source cannot be reached. A dict
+            routes them by owner.
+        on_warn: The same, for when a rule begins to miss without blocking.
+        on_recover: The same, for when a rule that was alerted to passes again.
+        repeat_alerts: Alert on every run while the problem lasts. By default only a change is alerted to.
+        **kwargs: The arguments of any Airflow operator, such as `task_id` and `retries`.
+
+    Examples:
+        >>> incoming = DQScreenOperator(task_id="screen", source="orders", data_path="s3://in/{{ ds }}.csv")
     """
 
     template_fields: Sequence[str] = (*CheckTask.template_fields, "rows", "rebaseline")
@@ -102,11 +127,16 @@ class DecoratedScreen(DecoratedOperator, DQScreenOperator):
 
 
 def dq_screen(python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
-    """Make a screen of a function that returns dicts, a frame or a path. It takes DQScreenOperator's arguments.
+    """`@task.dq_screen` makes a screening task of a function that returns the batch.
 
-    >>> @task.dq_screen(source="orders")
-    ... def screen(path):
-    ...     return path
+    Args:
+        python_callable: The function. It returns a list of dicts, a frame or a path.
+        **kwargs: The arguments of `DQScreenOperator`, except `rows`.
+
+    Examples:
+        >>> @task.dq_screen(source="refunds")
+        ... def refunds():
+        ...     return [{"id": 1, "amount": 20}]
     """
     # The task returns the summary whatever the function's annotation says, so Airflow must not unroll it.
     arguments = {"multiple_outputs": False, **_with_asset(kwargs)}

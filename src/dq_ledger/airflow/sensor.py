@@ -23,13 +23,22 @@ def _has_rules(asset: Any, arguments: dict[str, Any]) -> bool:
 
 
 class DataQualitySensor(BaseSensorOperator, GateTask, CheckTask):
-    """Wait until an asset meets a policy or, given no policy, until rules pass on a source.
+    """Wait until an asset meets a policy, or until rules pass on a source.
 
-    With a policy or its keys, or with no rules, it takes `require_quality`'s arguments. Otherwise it takes
-    DQCheckOperator's, and records the attempt that passes. It pokes, reschedules or defers, like any sensor.
+    With a policy, or with no rules, it waits as a gate does. Otherwise it checks the source at each poke, and records
+    the attempt that passes.
 
-    >>> DataQualitySensor(task_id="good", asset=orders, min_score=0.95, deferrable=True)
-    >>> DataQualitySensor(task_id="landed", ruleset="orders.yaml", data_path="s3://in/{{ ds }}.csv", mode="reschedule")
+    Args:
+        asset: The asset or its name. With a policy, it may be a list of them.
+        policy: A `QualityPolicy` to wait for.
+        deferrable: Free the worker while waiting. By default Airflow's `[operators] default_deferrable`.
+        on_close: With a policy, notifiers or functions to call when a new cause holds the sensor back.
+        **kwargs: Either the arguments of `QualityPolicy`, or those of `DQCheckOperator` except `by`, `lookback` and
+            `changed`. Also those of any Airflow sensor, such as `mode`, `poke_interval` and `timeout`.
+
+    Examples:
+        >>> good = DataQualitySensor(task_id="good", asset=orders, min_score=0.95, deferrable=True)
+        >>> landed = DataQualitySensor(task_id="landed", ruleset="orders.yaml", data_path="s3://in/{{ ds }}.csv")
     """
 
     template_fields: Sequence[str] = (*GateTask.template_fields, *CheckTask.template_fields)

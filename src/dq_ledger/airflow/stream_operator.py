@@ -13,9 +13,21 @@ _OF_STORED_DATA = ("table", "data_path", "quarantine", "dead_letter")
 
 
 class DQStreamOperator(DQCheckOperator):
-    """Check the batches that a function yields, in bounded memory. docs/streams.md has the arguments.
+    """Check the batches that a function yields, in bounded memory.
 
-    >>> DQStreamOperator(task_id="check", asset=orders, python_callable=read_pages, stop_on_block=True)
+    Args:
+        python_callable: A function that yields lists of dicts or frames. It may take keys of the task's context.
+        op_kwargs: Keyword arguments for that function. Templated.
+        stop_on_block: Stop reading as soon as the remaining rows can no longer unblock the run.
+        window: Record a run for each so many rows (`100_000`), or for each period ("5m"). By default the whole stream
+            is one run.
+        memory_limit: How much memory the engine uses before it works on disk. By default "150MB".
+        **kwargs: The arguments of `DQCheckOperator`, except `table`, `data_path`, `by`, `quarantine` and `dead_letter`.
+
+    Examples:
+        >>> def read_pages():
+        ...     yield [{"id": 1, "amount": 20}]
+        >>> check = DQStreamOperator(task_id="check", asset=orders, python_callable=read_pages, stop_on_block=True)
     """
 
     reads_stream = True

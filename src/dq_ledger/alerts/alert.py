@@ -8,9 +8,27 @@ from dq_ledger.base.text import printable
 
 @dataclass(frozen=True)
 class Alert:
-    """What a notifier or a callback finds in its context as `dq`.
+    """An alert, which a notifier or a callback finds in its context as `dq`.
 
-    >>> SlackNotifier(channel="#data", text="{{ dq.text }}")
+    In a notifier's template, write `{{ dq.subject }}`, `{{ dq.text }}` or `{{ dq.html }}`.
+
+    Attributes:
+        kind: "fail", "warn", "recover" or "close".
+        asset: The asset's name.
+        run_id: The run that the alert is about.
+        owner: The owner by which the alert was routed, or `None` if it was not routed by owner.
+        rules: The names of the rules that it is about.
+        headline: What happened, in one sentence.
+        lines: The details, and what to do.
+        link: The address of its page in Airflow, under `[api] base_url`.
+        subject: The headline as one line, for the subject of an email.
+        text: The whole alert in plain text.
+        html: The whole alert in HTML, with users' text escaped.
+
+    Examples:
+        >>> def page_on_call(context):
+        ...     print(context["dq"].subject, context["dq"].link)
+        >>> check = DQCheckOperator(task_id="check", asset=orders, on_fail=page_on_call)
     """
 
     # `warn`, `fail`, `recover` or `close`.

@@ -35,11 +35,25 @@ def backtest(
     samples: int = 3,
     **options: Any,
 ) -> Backtest:
-    """Judge every rule, reviewed or not, on each past load: each value of `by`, or else each file of a glob.
+    """Try every rule, reviewed or not, on each past load, to see how often it would have fired.
 
-    `samples` is how many failing rows to show of a rule's worst load. Other options are those of `run_checks`.
+    Args:
+        ruleset: A rule file's path, a `RuleSet` or a dict.
+        source: A path, glob or URL; a frame or a list of dicts; or, with `table`, a hook, a SQLAlchemy URL or
+            `conn:ID`.
+        by: The column that tells one load from another, such as its day. By default each file of a glob is a load.
+        fail_on: What blocks: "error" (a rule of severity `error` fails or cannot be evaluated), "warn" (a warning too)
+            or "never".
+        samples: How many failing rows to show from each rule's worst load.
+        **options: `table`, `where`, `reader` and `storage_options`, as for `run_checks`.
 
-    >>> print(backtest("orders.yaml", "orders.parquet", by="day"))
+    Returns:
+        Each rule's record over the loads. Printing it gives a table.
+
+    Examples:
+        >>> tried = backtest("orders.yaml", "orders.parquet", by="day")
+        >>> len(tried.loads)
+        4
     """
     given, fail_on = as_ruleset(ruleset), as_fail_on(fail_on)
     run = _Run([in_force(rule) for rule in given.rules], samples)

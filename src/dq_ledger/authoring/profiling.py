@@ -54,13 +54,24 @@ def profile(
     ledger: LedgerLike = None,
     **options: Any,
 ) -> Profile:
-    """Measure what a file, table or frame holds. With `asset`, the profile is recorded, without any single row's value.
+    """Measure what a file, table or frame holds.
 
-    `by` tells loads apart. Orphans are counted against the `related` tables, and for `references` like
-    `{"dest": "airports:faa"}`. Other options are those of `run_checks`, such as `reader`.
+    Args:
+        source: A path, glob or URL; a frame or a list of dicts; or, with `table`, a hook, a SQLAlchemy URL or
+            `conn:ID`.
+        table: The table's name, if the source is a database.
+        where: SQL that picks the rows to measure.
+        by: The column that tells one load from another, such as its day.
+        related: Other tables or files. Columns that refer to their keys are found, and their orphans are counted.
+        references: References that cannot be guessed, as `{"COLUMN": "TABLE:COLUMN"}`.
+        asset: Record the profile under this asset, without any single row's value. By default nothing is recorded.
+        ledger: A `Ledger`, a folder or a URL. By default the one in `DQ_LEDGER`, or else the one that Airflow is set up
+            with.
+        **options: How the source is read, such as `reader` and `storage_options`, as for `run_checks`.
 
-    >>> profile("flights.parquet", related=["planes.csv"]).references[0].orphans
-    50094
+    Examples:
+        >>> profile("orders.parquet", related=["customers.parquet"]).references[0].orphans
+        0
     """
     profiler = Profiler.of(related, references, by)
     place = None if asset is None else (opened := find_ledger(ledger), name_to_record(opened, asset))

@@ -99,9 +99,20 @@ def ruleset_text(ruleset: RuleSet | Mapping[str, Any], comment: str = "") -> str
 def write_ruleset(
     path: str | os.PathLike[str], ruleset: RuleSet | Mapping[str, Any], comment: str = "", *, replace: bool = False
 ) -> RuleSet:
-    """Write a rule file, and give the ruleset that it holds. An existing file is refused, unless `replace`.
+    """Write rules to a YAML file.
 
-    >>> write_ruleset("orders.yaml", accept_draft(answer), "Drafted by a model.")
+    Args:
+        path: The file to write.
+        ruleset: A `RuleSet` or a dict.
+        comment: Text for a comment at the top of the file.
+        replace: Write over a file that exists. By default that is refused.
+
+    Returns:
+        The ruleset that the file now holds.
+
+    Examples:
+        >>> write_ruleset("keys.yaml", {"name": "keys", "rules": [{"column": "id", "check": "unique"}]}).rules[0].name
+        'id_unique'
     """
     if not replace and os.path.lexists(path):
         raise RuleError(f"{path} exists, and would lose its rules; name another file, or give --replace (replace=True)")

@@ -88,12 +88,28 @@ def suggest(
     render: Callable[[str], str] | None = None,
     **options: Any,
 ) -> Suggestion:
-    """Draft up to `limit` rules that the source passes. None is enforced until it is reviewed.
+    """Draft rules that the source passes today. None is enforced until a person has reviewed it.
 
-    They are written to `output`, if it is given. If that file exists, it only gains additions and proposed changes.
-    `render` fills in the templates of its rules. Other options are those of `profile`.
+    Args:
+        source: A path, glob or URL; a frame or a list of dicts; or, with `table`, a hook, a SQLAlchemy URL or
+            `conn:ID`.
+        output: The rule file to write. If it exists, it only gains new rules and proposed changes. By default nothing
+            is written.
+        table: The table's name, if the source is a database.
+        by: The column that tells one load from another, such as its day.
+        related: Other tables or files. Columns that refer to their keys are found, and their orphans are counted.
+        references: References that cannot be guessed, as `{"COLUMN": "TABLE:COLUMN"}`.
+        name: The ruleset's name. By default it is taken from the file or the table.
+        owner: Who answers for the rules.
+        limit: The most rules to draft.
+        render: A function that fills in the templates in the existing file's rules.
+        **options: Further arguments of `profile`, such as `where` and `reader`.
 
-    >>> print(suggest("orders.parquet", "orders.yaml", related=["customers.parquet"]))
+    Returns:
+        What was drafted and what was left out. Printing it gives a summary.
+
+    Examples:
+        >>> drafted = suggest("orders.parquet", "draft.yaml", related=["customers.parquet"])
     """
     path = None if output is None else Path(output)
     if path and ("://" in str(output) or (path.suffix.lower() not in (".yaml", ".yml", "") and not path.exists())):

@@ -68,8 +68,8 @@ def draft_table(
         related: Other tables. Only those that a column is named after are read, so it may list a whole schema.
         options: Those of `run_checks`, such as `reader`. A table that cannot be read raises `SourceError`.
 
-    >>> draft_table("postgresql://localhost/shop", "orders", related=["customers"]).rules[0]
-    {'check': 'monitor', 'by': 'day', 'categories': ['channel'], 'confidence': 'observed'}
+    >>> draft_table("orders.parquet", related=["customers.parquet"]).rules[0]["check"]
+    'monitor'
     """
 
     def work(data: Opened) -> TableDraft:

@@ -184,13 +184,22 @@ def evaluate_gate(
     record: bool = False,
     **keys: Any,
 ) -> Decision:
-    """Decide whether an asset, or each of a list of assets, meets a policy. The keys are QualityPolicy's.
+    """Decide whether an asset meets a policy, as a gate in Airflow would.
 
-    With no policy, the gate is open if the asset has a scored run and no open fault.
+    Args:
+        asset: The asset or its name, or a list of them, of which each must meet the policy.
+        policy: A `QualityPolicy`. Without a policy, the asset needs a scored run and no open fault.
+        ledger: A `Ledger`, a folder or a URL. By default the one in `DQ_LEDGER`, or else the one that Airflow is set up
+            with.
+        record: Also record the decision in the ledger.
+        **keys: The arguments of `QualityPolicy`, such as `min_score`.
 
-    >>> decision = evaluate_gate("orders", ledger=ledger, min_score=0.95, last=3)
-    >>> decision.open, [reason.code for reason in decision.reasons]
-    (False, ['low_score'])
+    Examples:
+        >>> report = run_checks("orders.yaml", "orders.parquet", asset="orders")
+        >>> evaluate_gate("orders", min_score=0.95).open
+        True
+        >>> [reason.code for reason in evaluate_gate("orders", min_score=0.95, last=3).reasons]
+        ['too_few_runs']
     """
     wanted, assets = as_policy(policy, keys), listed(asset)
     if not assets:

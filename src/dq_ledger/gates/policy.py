@@ -28,10 +28,37 @@ Dags = Annotated[
 
 
 class QualityPolicy(BaseModel):
-    """The conditions of a gate, as a value that several gates can share. docs/gates.md explains each key.
+    """The conditions of a gate, as a value that several gates can share.
 
-    >>> strict = QualityPolicy(min_score=0.95, last=3, max_age="26h", upstream=True)
-    >>> require_quality(orders, policy=strict)
+    Every policy asks for a scored run and no open fault. The *window* is the recent runs whose scores are judged.
+
+    Args:
+        min_score: The least score, from 0 to 1, of each run in the window. The comparison is exact: 19 of 20 meets
+            0.95. By default any score will do.
+        reads: Which slices the consumer reads, and so whose faults count. "all", the default, is every slice. "new" is
+            those that the triggering runs checked, or else each ruleset's newest run. A period such as "7d" is those
+            whose `as_of` is that recent. A fault on the whole table, or a failed load, always counts.
+        last: How many runs the window has. By default 1.
+        within: Make the window a period up to now, such as "24h", instead of the `last` runs.
+        aggregate: "mean" holds the window's mean score against `min_score`. By default "min", the lowest score.
+        min_runs: The fewest runs that the window may have. By default `last`.
+        max_age: How old the newest run's `as_of` may be, such as "26h".
+        max_failed: The most rules that may have failed or errored, in any slice that is read and any run of the window.
+        must_pass: Rules that must have passed in their ruleset's newest run, where a warning or a skip is no pass, and
+            that may fail on no slice that is read.
+        dimensions: A least score for each of these dimensions, such as `{"completeness": 0.99}`. Each must be measured.
+        ruleset: Count only this ruleset's results. It must not have been retired.
+        partition: Count only runs and faults with these labels, of which each needs a run. By default the partition
+            keys of the triggering events.
+        upstream: `True` also requires that the asset was built from data without faults. A `QualityPolicy` is what each
+            ancestor must meet instead. By default `False`.
+        ignore: With `upstream`, ancestors that are not judged. Their own inputs still are.
+        depth: With `upstream`, how many levels of ancestors are judged. By default all.
+        allow_updates_from: The ids of DAGs that may update the asset, or fail to, without a check.
+
+    Examples:
+        >>> strict = QualityPolicy(min_score=0.95, last=3, max_age="26h", upstream=True)
+        >>> gate = require_quality(orders, policy=strict)
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)

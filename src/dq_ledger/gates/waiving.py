@@ -33,20 +33,25 @@ def waive(
     by: str | None = None,
     ledger: LedgerLike = None,
 ) -> Waiver:
-    """Let gates overlook one rule, the faults of one run, or all faults before a date. No score in the views changes.
+    """Let gates overlook one rule, the faults of one run, or all faults before a date.
+
+    The recorded results, and the scores in the SQL views, stay as they are.
 
     Args:
-        asset: The asset, or its name.
-        rule: A rule whose failures hold no gate and fail no check. It needs a `duration`.
+        asset: The asset or its name.
+        rule: A rule whose failures are to close no gate and fail no check. It needs a `duration`.
         run_id: A run whose faults are accepted, as they are recorded now.
-        dag_id: That run's DAG, where several have a run of that id. "" means the run from outside Airflow.
+        dag_id: That run's DAG, if several have a run of that id. "" means the run from outside Airflow.
         before: Accept each fault that is recorded now and whose `as_of` is earlier than this.
-        duration: How long the waiver lasts, such as "3d". Without one, it is for good.
+        duration: How long the waiver lasts, such as "3d". By default it does not expire.
         reason: Why, for whoever reads it later.
-        by: Who decided. By default, your login.
-        ledger: By default the one in DQ_LEDGER, or else Airflow's.
+        by: Who decided. By default your login.
+        ledger: A `Ledger`, a folder or a URL. By default the one in `DQ_LEDGER`, or else the one that Airflow is set up
+            with.
 
-    >>> waive("orders", rule="email_present", duration="3d", reason="the CRM export is being fixed")
+    Examples:
+        >>> report = run_checks("orders.yaml", "orders.parquet", asset="orders")
+        >>> waiver = waive("orders", rule="amount_between", duration="3d", reason="Refunds are being reloaded.")
     """
     if [bool(rule), bool(run_id), bool(before)].count(True) != 1:
         raise DQError("a waiver is for one rule, one run, or all that is before a date: give exactly one of them")
@@ -96,9 +101,22 @@ def effect_of(waiver: Waiver, ledger: Ledger) -> tuple[int, list[Fault]]:
 def revoke_waiver(
     asset: object, waiver_id: str, *, by: str | None = None, reason: str | None = None, ledger: LedgerLike = None
 ) -> None:
-    """End a waiver before it expires.
+    """End a waiver, so that gates count what it covered again.
 
-    >>> revoke_waiver("orders", waiver.id)
+    Args:
+        asset: The asset or its name.
+        waiver_id: The waiver's `id`.
+        by: Who decided. By default your login.
+        reason: Why, for whoever reads it later.
+        ledger: A `Ledger`, a folder or a URL. By default the one in `DQ_LEDGER`, or else the one that Airflow is set up
+            with.
+
+    Examples:
+        >>> report = run_checks("orders.yaml", "orders.parquet", asset="orders")
+        >>> waiver = waive("orders", rule="amount_between", duration="3d", reason="Refunds are being reloaded.")
+        >>> revoke_waiver("orders", waiver.id)
+        >>> list_waivers("orders")
+        []
     """
     name = asset_name(asset)
 
@@ -114,9 +132,18 @@ def revoke_waiver(
 
 
 def list_waivers(asset: object = None, *, ledger: LedgerLike = None) -> list[Waiver]:
-    """The waivers in force on one asset, or on all.
+    """List the waivers that are in force.
 
-    >>> [waiver.rule for waiver in list_waivers("orders")]
+    Args:
+        asset: The asset or its name. By default all assets.
+        ledger: A `Ledger`, a folder or a URL. By default the one in `DQ_LEDGER`, or else the one that Airflow is set up
+            with.
+
+    Examples:
+        >>> report = run_checks("orders.yaml", "orders.parquet", asset="orders")
+        >>> waiver = waive("orders", rule="amount_between", duration="3d", reason="Refunds are being reloaded.")
+        >>> [waiver.rule for waiver in list_waivers("orders")]
+        ['amount_between']
     """
     found = find_ledger(ledger)
     chains = found.chains(WAIVERS) if asset is None else [found.chain(WAIVERS, asset)]

@@ -116,11 +116,30 @@ class Evidence(Record):
 
 
 class Decision(Event):
-    """Whether a gate is open, and if not, why. Its `position` is 0 unless it was recorded.
+    """Whether a gate is open and, if it is not, why. Printing it gives the message.
 
-    >>> decision = evaluate_gate("orders", ledger=ledger, min_score=0.95, last=3)
-    >>> if not decision.open:
-    ...     print(decision)
+    Attributes:
+        open: Whether the gate is open.
+        asset: The asset's name.
+        message: The decision in words.
+        reasons: Each cause of a closed gate, with its `code`, `asset`, `message` and `run_id`, and the rules that
+            missed as `faults`.
+        more_reasons: How many more reasons there were than `reasons` lists.
+        steps: What to do to open the gate, in order. Each step has an `action` and a `text`.
+        window: The runs that were judged, each with its `run_id`, `as_of` and `score`.
+        waived: One line for each waiver that changed what the gate saw.
+        policy: The policy's arguments that differ from their defaults.
+        decided_at: When it was decided.
+        position: Its number among the asset's recorded decisions, or 0 if it was not recorded.
+        dag_id: The DAG of the gate's task, if it was decided in Airflow.
+        run_id: That task's run.
+        task_id: That task.
+        action: What that task did, such as "pass", "skip" or "wait".
+
+    Examples:
+        >>> decision = evaluate_gate("orders")
+        >>> decision.open, decision.reasons[0].code
+        (False, 'no_runs')
     """
 
     kind: Literal["decision"] = "decision"

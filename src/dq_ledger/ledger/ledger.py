@@ -18,11 +18,17 @@ from dq_ledger.ledger.store import LocalStore, Store, concurrently
 
 
 class Ledger:
-    """An append-only record of results and decisions, in a folder or at an fsspec URL.
+    """The append-only record of results and decisions.
 
-    `storage_options` go to the fsspec filesystem. Nothing is read or written until the ledger is used.
+    Nothing is read or written until the ledger is used.
 
-    >>> Ledger("s3://bucket/dq", storage_options={"profile": "prod"})
+    Args:
+        location: A folder, or an fsspec URL.
+        storage_options: fsspec's options, such as credentials, for a URL.
+
+    Examples:
+        >>> Ledger("s3://bucket/dq", storage_options={"profile": "prod"}).location
+        's3://bucket/dq'
     """
 
     def __init__(self, location: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> None:
@@ -65,7 +71,15 @@ class Ledger:
     def retire(self, asset: object, ruleset: str, *, by: str | None = None, reason: str | None = None) -> Retirement:
         """End a ruleset that no longer runs, and close its faults.
 
-        >>> ledger.retire("orders", "old_checks", reason="replaced by orders.yaml")
+        Args:
+            asset: The asset or its name.
+            ruleset: The ruleset's name.
+            by: Who decided. By default your login.
+            reason: Why, for whoever reads it later.
+
+        Examples:
+            >>> report = record("orders", {"signed_off": False}, ruleset="old_checks", ledger="ledger")
+            >>> retired = Ledger("ledger").retire("orders", "old_checks", reason="Replaced by orders.yaml.")
         """
         history = History(self, asset)
         name, faulty = (
@@ -81,7 +95,9 @@ class Ledger:
     def upgrade(self) -> list[str]:
         """Give each asset that an earlier release wrote last an object that carries its open faults. Returns them.
 
-        >>> ledger.upgrade()
+        Examples:
+            >>> Ledger("ledger").upgrade()
+            []
         """
         heads = filter(None, concurrently(self.store, Chain.head, self.chains(RUNS)))
         assets = sorted(head.asset for head in heads if head.format_version < FORMAT_VERSION)

@@ -136,7 +136,22 @@ class Loads(Record):
 class Profile(Record):
     """What a table holds, and how its columns relate.
 
-    >>> profile("orders.parquet").column("amount").quantiles["0.5"]
+    Attributes:
+        rows: The number of rows.
+        columns: Each column's type, NULLs, distinct values and range. `column(name)` gives one.
+        keys: The columns, or pairs of columns, whose values are unique.
+        record_types: Which columns are filled for each value of a column that tells kinds of rows apart.
+        null_together: Groups of columns that are NULL in exactly the same rows.
+        orders: Pairs of columns of which one never exceeds the other.
+        references: Columns that refer to another table's key, each with its number of `orphans`.
+        loads: With `by`, how many loads there are and how large they are.
+        notes: What could not be measured, and why.
+        table_version: The version of a Delta table, or the snapshot of an Iceberg table.
+
+    Examples:
+        >>> measured = profile("orders.parquet")
+        >>> measured.rows, measured.keys
+        (200, (('id',),))
     """
 
     rows: int

@@ -12,7 +12,23 @@ from dq_ledger.ledger.runs import Fault, OfRun, Result, RunKey, TaskRun
 class Waiver(Record):
     """A person's decision that gates may overlook a rule, the faults of one run, or all faults before a date.
 
-    >>> waive("orders", rule="volume", duration="3d", reason="A holiday.").expires_at
+    Attributes:
+        id: The id that `revoke_waiver` takes.
+        asset: The asset's name.
+        rule: The rule, if it is a rule's waiver.
+        run_id: The run, if it is a run's waiver.
+        dag_id: That run's DAG.
+        before: The date, if it waives all faults before one.
+        reason: Why it was granted.
+        by: Who granted it.
+        granted_at: When it was granted.
+        expires_at: When it ends, or `None` if it does not.
+
+    Examples:
+        >>> report = run_checks("orders.yaml", "orders.parquet", asset="orders")
+        >>> waiver = waive("orders", rule="amount_between", duration="3d", reason="Refunds are being reloaded.")
+        >>> waiver.expires_at - waiver.granted_at
+        datetime.timedelta(days=3)
     """
 
     id: str

@@ -69,40 +69,49 @@ def run_checks(
     progress: Callable[[str], None] | None = None,
     **engine_options: Any,
 ) -> Report:
-    """Check a file, table, frame or list of dicts. With `asset`, the results are also recorded in the ledger.
+    """Check a file, table, frame or list of dicts. With `asset`, also record the results in the ledger.
 
-    Bad data and an unreachable source are in the report, and raise nothing; see `Report.raise_on_block`.
+    Bad data and an unreachable source raise nothing: they are in the report. `Report.raise_on_block` raises for both.
 
     Args:
-        ruleset: A rule file's path, a RuleSet or a dict.
-        source: A path, glob or URL; a frame or dicts; or with `table`, a hook, a SQLAlchemy URL or `conn:ID`.
-        table: The table, in a database.
+        ruleset: A rule file's path, a `RuleSet` or a dict.
+        source: A path, glob or URL; a frame or a list of dicts; or, with `table`, a hook, a SQLAlchemy URL or
+            `conn:ID`.
+        table: The table's name, if the source is a database.
         where: SQL that picks the rows to check.
-        by: Check each value of this column as a slice of its own, if it is new, has changed or is the newest.
-        lookback: With `by`, how far back from `as_of` slices are looked at. By default "30d".
-        changed: With `by`, a column of a table whose greatest value rises when rows are updated.
-        asset: The asset, or its name, under which the results are recorded.
-        ledger: By default the one in DQ_LEDGER, or else Airflow's.
-        run_id: The run that this check is part of. By default a new one.
+        by: Check each value of this column as a slice of its own, if it is new, has changed or is the newest. It may
+            also be several columns, or SQL.
+        lookback: With `by`, how far back from the run's `as_of` to look for slices. By default "30d".
+        changed: With `by`, a column that rises when a row is updated, such as `updated_at`. Only for tables.
+        asset: The asset, or the name, under which to record the results. By default nothing is recorded.
+        ledger: A `Ledger`, a folder or a URL. By default the one in `DQ_LEDGER`, or else the one that Airflow is set up
+            with.
+        run_id: The run that the results belong to. By default a new one.
         as_of: The time that the data stands for. By default now.
-        partition: A label for the rows that are checked.
-        whole: These rows replace all earlier ones of the partition or, if there is none, of the asset.
-        recheck: Also check again a few slices that these rules once found at fault.
+        partition: A label for these rows, on which gates can select.
+        whole: These rows replace all earlier rows of the partition or, without a partition, of the asset, as a snapshot
+            does.
+        recheck: Also check again a few earlier slices that have an open fault.
         every: How often new data comes, such as "1d". Once two loads are missing, the asset is overdue.
-        upstream: The assets that this one was just built from. Name the asset itself if it is incremental.
-        reads: How much of its inputs the build read: "all", "new" or a period, for all inputs or in a dict by input.
-        view: The asset has no data of its own, so gates judge its inputs as they are now.
-        fail_on: What blocks: "error", "warn" or "never".
-        query_timeout: The time limit of each query.
-        reader: How files are read. See docs/files.md.
-        quarantine: A folder for the failing rows.
-        quarantine_limit: The most failing rows to write there.
-        dead_letter: A folder for the whole of a blocked batch.
-        diagnose: Also ask where each failed rule's rows lie. The answer is in the report, and is not recorded.
-        progress: With `by`, it is told in a few words what is being done.
+        upstream: The assets that this one was just built from. Include the asset itself if it is built incrementally.
+        reads: How much of its inputs the build read: "all", "new" or a period such as "7d". Give one value, or a dict
+            by input.
+        view: The asset is a view with no data of its own, so gates judge its inputs as they are now.
+        fail_on: What blocks: "error" (a rule of severity `error` fails or cannot be evaluated), "warn" (a warning too)
+            or "never".
+        query_timeout: The time limit of each query, such as "10m". By default one hour.
+        reader: How to read files, such as `{"delimiter": ";"}`. By default this is detected.
+        quarantine: A folder or URL to which the failing rows are written.
+        quarantine_limit: The most failing rows to write. By default 100,000.
+        dead_letter: A folder or URL in which blocked files or frames are kept whole.
+        diagnose: Also find which groups of rows the failures are in. That is in the report, and is not recorded.
+        progress: With `by`, a function that is told in a few words what is being done.
+        **engine_options: `storage_options`, which are fsspec's options for files at a URL.
 
-    >>> report = run_checks("orders.yaml", "orders.parquet", asset="orders", ledger="s3://bucket/dq")
-    >>> print(report)
+    Examples:
+        >>> report = run_checks("orders.yaml", "orders.parquet", asset="orders", ledger="ledger")
+        >>> report.score, report.blocked
+        (1.0, False)
     """
     refuse_contents(source)
     check = Check(as_ruleset(ruleset), table=table, where=where, fail_on=fail_on, diagnose=diagnose)

@@ -89,21 +89,26 @@ def record_dbt(
     fail_on: scoring.FailOn = "error",
     context: object = None,
 ) -> DbtReport:
-    """Record a `dbt build`, failed or not, or `dbt source freshness`. In an Airflow task, they join that task's run.
+    """Record the results of `dbt build`, failed or not, or of `dbt source freshness`.
+
+    In an Airflow task, they become part of that task's run.
 
     Args:
         run_results: dbt's run_results.json or sources.json, as a file or as parsed JSON; or the target or project
             folder, for both. Several are taken as one build.
         manifest: dbt's manifest.json. By default the one beside the results.
-        ledger: Where to record. By default the configured ledger.
+        ledger: A `Ledger`, a folder or a URL. By default the one in `DQ_LEDGER`, or else the one that Airflow is set up
+            with.
         asset_name: Each asset's name, made of `{name}`, `{package}`, `{database}`, `{schema}` and `{table}`.
-        run_id: The run to record under. By default Airflow's, else dbt's invocation.
-        as_of: The time that the data is for. By default the run's, and no later than dbt's end.
+        run_id: The run to record under. By default Airflow's, or else dbt's invocation.
+        as_of: The time that the data stands for. By default the run's, and no later than dbt's end.
         partition: A label for the part of the data that was built.
-        fail_on: The least severity that blocks: `error`, `warn` or `never`.
+        fail_on: What blocks: "error" (a rule of severity `error` fails or cannot be evaluated), "warn" (a warning too)
+            or "never".
         context: What Cosmos gives to its callbacks. With it, a command that built and tested nothing is no error.
 
-    >>> record_dbt("target/run_results.json", "target/manifest.json").raise_on_block()
+    Examples:
+        >>> recorded = record_dbt("target/run_results.json", "target/manifest.json")
     """
     given = listed(run_results)
     if manifest is None:

@@ -119,12 +119,36 @@ def record(
     rows: int | None = None,
     fail_on: FailOn = "error",
 ) -> Report:
-    """Record results from any other tool, so that gates and history take them as they take a check's.
+    """Record results from any other tool. Gates and history then treat them like those of a check.
 
-    In an Airflow task they join that task's run. Bad results raise nothing; see `Report.raise_on_block`.
+    In an Airflow task, they become part of that task's run. Bad results raise nothing; see `Report.raise_on_block`.
 
-    >>> record("orders", [{"rule": "totals_match", "status": "fail", "observed": 3}], ruleset="finance")
-    >>> record("orders", {"totals_match": True, "signed_off": False}, ruleset="finance")
+    Args:
+        asset: The asset or its name.
+        results: A list of dicts, each with a `rule` and a `status` ("pass", "warn", "fail", "error" or "skipped"), and
+            perhaps `observed` and `message`. Or a dict from each rule's name to its status, `True` or `False`.
+        ruleset: The name under which these rules are recorded.
+        ledger: A `Ledger`, a folder or a URL. By default the one in `DQ_LEDGER`, or else the one that Airflow is set up
+            with.
+        run_id: The run that the results belong to. By default Airflow's, or else a new one.
+        as_of: The time that the data stands for. By default the Airflow run's, or else now.
+        partition: A label for these rows, on which gates can select.
+        whole: These rows replace all earlier rows of the partition or, without a partition, of the asset, as a snapshot
+            does.
+        upstream: The assets that this one was just built from. Include the asset itself if it is built incrementally.
+        reads: How much of its inputs the build read: "all", "new" or a period such as "7d". Give one value, or a dict
+            by input.
+        view: The asset is a view with no data of its own, so gates judge its inputs as they are now.
+        table: The table that was checked.
+        rows: How many rows were checked.
+        fail_on: What blocks: "error" (a rule of severity `error` fails or cannot be evaluated), "warn" (a warning too)
+            or "never".
+
+    Examples:
+        >>> record("orders", [{"rule": "totals_match", "status": "fail", "observed": 3}], ruleset="finance").blocked
+        True
+        >>> record("orders", {"totals_match": True, "signed_off": False}, ruleset="finance").failed_rules
+        ['signed_off']
     """
     if isinstance(results, Mapping):
         results = [{"rule": rule, "status": status} for rule, status in results.items()]

@@ -97,11 +97,40 @@ class RuleResult:
 
 @dataclass(frozen=True)
 class Report:
-    """The results of one execution of a ruleset. Printing it gives a table.
+    """The results of one check. Printing it gives a table.
 
-    >>> report = run_checks("orders.yaml", "orders.parquet")
-    >>> report.score, report.blocked, report.failed_rules
-    (0.95, True, ['id_unique'])
+    Attributes:
+        ruleset: The ruleset's name.
+        rows: How many rows were checked, or `None` if that is not known.
+        results: One for each rule, with its `rule`, `status`, `observed`, `expected`, `message` and `failing_sql`.
+        score: The score from 0 to 1, or `None` if no rule counted.
+        blocked: Whether the results block, as `fail_on` says.
+        passed: How many rules passed.
+        warned: How many rules warned.
+        failed: How many rules failed.
+        errored: How many rules could not be evaluated.
+        skipped: How many rules were skipped.
+        failed_rules: The names of the rules that failed or could not be evaluated.
+        warned_rules: The names of the rules that warned.
+        waived_rules: The names of the rules that would block if they were not waived.
+        unreachable: Why the source could not be reached, if it could not.
+        stopped: Whether a stream was left before its end.
+        left_out: How many rows of files were not data, by where they were: `{"above the header": 2}`.
+        table_version: The version of a Delta table, or the snapshot of an Iceberg table.
+        quarantine: The file of failing rows, if one was written.
+        quarantine_note: Why that file lacks some or all of them, if it does.
+        dead_letter: Where the blocked batch was put.
+        dead_letter_note: Why it could not be put there, if it could not.
+        slices: With `by`, a report for each slice that was checked, the newest last.
+        partition: The label of the rows that were checked.
+        asset: The asset's name, if the results were recorded.
+        run_id: The run under which they were recorded.
+        position: Their number among the asset's records.
+
+    Examples:
+        >>> report = run_checks("orders.yaml", [{"id": 1, "amount": 5}, {"id": 1, "amount": 7}])
+        >>> report.score, report.blocked, report.failed_rules
+        (0.5, True, ['id_unique'])
     """
 
     ruleset: str
@@ -228,7 +257,11 @@ class Report:
     def split(self, rules: Sequence[str] | None = None) -> "Split":
         """The good rows and the bad rows of a frame or of files, by the row checks that missed or by those named.
 
-        >>> good, bad = run_checks("orders.yaml", frame).split()
+        Args:
+            rules: The names of the rules whose failing rows are bad. By default, every row check that missed.
+
+        Examples:
+            >>> good, bad = run_checks("orders.yaml", "orders.parquet").split()
         """
         if self.slices:
             raise DQError("a check by slices cannot be split; use quarantine=")

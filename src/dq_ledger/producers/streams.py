@@ -36,12 +36,38 @@ def check_stream(
     on_window: Callable[[Report], object] | None = None,
     memory_limit: int | str | None = None,
 ) -> Report:
-    """Check batches, each a list of dicts or a frame, as `run_checks` would check all of their rows at once.
+    """Check batches in bounded memory, with the result that `run_checks` would give for all their rows at once.
 
-    With `window`, a number of rows or a duration, each window is a run, whose report goes to `on_window`. The first
-    that is blocked is returned, or else the last. `stop_on_block` stops reading once the rest cannot unblock the run.
+    Args:
+        ruleset: A rule file's path, a `RuleSet` or a dict.
+        batches: An iterable whose items are lists of dicts, or frames.
+        where: SQL that picks the rows to check.
+        asset: The asset, or the name, under which to record the results. By default nothing is recorded.
+        ledger: A `Ledger`, a folder or a URL. By default the one in `DQ_LEDGER`, or else the one that Airflow is set up
+            with.
+        run_id: The run that the results belong to. By default a new one.
+        as_of: The time that the data stands for. By default now.
+        partition: A label for these rows, on which gates can select.
+        whole: These rows replace all earlier rows of the partition or, without a partition, of the asset, as a snapshot
+            does.
+        upstream: The assets that this one was just built from. Include the asset itself if it is built incrementally.
+        reads: How much of its inputs the build read: "all", "new" or a period such as "7d". Give one value, or a dict
+            by input.
+        fail_on: What blocks: "error" (a rule of severity `error` fails or cannot be evaluated), "warn" (a warning too)
+            or "never".
+        stop_on_block: Stop reading as soon as the remaining rows can no longer unblock the run.
+        window: Record a run for each so many rows (`100_000`), or for each period ("5m"). By default the whole stream
+            is one run.
+        on_window: A function that is given each window's report, once it is recorded.
+        memory_limit: How much memory the engine uses before it works on disk. By default "150MB".
 
-    >>> report = check_stream("orders.yaml", pandas.read_csv("orders.csv", chunksize=100_000), asset="orders")
+    Returns:
+        The report. With `window`, that of the first window that was blocked, or else of the last.
+
+    Examples:
+        >>> pages = ([{"id": page, "amount": 20}] for page in range(3))
+        >>> check_stream("orders.yaml", pages, asset="orders").rows
+        3
     """
     require_batches(batches)
     check, size = Check(as_ruleset(ruleset), where=where, fail_on=fail_on), Window.of(window)

@@ -25,9 +25,17 @@ class LedgerDamageWarning(UserWarning):
 
 
 def connect(ledger: Ledger | str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
-    """A DuckDB connection with views of the ledger as it is now. It warns of each asset that is damaged.
+    """Open a DuckDB connection with SQL views of the ledger as it is now.
 
-    >>> connect("s3://bucket/dq").sql("FROM asset_scores")
+    It gives a `LedgerDamageWarning` for each asset whose history is damaged.
+
+    Args:
+        ledger: A `Ledger`, a folder or a URL.
+
+    Examples:
+        >>> report = run_checks("orders.yaml", "orders.parquet", asset="orders", ledger="ledger")
+        >>> connect("ledger").sql("SELECT asset, status FROM asset_status").fetchall()
+        [('orders', 'pass')]
     """
     views = Views(ledger)
     connection = views.connection()

@@ -65,8 +65,17 @@ def _edges(limits: Sequence[Limit], tolerance: int | Decimal) -> list[tuple[str,
 class Condition(Model):
     """Bounds on an observed value. Comparison is exact.
 
-    >>> Condition(geq_to=100, tolerance=0.1).holds(90)
-    True
+    Args:
+        equal_to: The value equals this. It takes no other bound.
+        greater_than: The value is above this.
+        geq_to: The value is at least this.
+        less_than: The value is below this.
+        leq_to: The value is at most this.
+        tolerance: Widens each bound by this fraction of its absolute value.
+
+    Examples:
+        >>> Condition(geq_to=100, tolerance=0.1).holds(90)
+        True
     """
 
     equal_to: Bound | None = Field(None, description="The value equals this. It excludes other bounds.")

@@ -45,10 +45,34 @@ class Observation:
 
 
 class DQRule(Model):
-    """A rule. `check` picks the class, which adds keys of its own.
+    """One rule: a check, what it applies to, and its bounds.
 
-    >>> DQRule(column="id", check="not_null").name
-    'id_not_null'
+    Args:
+        check: What to check, such as "not_null".
+        column: The column, or a path into a struct or JSON, such as `address.zip`.
+        name: A name that is unique within the ruleset. By default the column and the check, such as `id_not_null`.
+        id: The rule's identity in history. By default its name.
+        previous_name: Its earlier name, whose history it carries on.
+        description: What the rule is for.
+        severity: Whether a miss fails ("error", the default) or only warns ("warn").
+        dimension: What kind of quality it measures, such as "completeness". Each check has a default.
+        weight: Its share of the score. By default 1.
+        enforce: `False` makes it a trial, which is recorded but is not scored and does not block. By default `True`.
+        owner: Who answers for it. By default the ruleset's owner.
+        response: What to do when it fires.
+        where: SQL that limits the rule to some rows.
+        group_by: Columns by which to group. Each group is judged, and the rule observes how many miss.
+        condition: The bounds on the observed value, as a `Condition` or a dict.
+        warn_condition: Tighter bounds, which only warn.
+        evidence: The measurement that a suggested rule rests on. It is never recorded.
+        confidence: "observed" marks a rule that was inferred from data, which is skipped until it is reviewed.
+            "invariant" marks one that is known to hold.
+        review: The owner's verdict on a suggested rule.
+        **keys: The keys of that check, such as `min` and `max` for "between".
+
+    Examples:
+        >>> DQRule(column="id", check="not_null").name
+        'id_not_null'
     """
 
     default_dimension: ClassVar[Dimension] = "validity"

@@ -36,10 +36,18 @@ class RuleSetKeys(Model):
 
 
 class RuleSet:
-    """Rules that are evaluated and scored together. It is not changed once it is made.
+    """Rules that are evaluated and scored together. A ruleset cannot be changed once it is made.
 
-    >>> RuleSet(name="orders", rules=[{"column": "id", "check": "not_null"}]).rules[0].name
-    'id_not_null'
+    Args:
+        name: The ruleset's name.
+        rules: The rules, each a `DQRule` or a dict.
+        owner: Who answers for the rules that name no owner.
+        allow_empty: Whether a table or partition with no rows is good data. By default `False`.
+        include: Paths of rule files whose rules come first.
+
+    Examples:
+        >>> RuleSet(name="orders", rules=[{"column": "id", "check": "not_null"}]).rules[0].name
+        'id_not_null'
     """
 
     name: str

@@ -34,9 +34,18 @@ def keep(ledger: Ledger, asset: str, baseline: Baseline, *, replace: bool) -> No
 def set_thresholds(
     source: str, thresholds: Mapping[str, Any], *, ledger: LedgerLike = None, by: str | None = None
 ) -> None:
-    """Store a screened source's thresholds in the ledger, in place of those that it had. `{}` gives the defaults.
+    """Store the thresholds of a screened source in the ledger, in place of all that it had.
 
-    >>> set_thresholds("orders", {"null_rate_block": 0.5, "fields": {"note": {"null_rate_warn": None}}})
+    Args:
+        source: The source's name, as given to `screen`.
+        thresholds: `SIGNAL_warn` and `SIGNAL_block` for any signal, with `None` to turn one off; `fields`, with the
+            same for single fields; and `fail_on`. `{}` restores the defaults.
+        ledger: A `Ledger`, a folder or a URL. By default the one in `DQ_LEDGER`, or else the one that Airflow is set up
+            with.
+        by: Who decided. By default your login.
+
+    Examples:
+        >>> set_thresholds("orders", {"null_rate_block": 0.5, "fields": {"note": {"null_rate_warn": None}}})
     """
     asset, fields = source_asset(source), {"thresholds": checked(thresholds), "by": author(by)}
     chain = find_ledger(ledger).chain(BASELINES, asset)

@@ -25,9 +25,28 @@ class ScreenDecision(NamedTuple):
 class ScreenReport:
     """The verdict on one batch. Printing it gives a table.
 
-    >>> report = screen(rows, source="orders")
-    >>> report.status, report.decision.reason
-    ('WARN', "null_rate in 'email': 40% of values are null (400 of 1,000; baseline 2%)")
+    Attributes:
+        status: "PASS", "WARN" or "BLOCK".
+        is_pass: Whether the status is PASS.
+        is_warn: Whether the status is WARN.
+        is_blocked: Whether the status is BLOCK.
+        decision: The status as `action`, and as `reason` one line that names the worst issue.
+        health_score: The run's score in the ledger, from 0 to 1.
+        issues: A dict by signal and then by field, with `*` for the whole batch. Each issue has `severity`, `message`,
+            `observed`, `threshold` and `sample_value`. That value is a cell, so it is never logged or recorded.
+        drift: A list of the issues that are changes from the baseline.
+        baseline: "compared" if the batch was compared with one, "created" or "replaced" if it became the baseline, or
+            "none".
+        dead_letter: Where the blocked batch was put.
+        dead_letter_note: Why it could not be put there, if it could not.
+        unused_thresholds: Fields that have thresholds, but are in neither the batch nor the baseline.
+        latency_ms: The time spent on reading and judging the batch.
+        ledger_ms: The time spent on the ledger.
+
+    Examples:
+        >>> report = screen([{"id": n, "email": f"{n}@example.com" if n % 2 else None} for n in range(10)], "signups")
+        >>> report.status, report.decision.reason
+        ('WARN', "null_rate in 'email': 50% of values are null (5 of 10)")
     """
 
     task_run: TaskRun = field(repr=False)

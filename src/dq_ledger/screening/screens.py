@@ -48,11 +48,30 @@ def screen(
     reader: Mapping[str, Any] | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> ScreenReport:
-    """Judge dicts, a frame or files with no rules, and record the verdict as the asset `source/NAME`.
+    """Judge a batch without any rules, and record the verdict under the asset `source/NAME`.
 
-    Bad data is in the report, and raises nothing. docs/screening.md has the signals and the arguments.
+    The first batch that is not blocked becomes the baseline with which later ones are compared. Bad data raises
+    nothing: it is in the report.
 
-    >>> screen(rows, source="orders", dead_letter="s3://bucket/dead").raise_on_block()
+    Args:
+        rows: The batch: a list of dicts, a frame, or a path, glob or URL of files.
+        source: The name of the batch's source. Batches of one name share a baseline.
+        ledger: A `Ledger`, a folder or a URL. By default the one in `DQ_LEDGER`, or else the one that Airflow is set up
+            with.
+        thresholds: Limits that replace the defaults and the stored ones for this call, as for `set_thresholds`.
+        fail_on: "warn" makes warnings block too. By default the stored setting, or else "error".
+        rebaseline: Make this batch the new baseline.
+        dead_letter: A folder or URL, outside the ledger, in which a blocked batch is kept.
+        run_id: The run that the results belong to. By default a new one.
+        as_of: The time that the data stands for. By default now.
+        partition: A label for these rows, on which gates can select.
+        upstream: The assets that the batch was built from.
+        reader: How to read files, such as `{"delimiter": ";"}`. By default this is detected.
+        storage_options: fsspec's options, such as credentials, for a URL.
+
+    Examples:
+        >>> screen([{"id": 1, "amount": 20}, {"id": 2, "amount": 35}], source="orders", dead_letter="dead").status
+        'PASS'
     """
     refuse_contents(rows)
     given, asset, found = checked(thresholds, fail_on), source_asset(source), find_ledger(ledger)

@@ -80,8 +80,8 @@ def import_dbt_project(
         dialect: The warehouse's SQL. By default the one that the manifest names.
         replace: Whether files that exist, and differ, may be written over.
 
-    >>> import_dbt_project("shop/target", "quality").assets["orders"].upstream
-    ['shop.orders']
+    >>> import_dbt_project("target", "quality").assets["orders"].upstream
+    ['raw_orders']
     """
     path = Path(project)
     unparsed = (path / "dbt_project.yml").exists() and not (path / "target" / "manifest.json").exists()

@@ -14,9 +14,15 @@ _RARE = ("odd", "blanks")
 
 
 def brief(profile: Profile, *, with_values: bool = False, dialect: str = "duckdb") -> str:
-    """The skill's instructions, and the profile. It has no cell's value unless `with_values`.
+    """Write the prompt that asks a language model to draft rules: the instructions, and then the profile.
 
-    >>> print(brief(profile("orders.parquet")))
+    Args:
+        profile: The profile of the table.
+        with_values: Include values from cells, such as the commonest ones. By default the prompt has none.
+        dialect: The SQL dialect in which the model is to write.
+
+    Examples:
+        >>> prompt = brief(profile("orders.parquet"))
     """
     related = ", ".join(json.dumps(name) for name in dict.fromkeys(each.to for each in profile.references))
     known = dialect_named(dialect)

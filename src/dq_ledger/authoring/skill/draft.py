@@ -28,10 +28,14 @@ _READS_FILES = tuple(kind for kind in exp.ALL_FUNCTIONS if kind.__name__.startsw
 
 
 class DraftError(RuleError):
-    """A draft has faults. The message lists them all, to be sent back to the model.
+    """A model's draft has mistakes. The message lists them all, so that it can be sent back to the model.
 
-    >>> DraftError(["rule 1: unknown key 'colum'"]).problems
-    ["rule 1: unknown key 'colum'"]
+    Args:
+        problems: One sentence for each mistake. They are kept as the attribute `problems`.
+
+    Examples:
+        >>> DraftError(["rule 1: unknown key 'colum'"]).problems
+        ["rule 1: unknown key 'colum'"]
     """
 
     def __init__(self, problems: list[str]) -> None:
@@ -50,12 +54,19 @@ def accept_draft(
     dialect: str = "duckdb",
     related: Collection[str] = (),
 ) -> RuleSet:
-    """The rules in a model's answer, each unreviewed, and so not enforced. `DraftError` lists all of its faults.
+    """Turn a language model's answer into rules. None is enforced until a person has reviewed it.
 
-    With the `profile`, names of columns are checked too. Rules may read only the `related` tables and the profile's.
+    If the answer has mistakes, this raises `DraftError`, which lists them all.
 
-    >>> accept_draft("rules: [{column: id, check: unique, confidence: invariant}]").rules[0].skipped
-    'observed in the data, and not yet reviewed'
+    Args:
+        draft: The model's answer, as text or as a dict.
+        profile: The table's profile. With it, the names of columns are checked too.
+        dialect: The SQL dialect of the draft.
+        related: Other tables that the rules may read, besides those among the profile's references.
+
+    Examples:
+        >>> accept_draft("rules: [{column: id, check: unique, confidence: invariant}]").rules[0].skipped
+        'observed in the data, and not yet reviewed'
     """
     tables = {*related, *(each.to for each in (profile.references if profile else ()))}
     critic = _Critic(Predicates(dialect_of(dialect)), tables, [c.name for c in profile.columns] if profile else [])

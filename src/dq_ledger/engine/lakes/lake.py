@@ -68,8 +68,8 @@ class Lake(ABC):
         Args:
             columns: exact names from `schema`.
 
-        >>> for file in open_lake("lake/orders").live_files(["day"]):
-        ...     print(file.path, file.partition, file.bounds["day"])
+        >>> [file.bounds["id"].high for file in open_lake("lake/orders").live_files(["id"])]
+        [199]
         """
         import pyarrow as pa
 
@@ -142,7 +142,7 @@ def open_lake(data: Any, storage_options: Mapping[str, Any] | None = None) -> La
         storage_options: fsspec's options for a URL. A table object has its own.
 
     >>> open_lake("lake/orders").version
-    '12'
+    '0'
     """
     if kind := format_of_object(data):
         with reaching(f"this {type(data).__name__}", "read"):

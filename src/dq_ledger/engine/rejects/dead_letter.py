@@ -85,9 +85,16 @@ class DeadLetter:
 
 
 def read_dead_letter(path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None) -> list[Any]:
-    """The rows of a `.jsonl` dead letter, with their times, decimals and bytes as they were given.
+    """Read the rows of a `.jsonl` dead letter, with their times, decimals and bytes as they were given.
 
-    >>> screen([mend(row) for row in read_dead_letter(report.dead_letter)], source="orders")
+    Args:
+        path: The dead letter's path or URL, as in a report's `dead_letter`.
+        storage_options: fsspec's options, such as credentials, for a URL.
+
+    Examples:
+        >>> report = screen([{"id": 1, "email": None}], source="signups", dead_letter="dead")
+        >>> read_dead_letter(report.dead_letter)
+        [{'id': 1, 'email': None}]
     """
     from dq_ledger.engine.rejects.row_files import read_rows
 

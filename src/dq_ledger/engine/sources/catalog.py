@@ -16,8 +16,8 @@ from dq_ledger.errors import SourceError
 def list_tables(source: Any, schema: str | None = None) -> dict[str, str]:
     """The tables and views of a schema, or of the connection's own: each one's name, and that name as a check takes it.
 
-    >>> list_tables("postgresql://localhost/shop", "sales")
-    {'Order Lines': 'sales."Order Lines"', 'orders': 'sales.orders'}
+    >>> list_tables("sqlite:///shop.db", "main")
+    {'Order Lines': 'main."Order Lines"', 'orders': 'main.orders'}
     """
     data = resolved(source, True)
     with closing((database.from_url if isinstance(data, str) else database.from_hook)(data, Limits())) as opened:
