@@ -1,7 +1,7 @@
 # Each target builds the environment that it needs. PYTHON must be 3.11 or newer.
 PYTHON ?= python3
 
-.PHONY: demo test test-services test-warehouses lint generated bench
+.PHONY: demo test test-services test-warehouses lint generated docs bench
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python -m examples.demo
@@ -38,6 +38,9 @@ lint: .venv/installed
 generated: .venv/installed
 	.venv/bin/python -m dq_ledger.rules.reference > docs/checks.md
 	.venv/bin/python -m dq_ledger.authoring.skill.generate
+
+docs: .venv/installed
+	.venv/bin/mkdocs build
 
 bench: .venv/installed
 	.venv/bin/python -m benchmarks
