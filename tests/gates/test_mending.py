@@ -213,6 +213,10 @@ class Known:
 
     is_paused = is_about_to_start
 
+    def clear(self, step, *, dry_run):
+        assert dry_run
+        return [step.task_id, "another_load"]
+
     def take(self, step):
         self.taken.append(step)
         return RunKey(step.dag_id, step.run_id)
@@ -288,6 +292,7 @@ def test_it_says_which_airflow_it_would_change_before_it_asks(ledger, dq, monkey
     monkeypatch.setattr(applying, "airflow_api", lambda *_: nullcontext(airflow))
     told = dq("mend", "orders", "--apply", "--airflow-url", airflow.url).err
     assert "Airflow: http://airflow\n" in told and "add --yes" in told and not airflow.taken
+    assert "Will run again in run r1 of load: check, another_load\n" in told
 
 
 def test_the_command_in_an_alert_works_as_printed(ledger):

@@ -103,7 +103,7 @@ def test_a_mended_ancestor_leaves_only_the_rebuild(ledger):
     decision = gate(ledger, upstream=True)
     assert not decision.open
     assert [step.text for step in decision.steps] == [
-        "Rebuild orders: in run m1 of mart, clear the task build with its downstream."
+        "Rebuild orders: in run m1 of mart, clear the task build and everything downstream of it."
     ]
 
 

@@ -86,6 +86,7 @@ def a_check_that_emits_nothing(airflow):
     # Nobody has repaired the rows, so it stops at the check.
     stopped = airflow.apply("silent", status=1)
     assert "check of load_silent ended as failed" in stopped["progress"] and len(stopped["steps"]) == 3
+    assert f"Will run again in run {held} of use_silent: publish, require_quality" in stopped["progress"]
     assert airflow.published("use_silent") == []
 
     airflow.write("silent", good=True)

@@ -88,15 +88,20 @@ class AirflowApi:
             started = self._call("POST", _path(step.dag_id, "dagRuns"), json={"logical_date": None})
             run_id = started and started["dag_run_id"]
         else:
-            mapped = step.map_index is not None and step.map_index >= 0
-            tasks = [[step.task_id, step.map_index] if mapped else step.task_id, *step.also]
-            request = {"dry_run": False, "only_failed": False, "include_downstream": True, "task_ids": tasks}
-            path = _path(step.dag_id, "clearTaskInstances")
-            cleared = self._call("POST", path, json=request | {"dag_run_id": step.run_id})
-            run_id = step.run_id if cleared and cleared["task_instances"] else None
+            run_id = step.run_id if self.clear(step, dry_run=False) else None
         if not run_id:
             raise StepFailedError(f"Airflow has no such task in {step.dag_id}")
         return RunKey(step.dag_id, run_id)
+
+    def clear(self, step: Step, *, dry_run: bool) -> list[str]:
+        """Clear the step's tasks and everything downstream. Returns the ids of all those tasks."""
+        mapped = step.map_index is not None and step.map_index >= 0
+        tasks = [[step.task_id, step.map_index] if mapped else step.task_id, *step.also]
+        request = {"dry_run": dry_run, "only_failed": False, "include_downstream": True, "task_ids": tasks}
+        answer = self._call(
+            "POST", _path(step.dag_id, "clearTaskInstances"), json=request | {"dag_run_id": step.run_id}
+        )
+        return sorted({each["task_id"] for each in answer["task_instances"]}) if answer else []
 
     def _list(self, path: str, name: str, **filters: Any) -> list[dict[str, Any]]:
         found: list[dict[str, Any]] = []
@@ -146,6 +151,13 @@ def airflow_api(url: str, token: str | None, login: tuple[str, str] | None) -> I
         api = AirflowApi(client, url.rstrip("/"))
         api.sign_in(token, login)
         yield api
+
+
+def tasks_to_clear(plan: MendPlan, api: AirflowApi) -> Iterator[str]:
+    """A line for each run that the plan clears, with its tasks. Downstream of a shared task may be other loads."""
+    for step in plan.steps:
+        if step.is_automatic and step.run_id and (tasks := api.clear(step, dry_run=True)):
+            yield f"Will run again in run {step.run_id} of {step.dag_id}: {', '.join(tasks)}"
 
 
 def apply_plan(

@@ -26,9 +26,9 @@ _KINDS: dict[str, tuple[Code, str]] = {
     "stopped": ("incomplete", "stopped before the end of its stream"),
     "failed_load": (
         "unchecked_update",
-        "has a load that failed or went untested, and nothing has checked what it left",
+        "has a load that failed or went untested, and the data has not been checked since",
     ),
-    "lost": ("stale", "stands for records that are lost, and may have held faults"),
+    "lost": ("stale", "stands in for lost records of the ledger, which may have held faults"),
     "overdue": ("stale", "brought the newest data, and the asset is overdue"),
 }
 

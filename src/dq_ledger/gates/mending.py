@@ -60,7 +60,7 @@ class MendPlan:
 
     def __str__(self) -> str:
         if not self.steps:
-            return printable(f"Nothing to mend: {self.asset} has no open fault, and holds nobody.")
+            return printable(f"Nothing to mend: {self.asset} has no open fault, and no consumer is held by it.")
         lines = [f"To mend {self.asset}:", *(f"  {line}" for line in numbered(self.steps))]
         if self.held:
             lines += ["", f"Held ({counted(len(self.held), 'run')}):"]

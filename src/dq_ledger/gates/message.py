@@ -64,7 +64,7 @@ def advice(decision: Decision, policy: QualityPolicy, ledger: str | None = None)
         yield "why", dq("why", asset, *which)
     yield from (("" if number else "mend", step) for number, step in enumerate(steps))
     if decision.task_id or any(step.is_automatic for step in decision.steps):
-        yield "plan", f"{dq('mend', asset)}  # what is left, also after a waiver; --apply does it"
+        yield "plan", f"{dq('mend', asset)}  # shows the steps that are left; add --apply to carry them out"
     if wait := _runs_to_wait(decision, policy):
         yield "wait", f"the bad runs leave the window after {counted(wait, 'more run')}"
     for ruleset in dict.fromkeys(name for reason in reasons for name in _idle_rulesets(decision, reason)):

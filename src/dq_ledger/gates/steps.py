@@ -207,7 +207,13 @@ class Planner:
                 self._emitting[asset] |= {build.key} if emits else set()
             elif comes and (not sliced or any(pin.partitions for pin in triggers)):
                 new = RunKey(build.dag_id, "")
-                self._add("wait", asset, f"Let {build.dag_id} rebuild {asset}: a new run starts by itself.", why, new)
+                self._add(
+                    "wait",
+                    asset,
+                    f"Wait: Airflow starts a new run of {build.dag_id} by itself, which rebuilds {asset}.",
+                    why,
+                    new,
+                )
                 self._emitting[asset] |= {new} if emits else set()
             elif wiring.loads:
                 first, *also = wiring.loads
@@ -223,15 +229,16 @@ class Planner:
         asset, run, gate = hold.asset, RunKey(hold.dag_id, hold.run_id or ""), (hold.task_id, hold.map_index)
         why = f"its gate on {asset} {_HELD[hold.state]}"
         if _waits(hold):
-            end = f"after {hold.waits_until:%Y-%m-%d %H:%M} UTC" if hold.waits_until else "if it has timed out"
-            text = f"The gate of {hold} waits, and opens by itself; {end}, clear {_instances(*gate)}."
+            end = f" (at {hold.waits_until:%Y-%m-%d %H:%M} UTC)" if hold.waits_until else ""
+            text = f"The gate of {hold} is waiting, and will open by itself."
+            text += f" If it times out first{end}, clear {_instances(*gate)}."
             self._add("wait", asset, text, why, run, task_id=hold.task_id, map_index=hold.map_index)
             return
         if hold.run_id is None and not self._event_comes(hold):
             self._bring_event(hold, why)
         if self._event_comes(hold) and (hold.event_starts_a_run or hold.run_id is None):
-            text = f"{hold.dag_id} then starts by itself."
-            text += f" Do not clear run {hold.run_id}, or it publishes twice." if hold.run_id else ""
+            text = f"Airflow then starts a new run of {hold.dag_id} by itself."
+            text += f" Do not clear run {hold.run_id}, or it will publish twice." if hold.run_id else ""
             self._add("wait", asset, text, why, RunKey(hold.dag_id, ""), task_id=hold.task_id)
         elif hold.run_id:
             self._clear("release", asset, f"Release {hold.dag_id}", why, run, *gate, emits=False)
@@ -333,8 +340,8 @@ def _waits(hold: Hold) -> bool:
 
 def _instances(task_id: str | None, map_index: int | None, also: Sequence[str] = ()) -> str:
     if also:
-        return f"the tasks {', '.join([task_id or '', *also])} with their downstream"
-    return f"the task {task_name(task_id or '', map_index)} with its downstream"
+        return f"the tasks {', '.join([task_id or '', *also])} and everything downstream of them"
+    return f"the task {task_name(task_id or '', map_index)} and everything downstream of it"
 
 
 def _what_was_read(pin: Pin) -> object:

@@ -75,7 +75,7 @@ def judge(
     """An ancestor's facts, if the ledger has them, and its own reasons to close."""
     pin, seen = ancestor.pin, ancestor.seen
     if seen is None:
-        message = "the records of what was read have expired or are lost, so nothing vouches for it"
+        message = "the records of what was read have expired or are lost, so it is not known to be good"
         return None, [Reason(code="stale", asset=pin.asset, message=message)]
     awaited = [
         Reason(
@@ -88,7 +88,7 @@ def judge(
         for run in seen.awaited
     ]
     if not seen.position:
-        message = "the ledger knew nothing of it at the time of the build"
+        message = "it had no recorded check at the time of the build"
         return None, awaited or [Reason(code="no_runs", asset=pin.asset, message=message)]
     if pin.partitions and not policy.partition:
         policy = policy.model_copy(update={"partition": pin.partitions})

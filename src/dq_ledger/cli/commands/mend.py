@@ -39,7 +39,7 @@ def mend(
     DQ_AIRFLOW_PASSWORD, or asks for it. With neither, it plans from the ledger alone.
     """
     from dq_ledger.cli.viewing import open_views
-    from dq_ledger.gates.applying import AirflowApiError, StepFailedError, apply_plan
+    from dq_ledger.gates.applying import AirflowApiError, StepFailedError, apply_plan, tasks_to_clear
     from dq_ledger.gates.mending import make_plan
 
     refuse_unless(apply, "--apply", yes=yes)
@@ -60,6 +60,8 @@ def mend(
         (output.note if json else output.say)(f"{plan}\n")
         # Two Airflows with the same DAGs also have the same ids for their scheduled runs.
         output.note(f"Airflow: {api.url}")
+        for line in tasks_to_clear(plan, api):
+            output.note(line)
         if not yes:
             _confirm(plan)
 
