@@ -152,7 +152,7 @@ def test_an_unknown_engine_is_not_trusted_to_compare_or_to_convert(engines, put)
     assert counts(left, right, together=True) == (0, 0, 1)
     assert counts(left, put("parquet", {"id": "int", "x": "int"}, [(1, 1), (2, 0)])) == (0, 0, 1)
     rules = ruleset({"check": "reconcile", "key": "id", "to": right[1]})
-    assert evaluate(rules, hook, table=left[1], now=NOON).outcomes[0].observed == 1
+    assert evaluate(rules, hook, table=left[1], now=NOON).results[0].value == 1
 
 
 def test_large_buckets_are_split_before_they_are_fetched(put, monkeypatch):

@@ -42,8 +42,8 @@ class BigQueryHook:
 def test_the_bigquery_hook_is_spoken_to_in_standard_sql_and_its_values_are_typed():
     rules = [{"column": "at", "check": "freshness", "max_age": "2h"}]
     rules += [{"column": "price", "check": "max", "condition": {"leq_to": 0.3}}]
-    outcomes = evaluate(ruleset(*rules), BigQueryHook(), table="shop.orders", now=NOW).outcomes
-    assert [(each.status, each.observed) for each in outcomes] == [("pass", 3600), ("pass", Decimal("0.3"))]
+    outcomes = evaluate(ruleset(*rules), BigQueryHook(), table="shop.orders", now=NOW).results
+    assert [(each.status, each.value) for each in outcomes] == [("pass", 3600), ("pass", Decimal("0.3"))]
 
 
 def test_percent_signs_reach_bigquery_through_its_own_driver():
@@ -61,7 +61,7 @@ def test_a_hook_that_keeps_its_connection_can_be_used_again(sqlite):
 
     hook, table = Keeping(), sqlite.table({"x": "int"}, [1, 1])
     rules = ruleset({"column": "x", "check": "unique"})
-    assert [evaluate(rules, hook, table=table, now=NOW).outcomes[0].observed for _ in range(2)] == [1, 1]
+    assert [evaluate(rules, hook, table=table, now=NOW).results[0].value for _ in range(2)] == [1, 1]
 
 
 @pytest.mark.service

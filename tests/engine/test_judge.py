@@ -36,16 +36,16 @@ def table(engines):
     ],
 )
 def test_status_and_message(sqlite, table, keys, status, message):
-    (outcome,) = sqlite.evaluate(table, RATIO | keys).outcomes
+    (outcome,) = sqlite.evaluate(table, RATIO | keys).results
     assert (outcome.status, outcome.message) == (status, message)
 
 
 def test_a_shared_querys_time_is_the_querys_and_no_rules(sqlite, table):
     own = {"check": "custom_sql", "sql": "SELECT 1", "condition": {"equal_to": 1}}
     evaluation = sqlite.evaluate(table, RATIO, RATIO | {"column": "g"}, own)
-    assert [each.duration_ms is None for each in evaluation.outcomes] == [True, True, False]
+    assert [each.duration_ms is None for each in evaluation.results] == [True, True, False]
     assert evaluation.queries[-1].rules == ("r2",)
-    assert evaluation.queries[-1].duration_ms == evaluation.outcomes[-1].duration_ms
+    assert evaluation.queries[-1].duration_ms == evaluation.results[-1].duration_ms
 
 
 def test_sqlite_columns_hold_anything_whatever_they_declare(sqlite):

@@ -45,7 +45,7 @@ def test_postgres_statistics_say_which_columns_repeat(engines):
 
 def test_a_plan_is_not_reused_after_the_table_or_the_rules_change(sqlite):
     table, rule = sqlite.table({"x": "int"}, [1]), {"column": "y", "check": "between", "max": 1}
-    assert sqlite.evaluate(table, rule).outcomes[0].status == "error"
+    assert sqlite.evaluate(table, rule).results[0].status == "error"
     sqlite.execute(f"ALTER TABLE {table} ADD COLUMN y INTEGER DEFAULT 2")
     assert [sqlite.observe(table, each) for each in (rule, rule | {"max": 2})] == [[1], [0]]
 
@@ -59,6 +59,6 @@ def test_a_path_leads_into_a_struct(tmp_path):
             for path in ("s.to.zip code", "S.doc.a", "s.too")
         )
     )
-    outcomes = evaluate(rules, f"duckdb:///{tmp_path}/a.db", table="t", now=NOW).outcomes
-    assert [each.observed for each in outcomes] == [5, 7, None]
+    outcomes = evaluate(rules, f"duckdb:///{tmp_path}/a.db", table="t", now=NOW).results
+    assert [each.value for each in outcomes] == [5, 7, None]
     assert outcomes[2].message == "'s.too' has no field 'too' (did you mean 'to'?)"

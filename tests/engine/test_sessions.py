@@ -65,7 +65,7 @@ def later(action, seconds=0.3):
 def test_a_slow_query_is_that_rules_error(engine, slow):
     limit = timedelta(seconds=15 if engine.name == "spark" else 1)
     assert engine.observe(slow, UNIQUE) == [0]  # An engine that has just started is slow on any query.
-    endless, other = engine.evaluate(slow, endless_on(engine), UNIQUE, timeout=limit).outcomes
+    endless, other = engine.evaluate(slow, endless_on(engine), UNIQUE, timeout=limit).results
     assert (endless.status, other.status) == ("error", "pass"), other.message
     assert endless.message.startswith("the query took over")
 
@@ -93,7 +93,7 @@ def test_rows_as_dicts_give_the_same_results_and_queries_are_tagged(sqlite):
     hook, table = Hook(sqlalchemy.make_url(sqlite.source).database), sqlite.table({"x": "int"}, [1, 1, None])
     rules = ruleset(UNIQUE, {"column": "x", "check": "not_null"}, custom("SELECT MAX(x) FROM {table}"))
     evaluation = evaluate(rules, hook, table=table, now=NOW, tag={"dag": "a */ DROP %s", "task": "check"})
-    assert [each.observed for each in evaluation.outcomes] == [1, 1, 1]
+    assert [each.value for each in evaluation.results] == [1, 1, 1]
     assert hook.statements[-1].startswith("/* dq-ledger dag=a____DROP__s task=check */ SELECT")
 
 
@@ -110,8 +110,8 @@ def test_an_unknown_hook_gets_standard_sql(sqlite):
     ]
     outcomes = evaluate(
         ruleset(*rules, {"column": "x", "check": "matches", "pattern": "1"}), hook, table=table, now=NOW
-    ).outcomes
-    assert [each.observed for each in outcomes] == [1, 1, 1, 4, 5.5, None]
+    ).results
+    assert [each.value for each in outcomes] == [1, 1, 1, 4, 5.5, None]
     assert "needs regular expressions, which standard SQL lacks" in outcomes[-1].message
 
 
@@ -131,7 +131,7 @@ def test_airflows_own_hooks_work(engines, name, monkeypatch):
     monkeypatch.setenv("AIRFLOW_CONN_SHOP", Connection(conn_id="shop", conn_type=name, **keys).as_json())
     table = engines(name).table({"x": "text"}, ["a%", "a%", "b"])
     rules = ruleset(UNIQUE | {"where": "x LIKE 'a%'"}, {"column": "x", "check": "matches", "pattern": "%$"})
-    assert [each.observed for each in evaluate(rules, BaseHook.get_hook("shop"), table=table, now=NOW).outcomes] == [
+    assert [each.value for each in evaluate(rules, BaseHook.get_hook("shop"), table=table, now=NOW).results] == [
         1,
         1,
     ]
@@ -144,7 +144,7 @@ def test_the_transaction_only_reads(engines, name, call):
     engine.execute(f"CREATE SEQUENCE {engine.prefix}")
     (outcome,) = engine.evaluate(
         engine.table({"x": "int"}, [1]), custom(f"SELECT {call.format(engine.prefix)}")
-    ).outcomes
+    ).results
     engine.execute(f"DROP SEQUENCE {engine.prefix}")
     assert outcome.status == "error"
     assert "read only" in outcome.message.lower().replace("-", " ")
@@ -175,7 +175,7 @@ def test_a_spark_frame_is_checked_in_spark_and_left_as_it_was(engines):
     frame = spark.sql("SELECT id % 3 AS x, named_struct('a b', nullif(id, 0)) AS s FROM range(5)").cache()
     rules = ruleset(UNIQUE, {"column": "s.A B", "check": "not_null"})
     before = (spark.conf.get("spark.sql.session.timeZone"), spark.catalog.listTables())
-    assert [each.observed for each in evaluate(rules, frame, now=NOW).outcomes] == [2, 1]
+    assert [each.value for each in evaluate(rules, frame, now=NOW).results] == [2, 1]
     assert (spark.conf.get("spark.sql.session.timeZone"), spark.catalog.listTables()) == before
     assert frame.storageLevel.useMemory
 

@@ -33,7 +33,7 @@ def plain(tmp_path):
 )
 def test_the_failing_sql_runs_in_plain_sqlite(plain, tmp_path, rule, ids):
     result = report(f"sqlite:///{tmp_path}/s.db", rule, table="orders").results[0]
-    assert ([row[0] for row in plain.execute(result.failing_sql)], result.observed) == (ids, len(ids))
+    assert ([row[0] for row in plain.execute(result.failing_sql)], result.value) == (ids, len(ids))
 
 
 def test_text_is_a_number_just_where_the_pattern_says(plain):
@@ -64,8 +64,8 @@ def test_a_pattern_that_repeats_a_repeat_ends(sqlite):
     patterns = [r"^(\w+\s?)+$", r"(?i)^(A|a|n|\b Lee)*$", r"^(?=.)(a+)+$"]
     outcomes = sqlite.evaluate(
         table, *({"column": "x", "check": "matches", "pattern": each} for each in patterns)
-    ).outcomes
-    assert [each.observed for each in outcomes] == [2, 2, None]
+    ).results
+    assert [each.value for each in outcomes] == [2, 2, None]
     assert "does not take the pattern" in outcomes[2].message
 
 

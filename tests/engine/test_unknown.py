@@ -20,7 +20,7 @@ def outcome(sqlite):
 
     def of(rule):
         rule = rule | {"to": parent} if rule["check"] in ("references", "reconcile") else rule
-        return evaluate(ruleset({"column": "n"} | rule), hook, table=table, now=NOW).outcomes[0]
+        return evaluate(ruleset({"column": "n"} | rule), hook, table=table, now=NOW).results[0]
 
     return of
 
@@ -63,4 +63,4 @@ def test_what_the_engine_may_take_otherwise_is_an_error_that_quotes_no_cell(outc
     ids=str,
 )
 def test_what_is_sure_is_checked(outcome, rule, observed):
-    assert outcome(rule).observed == observed
+    assert outcome(rule).value == observed

@@ -180,8 +180,8 @@ def test_clickhouse_finds_orphans_and_no_value_where_it_would_fill_in_defaults(e
     hook = SimpleNamespace(conn_type=scheme, get_conn=database_hook("shop").get_conn)
     rules = [{"column": "id", "check": "references", "to": "parents"}]
     rules += [{"column": "id", "check": "reconcile", "aggregate": "min", "to": "parents", "to_where": "id > 9"}]
-    outcomes = evaluate(ruleset(*rules), hook, table="children", now=NOW).outcomes
-    assert [(each.status, each.observed) for each in outcomes] == [("fail", 8), ("fail", None)]
+    outcomes = evaluate(ruleset(*rules), hook, table="children", now=NOW).results
+    assert [(each.status, each.value) for each in outcomes] == [("fail", 8), ("fail", None)]
 
 
 def test_clickhouse_is_reached_by_its_url_and_reads_its_own_types(engines):
@@ -194,5 +194,5 @@ def test_clickhouse_is_reached_by_its_url_and_reads_its_own_types(engines):
     rules += [{"column": "d", "check": "sum", "condition": {"geq_to": 0}}, {"column": "f", "check": "unique"}]
     rules += [{"column": "e", "check": "freshness", "max_age": "1d"}]
     url = f"clickhousedb://tests:dummy@127.0.0.1:{connection('clickhouse')['port']}/default?compress=false"
-    outcomes = evaluate(ruleset(*rules), url, table="own", now=NOW).outcomes
-    assert [each.observed for each in outcomes] == [2, 2, 2, 2**65 - 2, 1, 12 * 3600]
+    outcomes = evaluate(ruleset(*rules), url, table="own", now=NOW).results
+    assert [each.value for each in outcomes] == [2, 2, 2, 2**65 - 2, 1, 12 * 3600]

@@ -14,7 +14,7 @@ import pytest
 from dq_ledger import DQRule, RuleError, RuleSet
 from dq_ledger.engine.evaluate import evaluate
 from dq_ledger.engine.judge import judge_history, measurement_of
-from dq_ledger.engine.outcome import Outcome
+from dq_ledger.engine.result import RuleResult
 from dq_ledger.rules.checks.history import Measurement
 
 MONDAY, DAY, HOUR = datetime(2024, 1, 1, tzinfo=UTC), timedelta(1), timedelta(hours=1)
@@ -26,9 +26,9 @@ def replay(rule, loads, step=DAY, waived=()):
     rule, past, outcomes = DQRule(**rule), [], []
     for at, load in loads.items() if isinstance(loads, dict) else ((MONDAY + n * step, x) for n, x in enumerate(loads)):
         if isinstance(load, int | float):
-            outcome = Outcome(rule, "skipped", state={"value": str(load)})
+            outcome = RuleResult(rule, "skipped", state={"value": str(load)})
         else:
-            outcome = evaluate(RuleSet(name="r", rules=[rule]), load, now=at).outcomes[0]
+            outcome = evaluate(RuleSet(name="r", rules=[rule]), load, now=at).results[0]
         outcomes.append(outcome := judge_history(outcome, at, past))
         past += [measurement_of(at, outcome.state, blocked=False)] if outcome.state else []
         if len(outcomes) - 1 in waived:
@@ -139,7 +139,7 @@ def test_a_waived_run_is_compared_with_where_no_good_one_is_left():
         DQRule(check="change"),
         Measurement(MONDAY, {"value": "100", "missed": True}, missed=True, waived=True),
     )
-    outcomes = [Outcome(rule, "skipped", state={"value": value}) for value in ("1", "100")]
+    outcomes = [RuleResult(rule, "skipped", state={"value": value}) for value in ("1", "100")]
     assert [judge_history(each, MONDAY + DAY, [waived]).status for each in outcomes] == ["fail", "pass"]
 
 
@@ -211,9 +211,9 @@ def test_sensitivity_narrows_the_range():
 
 def test_change_is_exact_and_has_an_answer_from_zero():
     rule = {"check": "change", "of": "sum", "column": "a", "condition": {"leq_to": 0.1}}
-    assert [(o.status, o.observed) for o in replay(rule, [0.3, 0.33])[1:]] == [("pass", Fraction(1, 10))]
-    assert [o.observed for o in replay(rule, [0, 0, 5])[1:]] == [0, float("inf")]
-    assert replay(rule | {"measure": "difference"}, [-5, -7])[1].observed == -2
+    assert [(o.status, o.value) for o in replay(rule, [0.3, 0.33])[1:]] == [("pass", Fraction(1, 10))]
+    assert [o.value for o in replay(rule, [0, 0, 5])[1:]] == [0, float("inf")]
+    assert replay(rule | {"measure": "difference"}, [-5, -7])[1].value == -2
 
 
 def test_change_over_a_period_compares_the_same_weekday_and_passes_over_a_holiday():
@@ -275,7 +275,7 @@ def test_a_slow_drift_is_found_though_each_step_is_small():
 def test_schema_drift_names_what_changed_and_overlooks_order_and_columns_of_nulls():
     rows = [{"a": 1, "b": "x"}, {"b": "x", "a": None}, {"a": "1", "c": 1}, {"a": 1, "b": "x"}]
     outcomes = replay({"check": "schema_drift"}, [[row] for row in rows])
-    assert [each.observed for each in outcomes] == [None, 0, 3, 0]
+    assert [each.value for each in outcomes] == [None, 0, 3, 0]
     assert outcomes[2].message == "since 2024-01-02, 'b' is gone, 'a' is text, and was integer, 'c' is new"
     assert failures({"check": "schema_drift", "allow_extra": True}, [[{"a": 1}], [{"a": 1, "b": 1}]]) == []
 

@@ -122,9 +122,9 @@ class Engine:
 
     def check(self, table, *rules, **options):
         """Each rule's status and observed value. No rule may be an error."""
-        outcomes = self.evaluate(table, *rules, **options).outcomes
+        outcomes = self.evaluate(table, *rules, **options).results
         assert [each.message for each in outcomes if each.status == "error"] == []
-        return [(each.status, each.observed) for each in outcomes]
+        return [(each.status, each.value) for each in outcomes]
 
     def observe(self, table, *rules, **options):
         return [observed for _, observed in self.check(table, *rules, **options)]

@@ -15,7 +15,7 @@ from support.histories import day
 from support.worlds import quick_ledger
 
 from dq_ledger import LedgerError, QualityPolicy, RuleSet, evaluate_gate, waive
-from dq_ledger.engine.outcome import Evaluation, Outcome
+from dq_ledger.engine.result import Evaluation, RuleResult
 from dq_ledger.gates.deciding import assess
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.reader import Reader
@@ -87,7 +87,7 @@ class Warehouse:
             self.during_check = None
             if hook() == "unreachable":
                 return Evaluation(
-                    None, tuple(Outcome(rule, "error", message="down") for rule in ruleset.rules), (), "down"
+                    None, tuple(RuleResult(rule, "error", message="down") for rule in ruleset.rules), (), "down"
                 )
         if table:
             asset, found = table, self.defects(table, where and int(where.split()[-1]))
@@ -96,7 +96,7 @@ class Warehouse:
             found = self.snapshot_files[int(name)] if asset == "customers" else self.defects(asset, int(name))
         failing = {each.rule for each in found if each.asset == asset}
         return Evaluation(
-            9, tuple(Outcome(rule, "fail" if rule.name in failing else "pass", 0) for rule in ruleset.rules)
+            9, tuple(RuleResult(rule, "fail" if rule.name in failing else "pass", 0) for rule in ruleset.rules)
         )
 
     def ask_gates(self):

@@ -14,7 +14,7 @@ from dq_ledger.authoring.revising import is_open
 from dq_ledger.authoring.tuning import better_bound, is_noisy, probes
 from dq_ledger.base.scoring import FailOn, as_fail_on
 from dq_ledger.engine.compile import mark
-from dq_ledger.engine.judge import Verdict
+from dq_ledger.engine.result import RuleResult
 from dq_ledger.engine.slices.grouped import MISSED, GroupedEvaluator, Load, in_force
 from dq_ledger.engine.sql.terms import identifier
 from dq_ledger.errors import DQError, SourceError
@@ -82,11 +82,11 @@ class _Run:
         # Of a file that is read by itself, it is not yet known which rules will turn out noisy.
         loads = replay.run([*self.rules, *self._probes(self.rules if replay.by is None else ())])
         if replay.by and (later := self._probes([rule for rule in self.rules if is_noisy(rule, loads)])):
-            probed = {load.key: load.verdicts for load in replay.run(later)}
+            probed = {load.key: load.results for load in replay.run(later)}
             for load in loads:
-                load.verdicts |= probed.get(load.key, {})
+                load.results |= probed.get(load.key, {})
         for rule in self.rules:
-            missed = [load for load in loads if load.verdicts[rule.name].status in MISSED]
+            missed = [load for load in loads if load.results[rule.name].status in MISSED]
             earlier = [self.samples[rule.name][0]] if rule.name in self.samples else []
             worst = max(earlier + missed, key=lambda load: load.failing.get(rule.name, 0), default=None)
             if worst and worst.failing.get(rule.name) and worst not in earlier:
@@ -94,17 +94,17 @@ class _Run:
         return loads
 
     def unreadable(self, label: str, why: str) -> Load:
-        return Load(None, label, 0, {rule.name: Verdict("error", message=why) for rule in self.rules})
+        return Load(None, label, 0, {rule.name: RuleResult(rule, "error", message=why) for rule in self.rules})
 
     def _probes(self, rules: Sequence[DQRule]) -> list[DQRule]:
         names = {rule.name for rule in self.rules}
         return [probe for rule in rules for probe in probes(rule) if probe.name not in names]
 
     def record(self, rule: DQRule, loads: Sequence[Load]) -> RuleRecord:
-        verdicts = [(load, load.verdicts[rule.name]) for load in loads]
-        judged = [load for load, verdict in verdicts if verdict.status in ("pass", *MISSED)]
-        errors = {load.label: verdict.message for load, verdict in verdicts if verdict.status == "error"}
-        firings = tuple(Firing(load.label, v.status, v.message) for load, v in verdicts if v.status in MISSED)
+        results = [(load, load.results[rule.name]) for load in loads]
+        judged = [load for load, result in results if result.status in ("pass", *MISSED)]
+        errors = {load.label: result.message for load, result in results if result.status == "error"}
+        firings = tuple(Firing(load.label, v.status, v.message) for load, v in results if v.status in MISSED)
         worst, sample = self.samples.get(rule.name, (None, ()))
         noisy = is_noisy(rule, loads)
         return RuleRecord(
@@ -114,7 +114,7 @@ class _Run:
             judged=len(judged),
             firings=firings,
             errored_on=tuple(errors),
-            note=next(iter(errors.values())) if errors else None if judged else verdicts[-1][1].message,
+            note=next(iter(errors.values())) if errors else None if judged else results[-1][1].message,
             sample_load=worst.label if worst else firings[-1].load if firings else None,
             sample=sample,
             noisy=noisy,

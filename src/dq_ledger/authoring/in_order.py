@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from dq_ledger.base.scoring import FailOn, Severity, Status, blocks
-from dq_ledger.engine.judge import Verdict, judge_history, measurement_of
-from dq_ledger.engine.outcome import Outcome
+from dq_ledger.engine.judge import judge_history, measurement_of
+from dq_ledger.engine.result import RuleResult
 from dq_ledger.engine.slices.grouped import Load
 from dq_ledger.rules.checks.history import HistoryCheck, Measurement
 from dq_ledger.rules.rule import DQRule
@@ -34,18 +34,17 @@ def judge_in_order(
         # Loads without a date are taken to be a day apart.
         as_of = (day or datetime(2000, 1, 1, tzinfo=UTC) + timedelta(days=number)) + timedelta(days=1)
         for rule in timed:
-            found = load.verdicts[rule.name]
+            found = load.results[rule.name]
             if isinstance(rule, HistoryCheck):
-                outcome = Outcome(
-                    rule, "skipped" if found.state else found.status, found.observed, found.message, state=found.state
-                )
-                outcome = judge_history(outcome, as_of, pasts[series, rule.name])
-                state = outcome.state if rule.check == "monitor" else found.state  # It has the moves.
-                load.verdicts[rule.name] = Verdict(outcome.status, outcome.observed, outcome.message, state)
-                states[rule.name] = outcome.state
+                waiting = replace(found, definition=rule, status="skipped" if found.state else found.status)
+                judged = judge_history(waiting, as_of, pasts[series, rule.name])
+                state = judged.state if rule.check == "monitor" else found.state  # It has the moves.
+                load.results[rule.name] = replace(judged, state=state)
+                states[rule.name] = judged.state
             elif not day and found.status != "error":
-                load.verdicts[rule.name] = Verdict("skipped", message="the loads have no dates to count an age from")
-        results = [_Scored(r.name, load.verdicts[r.name].status, r.severity, r.weight, r.enforce) for r in counting]
+                why = "the loads have no dates to count an age from"
+                load.results[rule.name] = RuleResult(rule, "skipped", message=why)
+        results = [_Scored(r.name, load.results[r.name].status, r.severity, r.weight, r.enforce) for r in counting]
         if blocking := [result.rule for result in results if blocks(result, fail_on)]:
             blocked[load.label] = blocking
         for name, state in states.items():

@@ -7,7 +7,7 @@ from typing import Any
 
 from dq_ledger.authoring.column_drafts import Draft, Span
 from dq_ledger.authoring.slack import round_up
-from dq_ledger.engine.judge import Verdict
+from dq_ledger.engine.result import RuleResult
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.values import as_number, as_text, json_safe
 
@@ -42,7 +42,7 @@ def is_open(rule: DQRule) -> bool:
     return bool(rule.skipped and not rule.review) or bool(proposal(rule))
 
 
-def revise(rules: Sequence[DQRule], verdicts: Mapping[str, Verdict], drafts: Sequence[Draft], limit: int) -> Revision:
+def revise(rules: Sequence[DQRule], results: Mapping[str, RuleResult], drafts: Sequence[Draft], limit: int) -> Revision:
     """Of the best `limit` drafts, those on a subject that no rule has are added. A rejected rule keeps its subject."""
     revision, drafted = Revision(), {draft: DQRule(**json_safe(draft.entry)) for draft in drafts}
     subjects, names = {_subject(rule) for rule in rules}, {name for rule in rules for name in (rule.name, rule.uid)}
@@ -55,15 +55,15 @@ def revise(rules: Sequence[DQRule], verdicts: Mapping[str, Verdict], drafts: Seq
             revision.left_out.append(new.name)
     successors = {_question(new): draft for draft, new in drafted.items()}
     for rule in rules:
-        verdict = verdicts[rule.name]
-        if verdict.status in ("pass", "skipped") or (rule.review and rule.review.verdict == "rejected"):
+        result = results[rule.name]
+        if result.status in ("pass", "skipped") or (rule.review and rule.review.verdict == "rejected"):
             continue
         draft = None if rule.group_by else successors.get(_question(rule))
         keys = _loosened(rule, drafted[draft], draft.seen) if draft else {}
         notes = rule.evidence if isinstance(rule.evidence, dict) else {"before": rule.evidence} if rule.evidence else {}
         declined = notes.get("declined")
         if not draft or not keys or (isinstance(declined, dict) and all(declined.get(k) == keys[k] for k in keys)):
-            revision.missing[rule.name] = str(verdict.message)
+            revision.missing[rule.name] = str(result.message)
             continue
         revision.changed[rule.name] = keys
         # Nobody has vouched for an unreviewed rule, so it is simply drafted again.

@@ -18,10 +18,10 @@ from dq_ledger.base.names import first_few
 from dq_ledger.base.redact import source_address
 from dq_ledger.base.text import counted
 from dq_ledger.base.times import now
-from dq_ledger.engine.judge import Verdict
 from dq_ledger.engine.profiling.loads import load_key
 from dq_ledger.engine.profiling.survey import Survey
-from dq_ledger.engine.slices.grouped import GroupedEvaluator, in_force, verdicts_on
+from dq_ledger.engine.result import RuleResult
+from dq_ledger.engine.slices.grouped import GroupedEvaluator, in_force, results_on
 from dq_ledger.engine.sources.opening import Opened, run_on_source
 from dq_ledger.engine.sql.expressions import Expressions
 from dq_ledger.errors import DQError, RuleError
@@ -155,30 +155,30 @@ def passing(data: Opened, found: Sequence[Draft]) -> list[Draft]:
         except RuleError:  # Such as a name that is too long for a rule.
             continue
         rules.setdefault(rule.name, (rule, draft))
-    verdicts = verdicts_on(data, [rule for rule, _ in rules.values() if rule.check != "monitor"])
+    results = results_on(data, [rule for rule, _ in rules.values() if rule.check != "monitor"])
     kept = []
     for name, (_, draft) in rules.items():
-        if name not in verdicts or verdicts[name].status == "pass":
+        if name not in results or results[name].status == "pass":
             kept.append(draft)
         elif "scope" in draft.keys:  # The key is unique in these rows, but not in the rest of the table.
             kept += passing(data, [replace(draft, keys={k: v for k, v in draft.keys.items() if k != "scope"})])
     return kept
 
 
-def _standing(data: Opened, profile: Profile, rules: Sequence[DQRule]) -> dict[str, Verdict]:
+def _standing(data: Opened, profile: Profile, rules: Sequence[DQRule]) -> dict[str, RuleResult]:
     """How existing rules fare. A bound on a load's size or age says nothing of many loads together."""
     if not profile.loads:
-        return verdicts_on(data, rules)
+        return results_on(data, rules)
     of_loads = [rule for rule in rules if isinstance(rule, Measure | Unique | Freshness)]
-    verdicts = verdicts_on(data, [rule for rule in rules if rule not in of_loads])
+    results = results_on(data, [rule for rule in rules if rule not in of_loads])
     replay = GroupedEvaluator(data, load_key(Survey(data, data.rows), profile.loads.by).term) if of_loads else None
     loads = replay.run([in_force(rule) for rule in of_loads]) if replay else []
     for rule in of_loads:
-        found = [load.verdicts[rule.name] for load in loads if load.day or not isinstance(rule, Freshness)]
-        missed = [verdict for verdict in found if verdict.status in ("fail", "warn", "error")]
+        found = [load.results[rule.name] for load in loads if load.day or not isinstance(rule, Freshness)]
+        missed = [result for result in found if result.status in ("fail", "warn", "error")]
         message = f"on {len(missed):,} of {counted(len(found), 'load')}: {missed[0].message}" if missed else None
-        verdicts[rule.name] = Verdict("fail" if len(missed) > NOISY * len(found) else "pass", message=message)
-    return verdicts
+        results[rule.name] = RuleResult(rule, "fail" if len(missed) > NOISY * len(found) else "pass", message=message)
+    return results
 
 
 def _name(path: Path | None, table: str | None, source: Any) -> str:

@@ -37,7 +37,7 @@ class BetterBound:
 def is_noisy(rule: DQRule, loads: Sequence[Load]) -> bool:
     """Whether the rule fires so often that its owner would stop listening."""
     name = rule.name
-    fired, passed = _fired(rule, loads), sum(load.verdicts[name].status == "pass" for load in loads)
+    fired, passed = _fired(rule, loads), sum(load.results[name].status == "pass" for load in loads)
     return fired > 1 and fired >= NOISY * (fired + passed)
 
 
@@ -53,7 +53,7 @@ def better_bound(rule: DQRule, loads: Sequence[Load]) -> BetterBound | None:
     """The change to make, if there is one that helps. `loads` are all loads, oldest first."""
     if rule.group_by:
         return None
-    judged = [load for load in loads if load.verdicts[rule.name].status in ("pass", *MISSED)]
+    judged = [load for load in loads if load.results[rule.name].status in ("pass", *MISSED)]
     if isinstance(rule, HistoryCheck):
         found = _of_history(rule, loads)
     else:
@@ -62,7 +62,7 @@ def better_bound(rule: DQRule, loads: Sequence[Load]) -> BetterBound | None:
 
 
 def _fired(rule: DQRule, loads: Sequence[Load]) -> int:
-    return sum(load.verdicts[rule.name].status in MISSED for load in loads)
+    return sum(load.results[rule.name].status in MISSED for load in loads)
 
 
 def _probe(rule: DQRule, what: str) -> str:
@@ -74,7 +74,7 @@ def _has_numeric_range(rule: DQRule) -> bool:
 
 
 def _numbers(name: str, loads: Sequence[Load]) -> list[float | None]:
-    observed = [load.verdicts[name].observed if name in load.verdicts else None for load in loads]
+    observed = [load.results[name].value if name in load.results else None for load in loads]
     floats = [float(value) if isinstance(value, int | float | Decimal | Fraction) else math.nan for value in observed]
     return [value if math.isfinite(value) else None for value in floats]
 
@@ -94,7 +94,7 @@ def _of_history(rule: DQRule, loads: Sequence[Load]) -> BetterBound | None:
     """A load that passes becomes history, and changes what the next observes. So each bound is tried out."""
     best = None
     for _ in range(_TRIES):
-        judged = [load for load in loads if load.verdicts[rule.name].status in ("pass", *MISSED)]
+        judged = [load for load in loads if load.results[rule.name].status in ("pass", *MISSED)]
         found = (
             BetterBound({"sensitivity": "low"}, 0) if isinstance(rule, Anomaly | Monitor) else _condition(rule, judged)
         )
@@ -105,7 +105,7 @@ def _of_history(rule: DQRule, loads: Sequence[Load]) -> BetterBound | None:
             rule = DQRule(**rule.to_dict() | keys)
         except RuleError:  # No bound would be left.
             break
-        loads = [replace(load, verdicts={rule.name: load.verdicts[rule.name]}) for load in loads]
+        loads = [replace(load, results={rule.name: load.results[rule.name]}) for load in loads]
         judge_in_order([rule], [], loads, "never")
         best = BetterBound(keys, _fired(rule, loads))
         if best.would_fire <= _QUIET * len(loads) or isinstance(rule, Anomaly | Monitor):
@@ -129,7 +129,7 @@ def _range(rule: DQRule, loads: Sequence[Load]) -> BetterBound | None:
             keys |= {"max": high} | ({"below": None} if sign == "<" else {})
     new = rule.model_copy(update=keys)
     within = Condition(geq_to=new.min, greater_than=new.above, leq_to=new.max, less_than=new.below).holds
-    missed = [load.verdicts[rule.name].status != "pass" for load in loads]
+    missed = [load.results[rule.name].status != "pass" for load in loads]
     fired = sum(was and not (within(a) and within(b)) for was, a, b in zip(missed, lows, highs, strict=True))
     # Where rows fail for being NULL, no range helps.
     return BetterBound(keys, fired) if keys and rule.nulls == "pass" else None

@@ -13,9 +13,9 @@ from dq_ledger.base.times import to_utc
 from dq_ledger.engine.cancel import Cancellation, CancelledError
 from dq_ledger.engine.compile import failing_sql, request_of
 from dq_ledger.engine.fetch import Answers, fetch
-from dq_ledger.engine.judge import Verdict, judge, judge_nothing
-from dq_ledger.engine.outcome import Evaluation, Outcome, QueryRun
+from dq_ledger.engine.judge import judge, judge_nothing
 from dq_ledger.engine.plan import QueryPlan, Request
+from dq_ledger.engine.result import Evaluation, QueryRun, RuleResult
 from dq_ledger.engine.sources.opening import Opened, open_source
 from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT, Limits
 from dq_ledger.engine.sql.builder import Builder
@@ -31,7 +31,7 @@ class _Prepared:
     """A ruleset's plan for some rows. Request 0 counts the rows, and request n is rule n's."""
 
     plan: QueryPlan
-    settled: dict[int, Verdict]
+    settled: dict[int, RuleResult]
     """The rules that need no query: the skipped ones, and those that cannot be evaluated."""
     failing: dict[int, str | None] = field(default_factory=dict)
 
@@ -61,11 +61,11 @@ def evaluate(
     dicts. Freshness counts from `now`. Each query carries `tag` in a comment, and is stopped after `timeout`.
     `connections` gives the hook of a connection id, and `storage_options` go to fsspec. `reader` says how files are
     read. `afterwards` is called with the evaluation while the source is still open.
-    Only a cancellation raises; all else is in the outcomes.
+    Only a cancellation raises; all else is in the results.
 
     >>> from dq_ledger.base.times import now
     >>> rules = RuleSet(name="orders", rules=[{"column": "id", "check": "unique"}])
-    >>> evaluate(rules, [{"id": 1}, {"id": 1}], now=now()).outcomes[0].message
+    >>> evaluate(rules, [{"id": 1}, {"id": 1}], now=now()).results[0].message
     '1 of 2 rows fails'
     """
     limits = Limits(tag or {}, timeout, cancel or Cancellation())
@@ -89,9 +89,9 @@ def evaluate(
         return limits.cancel.run(work)
     except SourceError as error:
         message = without_secrets(str(error))
-        outcomes = tuple(Outcome(rule, "error", message=message) for rule in ruleset.rules)
+        results = tuple(RuleResult(rule, "error", message=message) for rule in ruleset.rules)
         there = table is None and isinstance(source, str | os.PathLike) and not isinstance(error, NoSuchFileError)
-        return Evaluation(None, outcomes, unreachable=message, unreadable=there)
+        return Evaluation(None, results, unreachable=message, unreadable=there)
 
 
 def explain(
@@ -137,14 +137,14 @@ def _prepare(ruleset: RuleSet, data: Opened) -> _Prepared:
     for number, rule in enumerate(ruleset.rules, 1):
         requests.append({})
         if rule.skipped:
-            settled[number] = Verdict("skipped", message=rule.skipped)
+            settled[number] = RuleResult(rule, "skipped", message=rule.skipped)
             continue
         try:
             requests[number] = request_of(rule, data.rows, data.table)
         except CancelledError:
             raise
         except DQError as error:
-            settled[number] = Verdict("error", message=without_secrets(str(error)))
+            settled[number] = RuleResult(rule, "error", message=without_secrets(str(error)))
     prepared = _Prepared(QueryPlan(requests), settled)
     if not data.looked_elsewhere:  # Another table's columns are no part of the key.
         with _plans_lock:
@@ -162,24 +162,21 @@ def _evaluation(ruleset: RuleSet, data: Opened, prepared: _Prepared, answers: An
         queries.append(QueryRun(tuple(ruleset.rules[number - 1].name for number in served), milliseconds))
         if len(served) == 1:
             own_time[served[0]] = own_time.get(served[0], 0) + milliseconds
-    outcomes = []
+    results = []
     for number, rule in enumerate(ruleset.rules, 1):
-        verdict = prepared.settled.get(number)
-        if error := None if verdict else answers.error(number) or answers.error(0):
-            verdict = Verdict("error", message=error)
-        if rows == 0 and not data.rows.table.columns and not rule.skipped and (verdict or rule.check == "schema"):
-            # An empty list has no columns to miss. It has no rows, and that is what counts.
-            verdict = judge_nothing(rule, allow_empty=ruleset.allow_empty)
-        verdict = verdict or judge(
-            rule, answers.groups(number), rows=rows or 0, allow_empty=ruleset.allow_empty, now=now
+        result = prepared.settled.get(number)
+        if error := None if result else answers.error(number) or answers.error(0):
+            result = RuleResult(rule, "error", message=error)
+        if rows == 0 and not data.rows.table.columns and not rule.skipped and (result or rule.check == "schema"):
+            # An empty list has no columns, so judge it for having no rows, and not for a missing column.
+            result = judge_nothing(rule, allow_empty=ruleset.allow_empty)
+        result = result or judge(rule, answers.groups(number), rows=rows or 0, allow_empty=ruleset.allow_empty, now=now)
+        missed = rows and result.status in ("fail", "warn")
+        if missed and number not in prepared.failing:
+            prepared.failing[number] = failing_sql(rule, data.rows, data.table)
+        groups = answers.groups(number) if missed or result.state else ()
+        sql = prepared.failing[number] if missed else None
+        results.append(
+            replace(result, definition=rule, duration_ms=own_time.get(number), failing_sql=sql, groups=groups)
         )
-        outcome = Outcome(rule, verdict.status, verdict.observed, verdict.message, own_time.get(number))
-        outcome = replace(outcome, state=verdict.state) if verdict.state else outcome
-        if verdict.state or (rows and verdict.status in ("fail", "warn")):
-            outcome = replace(outcome, groups=answers.groups(number))
-        if verdict.status in ("fail", "warn") and rows:
-            if number not in prepared.failing:
-                prepared.failing[number] = failing_sql(rule, data.rows, data.table)
-            outcome = replace(outcome, failing_sql=prepared.failing[number])
-        outcomes.append(outcome)
-    return Evaluation(rows, tuple(outcomes), tuple(queries), version=data.source.version, left_out=data.source.left_out)
+    return Evaluation(rows, tuple(results), tuple(queries), version=data.source.version, left_out=data.source.left_out)

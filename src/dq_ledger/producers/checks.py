@@ -12,10 +12,10 @@ from dq_ledger.base.redact import source_address, without_secrets
 from dq_ledger.base.scoring import FailOn, as_fail_on, blocks
 from dq_ledger.base.times import now, parse_duration, to_utc
 from dq_ledger.engine.evaluate import evaluate
-from dq_ledger.engine.outcome import Evaluation, Outcome
 from dq_ledger.engine.rejects.dead_letter import BrokenOffError, DeadLetter
 from dq_ledger.engine.rejects.quarantine import Quarantine
 from dq_ledger.engine.rejects.split import split
+from dq_ledger.engine.result import Evaluation, RuleResult
 from dq_ledger.engine.slices.slicing import Slicing, end_of
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.templates import refuse_template
@@ -28,7 +28,7 @@ from dq_ledger.producers.address import address_of
 from dq_ledger.producers.contents import refuse_contents
 from dq_ledger.producers.ledger_history import CheckedData, with_history
 from dq_ledger.producers.rechecks import Rechecks
-from dq_ledger.producers.report import Report, RuleResult
+from dq_ledger.producers.report import Report
 from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
 from dq_ledger.producers.run_context import RunContext, begin
 from dq_ledger.producers.table_history import TableHistory
@@ -295,8 +295,8 @@ class Check:
 
     def unreachable(self, why: str) -> Report:
         """The report of a source that could not even be opened."""
-        outcomes = tuple(Outcome(rule, "error", message=why) for rule in self.ruleset.rules)
-        return self.report_of(Evaluation(None, outcomes, unreachable=why))
+        results = tuple(RuleResult(rule, "error", message=why) for rule in self.ruleset.rules)
+        return self.report_of(Evaluation(None, results, unreachable=why))
 
     def record(self, report: Report, run_context: RunContext, **fields: Any) -> Report:
         """Append the report to the ledger. Returns it with its position, and with the rules' waivers applied."""
@@ -335,7 +335,8 @@ class Check:
         self._queries = tuple(
             QueryTiming(rules=query.rules, duration_ms=query.duration_ms) for query in evaluation.queries
         )
-        results = [RuleResult.of(*pair) for pair in zip(evaluation.outcomes, self.ruleset.rules, strict=True)]
+        pairs = zip(evaluation.results, self.ruleset.rules, strict=True)
+        results = [replace(result, definition=written, groups=()) for result, written in pairs]
         return Report.of(
             self.ruleset.name,
             results,

@@ -8,7 +8,7 @@ from typing import Any
 from dq_ledger.engine.diagnosis.diagnosing import diagnose
 from dq_ledger.engine.diagnosis.findings import Diagnosis
 from dq_ledger.engine.evaluate import evaluate
-from dq_ledger.engine.outcome import Evaluation, Outcome
+from dq_ledger.engine.result import Evaluation, RuleResult
 from dq_ledger.engine.slices.evaluating import Slices
 from dq_ledger.engine.slices.slicing import Slicing, end_of, first_day, newest_of
 from dq_ledger.engine.sources.opening import Opened
@@ -24,37 +24,37 @@ _Then = Callable[[Opened, Evaluation, datetime], None]
 def with_diagnoses(data: Opened, evaluation: Evaluation, moment: datetime) -> Evaluation:
     """The evaluation, with a diagnosis for each rule that failed or warned."""
     found = diagnose(data, evaluation, moment)
-    outcomes = tuple(replace(each, diagnosis=found.get(each.rule.name)) for each in evaluation.outcomes)
-    return replace(evaluation, outcomes=outcomes)
+    results = tuple(replace(each, diagnosis=found.get(each.rule)) for each in evaluation.results)
+    return replace(evaluation, results=results)
 
 
 def diagnose_recorded(task_run: TaskRun, names: Collection[str], source: Any, **options: Any) -> dict[str, Diagnosis]:
     """The diagnosis of each of these rules, by name. `options` are the engine's. Raises `SourceError`."""
-    results = {result.rule: result for result in task_run.results if result.rule in names}
+    recorded = {result.rule: result for result in task_run.results if result.rule in names}
     found, rules = dict[str, Diagnosis](), []
-    for name, result in results.items():
+    for name, result in recorded.items():
         try:
             rule = DQRule(**result.definition | {"name": name})
             rules.append(rule.rendered(lambda text: task_run.rendered.get(text, text)))
         except DQError:
             found[name] = Diagnosis("It is no rule of ours, so it cannot be run again.")
 
-    def as_recorded(outcome: Outcome) -> Outcome:
+    def as_recorded(result: RuleResult) -> RuleResult:
         """A history check keeps the verdict that its earlier runs gave it."""
-        result = results[outcome.rule.name]
-        return outcome if outcome.state is None else replace(outcome, status=result.status, state=result.state)
+        then = recorded[result.rule]
+        return result if result.state is None else replace(result, status=then.status, state=then.state)
 
     def afterwards(data: Opened, evaluation: Evaluation, moment: datetime) -> None:
-        outcomes = tuple(map(as_recorded, evaluation.outcomes))
-        for each in outcomes:
+        results = tuple(map(as_recorded, evaluation.results))
+        for each in results:
             said = "It passes now, so the rows have changed since the check." if each.status == "pass" else None
-            found[each.rule.name] = Diagnosis(said or f"It could not be evaluated: {each.message}")
-        found.update(diagnose(data, replace(evaluation, outcomes=outcomes), moment))
+            found[each.rule] = Diagnosis(said or f"It could not be evaluated: {each.message}")
+        found.update(diagnose(data, replace(evaluation, results=results), moment))
 
     if rules:
         read = _read_slice if task_run.slice.is_one_value else _read_rows
         read(task_run, RuleSet(name=task_run.ruleset, rules=rules), source, afterwards, options)
-    return {name: found.get(name) or Diagnosis("The slice has no rows now.") for name in results}
+    return {name: found.get(name) or Diagnosis("The slice has no rows now.") for name in recorded}
 
 
 def _read_rows(run: TaskRun, ruleset: RuleSet, source: Any, then: _Then, options: dict[str, Any]) -> None:

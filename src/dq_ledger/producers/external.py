@@ -10,7 +10,7 @@ from pydantic import Field
 
 from dq_ledger.base.scoring import FailOn, Status
 from dq_ledger.base.times import now, to_utc
-from dq_ledger.engine.outcome import Outcome
+from dq_ledger.engine.result import RuleResult
 from dq_ledger.errors import DQError
 from dq_ledger.host import host
 from dq_ledger.ledger.ledger import LedgerLike, find_ledger
@@ -18,7 +18,7 @@ from dq_ledger.ledger.runs import Slice
 from dq_ledger.lineage.pins import Build, pin_inputs
 from dq_ledger.lineage.sending import send_check
 from dq_ledger.producers.checks import Check
-from dq_ledger.producers.report import Report, RuleResult
+from dq_ledger.producers.report import Report
 from dq_ledger.producers.run_context import RunContext, begin
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.ruleset import RuleSet
@@ -178,8 +178,7 @@ def result_of(given: Mapping[str, Any]) -> RuleResult:
     if message is None and status in ("fail", "warn", "error"):
         message = "reported as " + status + ("" if observed is None else f", observed {observed}")
     status = "warn" if status == "fail" and rule.severity == "warn" else status
-    outcome = Outcome(rule, cast(Status, status), observed, None if message is None else str(message)[:2000])
-    return RuleResult.of(outcome, rule)
+    return RuleResult(rule, cast(Status, status), observed, None if message is None else str(message)[:2000])
 
 
 def _exported_task() -> dict[str, Any]:

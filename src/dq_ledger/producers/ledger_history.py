@@ -12,7 +12,7 @@ from dq_ledger.base.redact import source_address
 from dq_ledger.base.scoring import blocks
 from dq_ledger.base.text import counted
 from dq_ledger.engine.judge import judge_history, measurement_of
-from dq_ledger.engine.outcome import Evaluation, Outcome
+from dq_ledger.engine.result import Evaluation, RuleResult
 from dq_ledger.engine.slices.slicing import end_of
 from dq_ledger.errors import LedgerError
 from dq_ledger.ledger.history import History
@@ -67,7 +67,7 @@ def rows_key(scope: CheckedData, run_context: RunContext, across: Sequence[str])
 
 MOST_OBJECTS = 5_000
 _WAIVERS_READ = 20
-Judge = Callable[[Outcome, datetime, Sequence[Measurement]], Outcome]
+Judge = Callable[[RuleResult, datetime, Sequence[Measurement]], RuleResult]
 
 
 def with_history(
@@ -83,11 +83,11 @@ def with_history(
 
     In a check `by` slices, the past of a day is the days before it, whichever runs checked them.
     """
-    outcomes = list(evaluation.outcomes)
+    results = list(evaluation.results)
     searches = {
         number: _Search(rule, run_context, scope, end_of(run_context.partition) if by else None)
         for number, rule in enumerate(ruleset.rules)
-        if isinstance(rule, HistoryCheck) and outcomes[number].state is not None
+        if isinstance(rule, HistoryCheck) and results[number].state is not None
     }
     if not searches:
         return evaluation
@@ -99,13 +99,13 @@ def with_history(
     except LedgerError as error:
         cut_short, waivers, problem = False, [], f"its history cannot be read: {error}"
     for number, search in searches.items():
-        marked = replace(outcomes[number], state={**(outcomes[number].state or {}), **search.marks})
-        outcomes[number] = (
+        marked = replace(results[number], state={**(results[number].state or {}), **search.marks})
+        results[number] = (
             replace(marked, status="error", message=problem)
             if problem
             else search.judged(marked, waivers, judge, cut_short=cut_short)
         )
-    return replace(evaluation, outcomes=tuple(outcomes))
+    return replace(evaluation, results=tuple(results))
 
 
 @dataclass
@@ -165,14 +165,14 @@ class _Search:
         """Whether one of the runs that were found missed."""
         return any(seen.missed for found in self.runs.values() for _, seen in found)
 
-    def judged(self, outcome: Outcome, waivers: Sequence[Waiver], judge: Judge, *, cut_short: bool) -> Outcome:
-        outcome = judge(outcome, self.as_of, self._past(waivers))
-        if outcome.status == "skipped" and self.of_other_rows:
+    def judged(self, result: RuleResult, waivers: Sequence[Waiver], judge: Judge, *, cut_short: bool) -> RuleResult:
+        result = judge(result, self.as_of, self._past(waivers))
+        if result.status == "skipped" and self.of_other_rows:
             others = f"{counted(self.of_other_rows, 'task run')} had another where, partition or table"
-            return replace(outcome, message=f"{outcome.message}; {others} (if those are alike, see the key across)")
-        if outcome.status == "skipped" and cut_short:
-            return replace(outcome, message=f"{outcome.message} in the asset's latest {MOST_OBJECTS:,} records")
-        return outcome
+            return replace(result, message=f"{result.message}; {others} (if those are alike, see the key across)")
+        if result.status == "skipped" and cut_short:
+            return replace(result, message=f"{result.message} in the asset's latest {MOST_OBJECTS:,} records")
+        return result
 
     def _result(self, task_run: TaskRun) -> Result | None:
         found = [result for result in task_run.results if result.rule_uid in self.names]

@@ -1,98 +1,25 @@
 """What a check gives back."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
-from fractions import Fraction
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from dq_ledger.base import scoring
 from dq_ledger.base.names import first_few
 from dq_ledger.base.text import counted, score_text, table
-from dq_ledger.engine.outcome import Outcome
+from dq_ledger.engine.result import RuleResult
 from dq_ledger.engine.slices.slicing import end_of
 from dq_ledger.errors import DataQualityError, DQError, SourceError
 from dq_ledger.ledger.runs import TaskRun
-from dq_ledger.rules.rule import DQRule
-from dq_ledger.rules.values import as_text
 
 if TYPE_CHECKING:
-    from dq_ledger.engine.diagnosis.findings import Diagnosis
     from dq_ledger.engine.rejects.split import Split
 
 _NAMES_IN_SUMMARY = 100
 _FAULTS_IN_HEADLINE = 5
 _SLICES_SHOWN = 10
 _WORST_FIRST = ("error", "fail", "warn", "pass", "skipped")
-
-
-@dataclass(frozen=True)
-class RuleResult:
-    """How one rule fared. `observed` is a JSON value; `observed_text` is exact."""
-
-    rule: str
-    status: scoring.Status
-    observed: int | float | str | bool | None
-    observed_text: str | None
-    message: str | None
-    failing_sql: str | None
-    duration_ms: float | None
-    definition: DQRule = field(repr=False)
-    state: Mapping[str, Any] | None = field(default=None, repr=False)
-    # Where its failing rows lie, if that was asked. It holds cells, so it is never recorded.
-    diagnosis: "Diagnosis | None" = field(default=None, repr=False)
-
-    @classmethod
-    def of(cls, outcome: Outcome, definition: DQRule) -> "RuleResult":
-        """`definition` is the rule as it was written, before any template in it was rendered."""
-        value = outcome.observed
-        if isinstance(value, Fraction):
-            value = value.numerator if value.denominator == 1 else value
-        text = None if value is None else repr(float(value)) if isinstance(value, Fraction) else as_text(value)
-        observed: int | float | str | None
-        if value is None or isinstance(value, str | bool) or (isinstance(value, int) and abs(value) < 2**63):
-            observed = value
-        else:
-            observed = text if isinstance(value, date) or not math.isfinite(float(text or "nan")) else float(value)
-        return cls(
-            definition.name,
-            outcome.status,
-            observed,
-            text,
-            outcome.message,
-            outcome.failing_sql,
-            outcome.duration_ms,
-            definition,
-            outcome.state,
-            outcome.diagnosis,
-        )
-
-    @property
-    def severity(self) -> scoring.Severity:
-        return self.definition.severity
-
-    @property
-    def weight(self) -> float:
-        return self.definition.weight
-
-    @property
-    def enforce(self) -> bool:
-        return self.definition.enforce
-
-    @property
-    def expected(self) -> str:
-        return (self.state or {}).get("expected") or self.definition.expected
-
-    @property
-    def moves(self) -> list[dict[str, Any]]:
-        """What a monitor found, the largest first: `column`, `figure`, `before`, `after`, and whether it `blocks`."""
-        return list((self.state or {}).get("moves", ()))
-
-    def to_dict(self) -> dict[str, Any]:
-        keys = "rule status observed observed_text expected message severity enforce failing_sql duration_ms"
-        own = {key: getattr(self, key) for key in keys.split() + ["moves"] * bool(self.moves)}
-        return own | (self.diagnosis.to_dict() if self.diagnosis else {})
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from dq_ledger.base.redact import without_secrets
 from dq_ledger.base.text import counted
 from dq_ledger.engine.judge import measurement_of
 from dq_ledger.engine.lakes.lake import format_of_object
-from dq_ledger.engine.outcome import Evaluation, Outcome
 from dq_ledger.engine.rejects.quarantine import Quarantine
+from dq_ledger.engine.result import Evaluation, RuleResult
 from dq_ledger.engine.slices.evaluating import Evaluated, Found, Slices, too_many
 from dq_ledger.engine.slices.slicing import (
     MOST_SLICES,
@@ -243,7 +243,7 @@ class SlicedCheck:
 
     def _afterwards(self, own: Mapping[str, datetime], label: str, data: Opened, evaluation: Evaluation) -> Evaluation:
         """Keep a slice's failing rows, and diagnose the newest slice in which each rule missed."""
-        missed = {(each.rule.name, each.status) for each in evaluation.outcomes if each.status in ("fail", "warn")}
+        missed = {(each.rule, each.status) for each in evaluation.results if each.status in ("fail", "warn")}
         if self.quarantine and label in own:
             self.quarantine.file = self.quarantine.note = None
             self.quarantine.take(data, evaluation)
@@ -277,11 +277,11 @@ class SlicedCheck:
             evaluation = _each(evaluation, lambda each: self._without_ledger(each, own, label, as_of))
         return check.report_of(evaluation, partition=label, **self._kept.get(label, {}))
 
-    def _without_ledger(self, outcome: Outcome, own: TableHistory, label: str, as_of: datetime) -> Outcome:
-        if not (isinstance(outcome.rule, Monitor) and outcome.state):
-            return outcome
-        moment, past = end_of(label) or as_of, self._seen.setdefault((outcome.rule.name, without_day(label)), [])
-        judged = own.judge(outcome, moment, past)
+    def _without_ledger(self, result: RuleResult, own: TableHistory, label: str, as_of: datetime) -> RuleResult:
+        if not (isinstance(result.definition, Monitor) and result.state):
+            return result
+        moment, past = end_of(label) or as_of, self._seen.setdefault((result.rule, without_day(label)), [])
+        judged = own.judge(result, moment, past)
         past += [measurement_of(moment, judged.state, blocked=False)] if judged.state else []
         return judged
 
@@ -317,13 +317,13 @@ def _may_vanish(label: str, as_of: datetime) -> bool:
     return label == NULL or is_ahead(label, as_of)
 
 
-def _each(evaluation: Evaluation, change: Callable[[Outcome], Outcome]) -> Evaluation:
-    return replace(evaluation, outcomes=tuple(map(change, evaluation.outcomes)))
+def _each(evaluation: Evaluation, change: Callable[[RuleResult], RuleResult]) -> Evaluation:
+    return replace(evaluation, results=tuple(map(change, evaluation.results)))
 
 
-def _skipped(outcome: Outcome, why: str) -> Outcome:
-    return Outcome(outcome.rule, "skipped", message=why)
+def _skipped(result: RuleResult, why: str) -> RuleResult:
+    return RuleResult(result.definition, "skipped", message=why)
 
 
-def _vanished(outcome: Outcome) -> Outcome:
-    return replace(outcome, message=_VANISHED) if outcome.status in ("fail", "warn") else outcome
+def _vanished(result: RuleResult) -> RuleResult:
+    return replace(result, message=_VANISHED) if result.status in ("fail", "warn") else result

@@ -12,13 +12,14 @@ from dq_ledger.base.times import now
 from dq_ledger.engine.cancel import Cancellation
 from dq_ledger.engine.evaluate import evaluate
 from dq_ledger.engine.files.options import reader_options
+from dq_ledger.engine.result import RuleResult
 from dq_ledger.engine.sources.spool import Spool, tables_of
 from dq_ledger.engine.sql.dialects import LOCAL
 from dq_ledger.engine.sql.user_sql import parse_user_sql
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.ledger.runs import RunKey
 from dq_ledger.producers.checks import Check
-from dq_ledger.producers.report import Report, RuleResult
+from dq_ledger.producers.report import Report
 from dq_ledger.producers.run_context import RunContext
 from dq_ledger.producers.windows import Window
 from dq_ledger.rules.checks.kinds import RowCheck
@@ -49,8 +50,8 @@ class EarlyStop:
         if self._ruleset is None:
             return False
         calm = []
-        for outcome in evaluate(self._ruleset, batch, now=now(), **self._options).outcomes:
-            rule, value = outcome.rule, outcome.observed
+        for result in evaluate(self._ruleset, batch, now=now(), **self._options).results:
+            rule, value = result.definition, result.value
             if rule.check not in _EXTREMES and isinstance(value, int):
                 value = self._totals[rule.name] = self._totals.get(rule.name, 0) + value
             calm += [] if self.is_final(rule, value) else [rule]
@@ -180,7 +181,7 @@ class StreamCheck:
     def _cut_short(self, report: Report, final: list[RuleResult]) -> Report:
         """The report of a stream that was not read to its end, in which only what is certain counts."""
         stopped = f"the stream was stopped at batch {self._batches:,}"
-        unknown: dict[str, Any] = dict.fromkeys(("observed", "observed_text", "failing_sql", "state"))
+        unknown: dict[str, Any] = dict.fromkeys(("value", "failing_sql", "state"))
         results = [
             replace(result, message=f"{result.message}; {stopped}")
             if result in final

@@ -11,9 +11,9 @@ from dq_ledger.base.times import now
 from dq_ledger.engine.cancel import CancelledError
 from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.judge import judge_history
-from dq_ledger.engine.outcome import Evaluation, Outcome
 from dq_ledger.engine.profiling.loads import LoadKey, day_in, load_key, series_of, split_where
 from dq_ledger.engine.profiling.survey import Survey
+from dq_ledger.engine.result import Evaluation, RuleResult
 from dq_ledger.engine.sources.opening import Opened, run_on_source
 from dq_ledger.engine.sql.table import Rows
 from dq_ledger.errors import DQError, SourceError
@@ -44,12 +44,12 @@ class TableHistory:
     options: Mapping[str, Any]
     shared: dict[object, list[State]] = field(default_factory=dict)
 
-    def judge(self, outcome: Outcome, as_of: datetime, past: Sequence[Measurement]) -> Outcome:
+    def judge(self, result: RuleResult, as_of: datetime, past: Sequence[Measurement]) -> RuleResult:
         """Like `judge_history`, which judges all but monitors."""
-        rule = outcome.rule
-        if not isinstance(rule, Monitor) or outcome.state is None:
-            return judge_history(outcome, as_of, past)
-        state = {**outcome.state, **self._name()}
+        rule = result.definition
+        if not isinstance(rule, Monitor) or result.state is None:
+            return judge_history(result, as_of, past)
+        state = {**result.state, **self._name()}
         known = rule.known(Measurement(as_of, state), past)
         where = self.scope.where or ""
         # Only a where that names its date tells, without a look at the table, which load it is.
@@ -66,10 +66,10 @@ class TableHistory:
                 raise
             except DQError as error:
                 if rule.by:
-                    return replace(outcome, status="error", message=f"its past loads cannot be read: {error}")
+                    return replace(result, status="error", message=f"its past loads cannot be read: {error}")
             if is_dated and "learned" in state:
                 self.shared[series] = state["learned"]
-        judged = judge_history(replace(outcome, state=state), as_of, past)
+        judged = judge_history(replace(result, state=state), as_of, past)
         state = dict(judged.state or {})
         if learned := state.pop("learned", None):
             worth_keeping = is_named and not is_shared and len(state["columns"]) <= _MOST_RECORDED_COLUMNS
@@ -78,10 +78,10 @@ class TableHistory:
 
     def without_ledger(self, evaluation: Evaluation, as_of: datetime) -> Evaluation:
         """The evaluation with its monitors judged by the table alone."""
-        outcomes = (
-            self.judge(each, as_of, ()) if isinstance(each.rule, Monitor) else each for each in evaluation.outcomes
+        results = (
+            self.judge(each, as_of, ()) if isinstance(each.definition, Monitor) else each for each in evaluation.results
         )
-        return replace(evaluation, outcomes=tuple(outcomes))
+        return replace(evaluation, results=tuple(results))
 
     def _name(self) -> dict[str, str]:
         """What tells this load from the others, and its day, if it is a day's."""

@@ -166,7 +166,7 @@ def test_failing_sql_selects_the_failing_rows(engine, table_and_rules):
         if "column" in rule and any(oracle.failing(rule, rows, PARENT) or ())
     }
     for rule, outcome in zip(
-        rules.values(), engine.evaluate(table, *rules.values(), where="id >= 10").outcomes, strict=True
+        rules.values(), engine.evaluate(table, *rules.values(), where="id >= 10").results, strict=True
     ):
         expected = [row for row, fails in zip(rows, oracle.failing(rule, rows, PARENT), strict=True) if fails]
         selected = engine.select(table, outcome.failing_sql)
@@ -201,4 +201,4 @@ def test_a_plan_judges_many_loads_at_once(engine, table_and_rules):
             judge(rule, answers.groups(n, key), rows=len(rows), allow_empty=False, now=NOW)
             for n, rule in enumerate(loaded)
         ]
-        assert differences(rules, [verdict.observed for verdict in verdicts], rows) == []
+        assert differences(rules, [verdict.value for verdict in verdicts], rows) == []

@@ -218,11 +218,11 @@ def faults(sample, check, table=None):
         cases += [("", {"check": name, "condition": {"geq_to": 0}}, value) for name, value in measures.items()]
     elif "list" not in sample.works or sample in (TIME, INTERVAL, UUIDS, BITS):
         cases += [("never", {"check": "between", "min": 0}, None)]
-    outcomes = check(*({"column": "x"} | rule for _, rule, _ in cases)).outcomes
+    outcomes = check(*({"column": "x"} | rule for _, rule, _ in cases)).results
     return [
-        f"{rule['check']} {rule.get('op', '')}: {each.observed!r} ({each.message}), not {expected}"
+        f"{rule['check']} {rule.get('op', '')}: {each.value!r} ({each.message}), not {expected}"
         for (needs, rule, expected), each in zip(cases, outcomes, strict=True)
-        if (needs in sample.works if each.status == "error" else Fraction(str(each.observed)) != expected)
+        if (needs in sample.works if each.status == "error" else Fraction(str(each.value)) != expected)
     ]
 
 
@@ -275,7 +275,7 @@ def test_a_wide_decimal_in_parquet(tmp_path, kind):
     columns = {name: pa.array(values, kind) for name, values in columns_of(ARROW[kind]).items()}
     pq.write_table(pa.table(columns), path := tmp_path / "t.parquet")
     assert faults(ARROW[kind], lambda *rules: evaluate(ruleset(*rules), path, now=NOW)) == []
-    (outcome,) = evaluate(ruleset({"column": "x", "check": "between", "min": -5.5}), path, now=NOW).outcomes
+    (outcome,) = evaluate(ruleset({"column": "x", "check": "between", "min": -5.5}), path, now=NOW).results
     assert outcome.status == "pass"
 
 
@@ -287,7 +287,7 @@ def test_a_wide_decimal_in_a_struct_or_a_list(tmp_path):
     rules = [{"column": path, "check": "forbidden_values", "values": [-5.5]} for path in ("s.x", "l[0]")]
     pq.write_table(source, tmp_path / "t.parquet")
     for given in (source, tmp_path / "t.parquet"):
-        assert [each.observed for each in evaluate(ruleset(*rules), given, now=NOW).outcomes] == [1, 1]
+        assert [each.value for each in evaluate(ruleset(*rules), given, now=NOW).results] == [1, 1]
 
 
 @pytest.mark.parametrize("dense", [False, True])
@@ -295,7 +295,7 @@ def test_an_arrow_union(dense):
     codes, offsets, children = pa.array([0], pa.int8()), pa.array([0], pa.int32()), [pa.array([9])]
     column = pa.UnionArray.from_dense(codes, offsets, children) if dense else pa.UnionArray.from_sparse(codes, children)
     rules = ruleset({"column": "x", "check": "forbidden_values", "values": [9]})
-    assert evaluate(rules, pa.table({"x": column}), now=NOW).outcomes[0].status == "error"
+    assert evaluate(rules, pa.table({"x": column}), now=NOW).results[0].status == "error"
 
 
 def words(samples):
@@ -339,7 +339,7 @@ def test_an_address_has_the_text_that_people_write(far_engines, engine_name, nam
 def test_mariadb_hides_no_overflow_and_no_date_of_zeros(far_engines):
     engine = far_engines("mariadb")
     total = {"column": "x", "check": "sum", "condition": {"geq_to": 0}}
-    assert "out of range" in engine.evaluate(engine.table({"x": "float"}, [1.7e308] * 2), total).outcomes[0].message
+    assert "out of range" in engine.evaluate(engine.table({"x": "float"}, [1.7e308] * 2), total).results[0].message
     rules = [
         {"column": "x", "check": "between", "min": "2000-01-01"},
         {"column": "x", "check": "no_gaps", "step": "1d"},
@@ -358,6 +358,6 @@ def test_what_cannot_be_compared_says_why():
         "needs dates or timestamps": {"column": "at", "check": "freshness", "max_age": "1d"},
     }
     same = {"column": "id", "check": "compare", "op": "=", "other": "upper"}
-    *errors, fine = evaluate(ruleset(*rules.values(), same), frame, now=NOW).outcomes
+    *errors, fine = evaluate(ruleset(*rules.values(), same), frame, now=NOW).results
     assert [words for words, each in zip(rules, errors, strict=True) if words not in each.message] == []
     assert fine.status == "pass"

@@ -9,7 +9,7 @@ DRIFT = {"check": "distribution_drift", "column": "a"}
 
 
 def states(engine, table, *rules):
-    outcomes = engine.evaluate(table, *rules).outcomes
+    outcomes = engine.evaluate(table, *rules).results
     assert [each.message for each in outcomes if each.status != "skipped"] == []
     return [each.state for each in outcomes]
 

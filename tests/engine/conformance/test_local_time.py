@@ -32,9 +32,9 @@ def in_own_session(engine, sql):
 def test_a_day_in_users_sql_is_their_databases_day(far):
     table = far.table({"x": "int", "tz": "timestamptz"}, [(None, EVENING), (None, EVENING + timedelta(hours=3))])
     day, rule = "CAST(tz AS DATE) = '2024-01-01'", {"column": "x", "check": "not_null"}
-    outcomes = far.evaluate(table, rule, where=day).outcomes
-    outcomes += far.evaluate(table, rule | {"where": day}, {"check": "expression", "sql": f"NOT ({day})"}).outcomes
-    assert [(each.observed, len(in_own_session(far, each.failing_sql))) for each in outcomes] == [(1, 1)] * 3
+    outcomes = far.evaluate(table, rule, where=day).results
+    outcomes += far.evaluate(table, rule | {"where": day}, {"check": "expression", "sql": f"NOT ({day})"}).results
+    assert [(each.value, len(in_own_session(far, each.failing_sql))) for each in outcomes] == [(1, 1)] * 3
 
 
 def test_our_own_comparisons_are_in_utc_also_in_the_failing_sql(far):
@@ -44,8 +44,8 @@ def test_our_own_comparisons_are_in_utc_also_in_the_failing_sql(far):
     rules += [{"column": name, "check": "between", key: EVENING} for name in columns for key in ("above", "below")]
     rules += [{"column": name, "check": "compare", "op": "!=", "other": "tz"} for name in columns]
     rules += [{"column": "tz", "check": "not_matches", "pattern": "^2024-01-02 03:00"}]
-    outcomes = far.evaluate(table, *rules).outcomes
-    assert [(each.observed, len(in_own_session(far, each.failing_sql))) for each in outcomes] == [(1, 1)] * len(rules)
+    outcomes = far.evaluate(table, *rules).results
+    assert [(each.value, len(in_own_session(far, each.failing_sql))) for each in outcomes] == [(1, 1)] * len(rules)
     ages = [{"column": name, "check": "freshness", "max_age": "2h"} for name in columns]
     assert far.observe(table, *ages, now=EVENING + timedelta(hours=1)) == [3600] * 4
     others = [{"column": name, "check": "references", "to": table, "to_column": "tz"} for name in columns]
@@ -60,7 +60,7 @@ def test_a_files_failing_sql_gives_what_was_counted_in_any_zone(tmp_path):
     for result in report(path, *rules).results:
         with duckdb.connect() as own:
             own.execute("SET TimeZone = 'America/New_York'")
-            assert (result.observed, len(own.sql(result.failing_sql).fetchall())) == (1, 1)
+            assert (result.value, len(own.sql(result.failing_sql).fetchall())) == (1, 1)
 
 
 def test_the_hour_that_comes_twice_is_two_hours(far):

@@ -61,8 +61,8 @@ def test_table_stands_for_the_rows_in_scope(engine, days):
     queries += ["WITH a AS (SELECT x FROM {table}) SELECT COUNT(*) FROM a JOIN { table } b ON a.x = b.x"]
     failing = {"check": "failing_rows", "sql": "SELECT x FROM {table} WHERE x > 1"}
     rules = [*map(custom, queries), custom(queries[0], where="x > 2"), failing]
-    outcomes = engine.evaluate(days, *rules, where="d = 1").outcomes
-    assert [each.observed for each in outcomes] == [3, 3, 3, 3, 1, 2]
+    outcomes = engine.evaluate(days, *rules, where="d = 1").results
+    assert [each.value for each in outcomes] == [3, 3, 3, 3, 1, 2]
     assert sorted(engine.select(days, outcomes[-1].failing_sql)) == [(2,), (3,)]
 
 
@@ -75,7 +75,7 @@ def test_sql_that_writes_is_refused(engine, days):
     ]
     queries += [f"WITH gone AS (DELETE FROM {days} RETURNING x) SELECT COUNT(*) FROM gone", f"UPDATE {days} SET x = 0"]
     wheres = [f"1 = 1); DELETE FROM {days}; SELECT (1", "1 = 1) OR (1 = 1", "1 = 1 UNION SELECT 1"]
-    outcomes = engine.evaluate(days, *map(custom, queries), *(ROWS | {"where": each} for each in wheres)).outcomes
+    outcomes = engine.evaluate(days, *map(custom, queries), *(ROWS | {"where": each} for each in wheres)).results
     assert {each.status for each in outcomes} == {"error"}
     assert engine.observe(days, {"column": "x", "check": "sum", "condition": {"geq_to": 0}}) == [9]
 
@@ -87,8 +87,8 @@ def test_custom_sql_gives_one_value_that_is_no_text(engine, days):
         "SELECT MAX(name) FROM {table}",
         "SELECT x FROM {table} WHERE x > 9",
     ]
-    outcomes = engine.evaluate(days, *map(custom, queries)).outcomes
-    assert [(each.status, each.observed) for each in outcomes] == [("error", None)] * 3 + [("fail", None)]
+    outcomes = engine.evaluate(days, *map(custom, queries)).results
+    assert [(each.status, each.value) for each in outcomes] == [("error", None)] * 3 + [("fail", None)]
     assert "secret" not in repr([each.message for each in outcomes])
 
 
@@ -103,8 +103,8 @@ def test_a_bad_rule_costs_only_itself_and_quotes_no_cell(engine, days):
         {"check": "expression", "sql": f"{engine.quoted('nope')} = 1"},
     ]
     good = [{"column": "x", "check": "between", "max": n} for n in range(27)]
-    outcomes = engine.evaluate(days, *good[:9], *bad, *good[9:], cast | {"where": "x = 9"}).outcomes
-    assert [each.observed for each in outcomes if each.status != "error"] == [5, 3, 1] + [0] * 25
+    outcomes = engine.evaluate(days, *good[:9], *bad, *good[9:], cast | {"where": "x = 9"}).results
+    assert [each.value for each in outcomes if each.status != "error"] == [5, 3, 1] + [0] * 25
     missing, failed, unknown = (each.message for each in outcomes[9:12])
     assert missing.lower() == "there is no column 'nmae'; did you mean 'name'?"
     assert "secret" not in failed
@@ -113,7 +113,7 @@ def test_a_bad_rule_costs_only_itself_and_quotes_no_cell(engine, days):
 
 def test_two_thousand_rules_are_split_to_fit(engine, days):
     evaluation = engine.evaluate(days, *({"column": "x", "check": "between", "max": n} for n in range(2000)))
-    assert [each.observed for each in evaluation.outcomes] == [5, 3, 1] + [0] * 1997
+    assert [each.value for each in evaluation.results] == [5, 3, 1] + [0] * 1997
     assert 2 <= len(evaluation.queries) <= 6
 
 
@@ -122,7 +122,7 @@ def test_yaml_values_mean_the_text_that_was_typed(engine, tmp_path):
         "rules: [{column: x, check: accepted_values, values: [NO, yes, 010, 1.10, 2024-01-01]}]"
     )
     table = engine.table({"x": "text"}, ["NO", "yes", "010", "1.10", "2024-01-01", "false", "8", "10", "1.1"])
-    assert evaluate(RuleSet.from_file(path), engine.source, table=table, now=NOW).outcomes[0].observed == 4
+    assert evaluate(RuleSet.from_file(path), engine.source, table=table, now=NOW).results[0].value == 4
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_yaml_values_mean_the_text_that_was_typed(engine, tmp_path):
 def test_rows_that_cannot_be_read_give_one_message(engine, days, table, where, cause):
     evaluation = engine.evaluate(table or days, ROWS, {"column": "x", "check": "unique"}, where=where)
     assert cause in evaluation.unreachable.lower()
-    assert [(each.status, each.message) for each in evaluation.outcomes] == [("error", evaluation.unreachable)] * 2
+    assert [(each.status, each.message) for each in evaluation.results] == [("error", evaluation.unreachable)] * 2
 
 
 def test_explain_gives_the_queries_and_runs_none(engine, days):
@@ -146,8 +146,8 @@ def test_schema_names_what_differs(engine, days):
     wanted = {"check": "schema", "columns": {"D": "number", "name": "integer", "gone": None}, "allow_extra": False}
     differs, same = engine.evaluate(
         days, wanted, {"check": "schema", "columns": {"x": "number", "name": "text"}}
-    ).outcomes
-    assert (differs.observed, same.status) == (3, "pass")
+    ).results
+    assert (differs.value, same.status) == (3, "pass")
     assert all(part in differs.message.lower() for part in ("'gone' is missing", "not integer", "'x' is not expected"))
 
 
@@ -155,7 +155,7 @@ def test_a_column_beside_an_aggregate_is_an_error_and_not_one_rows_verdict(engin
     table = engine.table({"a": "int"}, [1, 1, 1, 900])
     rules = [{"check": "expression", "sql": f"a < 2 * {mean}"} for mean in ("AVG(a)", "(SELECT AVG(a) FROM {table})")]
     rules.append({"check": "expression", "sql": "COUNT(*) > a", "group_by": "a"})
-    seen = [(each.status, each.observed) for each in engine.evaluate(table, *rules).outcomes]
+    seen = [(each.status, each.value) for each in engine.evaluate(table, *rules).results]
     assert seen == [("error", None), ("fail", 1), ("fail", 1)]
 
 
@@ -169,7 +169,7 @@ def test_with_may_not_hide_the_table():
         "WITH data AS (SELECT * FROM {table}) SELECT * FROM data WHERE x < 0",
     ]
     rules = ruleset(*({"check": "failing_rows", "sql": sql} for sql in queries))
-    assert [each.status for each in evaluate(rules, [{"x": -1}], now=NOW).outcomes] == ["error", "fail"]
+    assert [each.status for each in evaluate(rules, [{"x": -1}], now=NOW).results] == ["error", "fail"]
 
 
 def test_no_table_function_of_duckdb_writes_a_file(engines, tmp_path):
@@ -179,6 +179,6 @@ def test_no_table_function_of_duckdb_writes_a_file(engines, tmp_path):
     sources = [call, f"main.{call}", f"(SELECT 1), LATERAL {call}", f"query('FROM {quoted}')"]
     sources += ["range(3)", "generate_series(1, 3)", "unnest([1, 2, 3])", "json_each('[1, 2, 3]')"]
     rules = [custom(f"SELECT COUNT(*) FROM {source}") for source in sources]
-    outcomes = duckdb.evaluate(duckdb.table({"x": "int"}, [1]), *rules).outcomes
-    assert [each.observed for each in outcomes] == [None] * 4 + [3] * 4
+    outcomes = duckdb.evaluate(duckdb.table({"x": "int"}, [1]), *rules).results
+    assert [each.value for each in outcomes] == [None] * 4 + [3] * 4
     assert list(tmp_path.iterdir()) == []

@@ -21,7 +21,7 @@ AS_USUAL = [
 
 def test_an_empty_table_is_not_good_data(engine):
     evaluation = engine.evaluate(engine.table({"x": "int", "t": "timestamp"}, []), *ON_NOTHING, *AS_USUAL)
-    seen = [(each.status, each.observed, each.message) for each in evaluation.outcomes]
+    seen = [(each.status, each.value, each.message) for each in evaluation.results]
     assert seen == [("fail", None, "no rows")] * len(ON_NOTHING) + [("pass", 0, None)] * len(AS_USUAL)
     assert evaluation.rows == 0
 

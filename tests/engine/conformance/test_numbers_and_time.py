@@ -107,14 +107,14 @@ def test_numeric_rules_never_compare_text(engine):
     )
     outcomes = engine.evaluate(
         table, between, ordered, measure("max", "y", leq_to=100), measure("max", leq_to=100)
-    ).outcomes
-    assert [each.observed for each in outcomes] == [3, 3, 100, None]
+    ).results
+    assert [each.value for each in outcomes] == [3, 3, 100, None]
     assert outcomes[3].message == "column 'x' has text that is no number in 3 of its rows"
 
 
 def test_a_bound_of_the_wrong_kind_is_that_rules_error(engine):
     table = engine.table({"x": "int", "d": "date"}, [(1, date(2024, 1, 1))])
-    outcomes = engine.evaluate(table, fresh(), measure("min", "d", geq_to=0), measure("min", geq_to=0)).outcomes
+    outcomes = engine.evaluate(table, fresh(), measure("min", "d", geq_to=0), measure("min", geq_to=0)).results
     assert [each.status for each in outcomes] == ["error", "error", "pass"]
     assert "needs dates or timestamps" in outcomes[0].message
 
@@ -147,15 +147,15 @@ def test_iso_text_is_read_with_its_offset(engine):
     table = engine.table({"x": "text"}, [*spellings, "2024-02-30", "yesterday"])
     exactly = {"column": "x", "check": "between", "min": "2024-03-01T10:00:00Z", "max": "2024-03-01T10:00:00Z"}
     valid = {"where": "x LIKE '2024-03%'"}
-    outcomes = engine.evaluate(table, exactly, fresh(**valid), fresh(timezone="Asia/Tokyo", **valid), fresh()).outcomes
-    assert [each.observed for each in outcomes] == [2, 7200, 7200, None]
+    outcomes = engine.evaluate(table, exactly, fresh(**valid), fresh(timezone="Asia/Tokyo", **valid), fresh()).results
+    assert [each.value for each in outcomes] == [2, 7200, 7200, None]
     assert "no ISO 8601 date or timestamp in 2 of its rows" in outcomes[3].message
 
 
 def test_freshness_does_not_pass_on_a_value_from_the_future(engine):
     now = datetime.now(UTC)
     table = engine.table({"x": "timestamp"}, [datetime(2020, 1, 1), datetime(now.year + 1, 12, 1)])
-    (outcome,) = engine.evaluate(table, fresh(), now=now).outcomes
+    (outcome,) = engine.evaluate(table, fresh(), now=now).results
     assert outcome.status == "fail"
     assert "in the future" in outcome.message
 

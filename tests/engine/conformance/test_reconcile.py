@@ -43,7 +43,7 @@ def test_a_missing_other_side_is_that_rules_error(engine):
     rules = [{"check": "reconcile", "to": "nowhere"}, {"check": "reconcile", "to": "x", "conn_id": "other"}]
     rules += [{"column": "id", "check": "references", "to": "nowhere"}, {"column": "id", "check": "unique"}]
     evaluation = engine.evaluate(engine.table(COLUMNS, OURS), *rules)
-    assert [each.status for each in evaluation.outcomes] == ["error", "error", "error", "pass"]
+    assert [each.status for each in evaluation.results] == ["error", "error", "error", "pass"]
     assert evaluation.unreachable is None
 
 

@@ -133,7 +133,7 @@ def test_a_path_leads_into_json(engine):
 def test_a_path_into_text_that_is_not_json_is_an_error(engine):
     table = engine.table({"x": "text"}, ['{"a": 1}', "secret"])
     rule = {"column": "x.a", "check": "between", "min": 0}
-    broken, sound = engine.evaluate(table, rule, rule | {"where": "x <> 'secret'"}).outcomes
+    broken, sound = engine.evaluate(table, rule, rule | {"where": "x <> 'secret'"}).results
     assert (broken.status, sound.status) == ("error", "pass")
     assert "secret" not in broken.message
 
@@ -147,7 +147,7 @@ def test_the_padding_of_char_is_no_part_of_its_value(engine):
 
 def test_a_pattern_that_an_engine_gives_up_on_does_not_pass(engine):
     table = engine.table({"x": "text"}, ["a" * (40 if engine.name == "mysql" else 9) + "!"])
-    (outcome,) = engine.evaluate(table, {"column": "x", "check": "not_matches", "pattern": "^(a|aa)+$|!"}).outcomes
+    (outcome,) = engine.evaluate(table, {"column": "x", "check": "not_matches", "pattern": "^(a|aa)+$|!"}).results
     assert outcome.status == ("error" if engine.name == "mysql" else "fail")
 
 

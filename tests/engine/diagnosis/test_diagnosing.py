@@ -32,7 +32,7 @@ def diagnosed(source, *rules, judged=lambda outcome: outcome, **options):
     found = []
 
     def afterwards(data, evaluation):
-        evaluation = replace(evaluation, outcomes=tuple(map(judged, evaluation.outcomes)))
+        evaluation = replace(evaluation, results=tuple(map(judged, evaluation.results)))
         found.extend(each.to_dict() for each in diagnosing.diagnose(data, evaluation, NOW).values())
 
     evaluate(ruleset(*rules), source, now=NOW, afterwards=afterwards, **options)

@@ -24,8 +24,8 @@ from dq_ledger.engine.diagnosis.earlier_loads import against_earlier_loads
 from dq_ledger.engine.diagnosis.findings import Diagnosis, set_apart_by
 from dq_ledger.engine.diagnosis.segments import Candidate, Sample, Segment
 from dq_ledger.engine.judge import judge
-from dq_ledger.engine.outcome import Evaluation, Outcome
 from dq_ledger.engine.rejects.drop_folder import cause_of
+from dq_ledger.engine.result import Evaluation, RuleResult
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sql.asks import Aggregate, Known
 from dq_ledger.engine.sql.builder import Builder
@@ -62,22 +62,22 @@ def diagnose(data: Opened, evaluation: Evaluation, now: datetime) -> dict[str, D
         except Exception as error:
             found.update(dict.fromkeys(names, Diagnosis(f"It could not be diagnosed: {cause_of(error)}")))
 
-    for outcome in (each for each in evaluation.outcomes if each.status in ("fail", "warn")):
-        with attempt(outcome.rule.name):
-            if subject := _subject(data, outcome) if rows else None:
+    for result in (each for each in evaluation.results if each.status in ("fail", "warn")):
+        with attempt(result.rule):
+            if subject := _subject(data, result) if rows else None:
                 subjects.append(subject)
-            if outcome.rule.group_by or not subject:
-                found[outcome.rule.name] = _of_rule(data, outcome, rows, now)
+            if result.definition.group_by or not subject:
+                found[result.rule] = _of_rule(data, result, rows, now)
     names = [each.rule.name for each in subjects]
     with attempt(*names):
         for name, each in zip(names, _of_row_checks(data, subjects) if subjects else (), strict=True):
             found[name] = replace(found.get(name, each), sample=each.sample)
-    return {each.rule.name: found[each.rule.name] for each in evaluation.outcomes if each.rule.name in found}
+    return {each.rule: found[each.rule] for each in evaluation.results if each.rule in found}
 
 
-def _of_rule(data: Opened, outcome: Outcome, rows: int, now: datetime) -> Diagnosis:
+def _of_rule(data: Opened, result: RuleResult, rows: int, now: datetime) -> Diagnosis:
     """For a rule that does not judge the table's rows one by one."""
-    rule, move = outcome.rule, _first_move(outcome)
+    rule, move = result.definition, _first_move(result)
     if not rows:
         return Diagnosis("There are no rows to look at.")
     if rule.group_by:
@@ -105,9 +105,9 @@ def _measure(rule: DQRule) -> str:
     return rule.of if isinstance(rule, OfMeasure) else rule.check
 
 
-def _first_move(outcome: Outcome) -> Mapping[str, Any]:
+def _first_move(result: RuleResult) -> Mapping[str, Any]:
     """What moved most, if the rule is a monitor."""
-    return next(iter((outcome.state or {}).get("moves", ())), {})
+    return next(iter((result.state or {}).get("moves", ())), {})
 
 
 @dataclass(eq=False)
@@ -126,10 +126,10 @@ class _Subject:
     """The sample has all of its failing rows."""
 
 
-def _subject(data: Opened, outcome: Outcome) -> _Subject | None:
+def _subject(data: Opened, result: RuleResult) -> _Subject | None:
     """The rule as a row check, if it is one or counts what one would."""
-    rule, move = outcome.rule, _first_move(outcome)
-    rows = sum(values["rows"] * count for values, count in outcome.groups)
+    rule, move = result.definition, _first_move(result)
+    rows = sum(values["rows"] * count for values, count in result.groups)
     if move.get("figure") in _SHARES and move["after"] > move["before"] and Builder(data.rows).find(move["column"]):
         keys = {"name": rule.name, "column": move["column"], "where": rule.where, **_SHARES[move["figure"]]}
         return _Subject(DQRule(**keys), math.ceil(move["after"] * rows), rows)
@@ -138,7 +138,7 @@ def _subject(data: Opened, outcome: Outcome) -> _Subject | None:
         rule = DQRule(name=rule.name, check=check, **keys)
     if not mark([rule], data.rows, data.table).predicates:
         return None
-    failing = sum(_failing(values) * count for values, count in outcome.groups)
+    failing = sum(_failing(values) * count for values, count in result.groups)
     return _Subject(rule, failing, rows) if failing else None
 
 

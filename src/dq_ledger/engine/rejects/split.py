@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dq_ledger.base.names import listed, suggestion
-from dq_ledger.engine.outcome import Evaluation
+from dq_ledger.engine.result import Evaluation
 from dq_ledger.engine.sources.opening import open_source
 from dq_ledger.errors import DQError
 from dq_ledger.rules.checks.kinds import RowCheck
@@ -62,18 +62,20 @@ def split(
 def _rules(evaluation: Evaluation, names: Sequence[str] | None) -> list[DQRule]:
     if evaluation.unreachable:
         raise DQError(f"there are no rows to split: {evaluation.unreachable}")
-    outcomes = {each.rule.name: each for each in evaluation.outcomes if isinstance(each.rule, RowCheck)}
-    if unknown := [name for name in listed(names) if name not in outcomes]:
-        raise DQError(f"there is no row check {unknown[0]!r}{suggestion(str(unknown[0]), outcomes)}")
+    results = {each.rule: each for each in evaluation.results if isinstance(each.definition, RowCheck)}
+    if unknown := [name for name in listed(names) if name not in results]:
+        raise DQError(f"there is no row check {unknown[0]!r}{suggestion(str(unknown[0]), results)}")
     if names is None:
-        chosen = [each for each in outcomes.values() if each.rule.enforce and each.status not in ("pass", "skipped")]
+        chosen = [
+            each for each in results.values() if each.definition.enforce and each.status not in ("pass", "skipped")
+        ]
     else:
-        chosen = [outcomes[name] for name in dict.fromkeys(listed(names))]
+        chosen = [results[name] for name in dict.fromkeys(listed(names))]
     if broken := next((each for each in chosen if each.status == "error"), None):
         raise DQError(
-            f"no row is known to be good, since rule {broken.rule.name} could not be evaluated: {broken.message}; "
+            f"no row is known to be good, since rule {broken.rule} could not be evaluated: {broken.message}; "
             "correct it, or name the rules to split by"
         )
     # A rule that passed was named for all its failing rows, though no group of it missed.
     strict = {"condition": None, "warn_condition": None}
-    return [each.rule.model_copy(update=strict) if each.status == "pass" else each.rule for each in chosen]
+    return [each.definition.model_copy(update=strict) if each.status == "pass" else each.definition for each in chosen]

@@ -8,10 +8,9 @@ from datetime import datetime
 from typing import Any
 
 from dq_ledger.engine.compile import failing_sql
-from dq_ledger.engine.judge import Verdict
-from dq_ledger.engine.outcome import Evaluation, Outcome
 from dq_ledger.engine.profiling.loads import LoadKey, label_of, load_key
 from dq_ledger.engine.profiling.survey import Survey
+from dq_ledger.engine.result import Evaluation, RuleResult
 from dq_ledger.engine.slices.grouped import MISSED, GroupedEvaluator, Load
 from dq_ledger.engine.slices.slicing import MOST_SLICES, Slicing, SlicingError, first_day, is_since, time_of
 from dq_ledger.engine.sources.failures import QueryError
@@ -204,15 +203,14 @@ class Slices:
         return done
 
     def _evaluation(self, evaluator: GroupedEvaluator, load: Load) -> Evaluation:
-        outcomes, data = [], evaluator.data
+        results, data = [], evaluator.data
         for rule in self._ruleset.rules:
-            verdict = load.verdicts.get(rule.name) or Verdict("skipped", message=rule.skipped)
-            missed = load.rows and verdict.status in MISSED
-            outcome = Outcome(rule, verdict.status, verdict.observed, verdict.message, state=verdict.state)
+            result = load.results.get(rule.name) or RuleResult(rule, "skipped", message=rule.skipped)
+            missed = load.rows and result.status in MISSED
             sql = failing_sql(rule, evaluator.rows_of(load), data.table) if missed else None
-            outcomes.append(replace(outcome, failing_sql=sql, groups=load.groups.get(rule.name, ())))
+            results.append(replace(result, failing_sql=sql, groups=load.groups.get(rule.name, ())))
         return Evaluation(
-            load.rows, tuple(outcomes), tuple(evaluator.queries), None, data.source.version, data.source.left_out
+            load.rows, tuple(results), tuple(evaluator.queries), None, data.source.version, data.source.left_out
         )
 
 

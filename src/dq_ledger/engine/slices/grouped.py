@@ -12,11 +12,11 @@ from dq_ledger.base.times import now
 from dq_ledger.engine.cancel import CancelledError
 from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.fetch import Group, fetch
-from dq_ledger.engine.judge import Verdict, judge
-from dq_ledger.engine.outcome import QueryRun
+from dq_ledger.engine.judge import judge
 from dq_ledger.engine.plan import QueryPlan, Request
 from dq_ledger.engine.profiling.loads import day_in, series_of
 from dq_ledger.engine.profiling.survey import Survey
+from dq_ledger.engine.result import QueryRun, RuleResult
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sql.builder import Builder
 from dq_ledger.engine.sql.table import Rows
@@ -40,7 +40,7 @@ class Load:
     key: Any
     label: str
     rows: int
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    results: dict[str, RuleResult] = field(default_factory=dict)
     failing: dict[str, int] = field(default_factory=dict)
     """For each row check, the rows that fail, of those in its `scope`."""
     scope: dict[str, int] = field(default_factory=dict)
@@ -76,12 +76,12 @@ class GroupedEvaluator:
     _failed: set[str] = field(default_factory=set)
 
     def run(self, rules: Sequence[DQRule]) -> list[Load]:
-        """Each load's verdicts. A rule that runs a query of its own runs it once for each load."""
+        """Each load's results. A rule that runs a query of its own runs it once for each load."""
         grouped, apart, shared = dict[str, Request](), list[DQRule](), self.data.rows.filtered(self.among)
         for rule in rules:
             request = self._request(rule, shared, self.by)
             written = f"{rule.where} {getattr(rule, 'sql', '')}"
-            if isinstance(request, Verdict) or (self.by and _LOOKS_AT_OTHER_ROWS.search(written)):
+            if isinstance(request, RuleResult) or (self.by and _LOOKS_AT_OTHER_ROWS.search(written)):
                 apart.append(rule)
             else:
                 grouped[rule.name] = request
@@ -94,8 +94,8 @@ class GroupedEvaluator:
                 self.progress(f"Running the queries of slice {count:,} of {len(loads):,}")
             rows = self.rows_of(load)
             requests = {rule.name: self._request(rule, rows, None) for rule in apart}
-            load.verdicts |= {name: found for name, found in requests.items() if isinstance(found, Verdict)}
-            if asked := {name: found for name, found in requests.items() if not isinstance(found, Verdict)}:
+            load.results |= {name: found for name, found in requests.items() if isinstance(found, RuleResult)}
+            if asked := {name: found for name, found in requests.items() if not isinstance(found, RuleResult)}:
                 self._judged([rule for rule in apart if rule.name in asked], asked, rows, load)
         return loads
 
@@ -115,13 +115,13 @@ class GroupedEvaluator:
         by = sql.moment(self.by) if self.by.kind == "date" and not sql.dialect.loose else self.by
         return sql("{x} IS NULL" if key is None else "{x} = {key}", x=by, key=value)
 
-    def _request(self, rule: DQRule, rows: Rows, by: Term | None) -> Request | Verdict:
+    def _request(self, rule: DQRule, rows: Rows, by: Term | None) -> Request | RuleResult:
         try:
             return request_of(rule, rows, self.data.table, by)
         except CancelledError:
             raise
         except DQError as error:
-            return Verdict("error", message=without_secrets(str(error)))
+            return RuleResult(rule, "error", message=without_secrets(str(error)))
 
     def _judged(self, rules: list[DQRule], requests: dict[str, Request], rows: Rows, only: Load | None) -> list[Load]:
         by = None if only else self.by
@@ -140,7 +140,7 @@ class GroupedEvaluator:
             if error := answers.error(number):
                 self._failed |= {rule.name} if keys[1:] else set()
                 for load in loads:
-                    load.verdicts[rule.name] = Verdict("error", message=error)
+                    load.results[rule.name] = RuleResult(rule, "error", message=error)
             else:
                 self._judge(rule, [(load, answers.groups(number, key)) for load, key in zip(loads, keys, strict=True)])
         return loads
@@ -156,17 +156,15 @@ class GroupedEvaluator:
                 load.failing[name], load.scope[name] = values["failing"] + values.get("nulls", 0), values["rows"]
             clean = counts_faults and values["rows"] and sum(map(bool, values.values())) == 1
             if clean and clean_pass:
-                load.verdicts[name] = clean_pass
+                load.results[name] = clean_pass
                 continue
             # A day's load is checked when its day is over.
             moment = min(load.day, present - _DAY) + _DAY if load.day else present
             moment = (self.moments or {}).get(load.label, moment)
-            verdict = load.verdicts[name] = judge(
-                rule, groups, rows=load.rows, allow_empty=self.allow_empty, now=moment
-            )
-            if self.moments and (verdict.state or verdict.status in MISSED):
+            result = load.results[name] = judge(rule, groups, rows=load.rows, allow_empty=self.allow_empty, now=moment)
+            if self.moments and (result.state or result.status in MISSED):
                 load.groups[name] = groups
-            clean_pass = verdict if clean and verdict.status == "pass" else clean_pass
+            clean_pass = result if clean and result.status == "pass" else clean_pass
 
 
 def in_force(rule: DQRule) -> DQRule:
@@ -174,6 +172,6 @@ def in_force(rule: DQRule) -> DQRule:
     return rule.model_copy(update={"confidence": None, "review": None})
 
 
-def verdicts_on(data: Opened, rules: Sequence[DQRule]) -> dict[str, Verdict]:
+def results_on(data: Opened, rules: Sequence[DQRule]) -> dict[str, RuleResult]:
     """How the rules, reviewed or not, fare on all the rows."""
-    return GroupedEvaluator(data).run([in_force(rule) for rule in rules])[0].verdicts
+    return GroupedEvaluator(data).run([in_force(rule) for rule in rules])[0].results
