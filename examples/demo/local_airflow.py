@@ -48,6 +48,8 @@ class LocalAirflow:
             "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_hex(32),
             "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "600",
             "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.25",
+            # On a busy machine, a task can wait longer than the default 5 seconds for an answer.
+            "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "60",
             **(env or {}),
         }
         self._components = {

@@ -24,8 +24,6 @@ class OnCall(LocalAirflow):
         env = {"DQ_TEST_DATA": str(self.data), "AIRFLOW__DQ__RESULTS_PATH": ledger, "DQ_LEDGER": ledger}
         # A gate keeps its worker while it waits for a check, which needs one too.
         env["AIRFLOW__CORE__PARALLELISM"] = "6"
-        # On a busy machine, six tasks that start at once can wait longer than the default 5 seconds for an answer.
-        env["AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT"] = "60"
         super().__init__(folder / "airflow", Path(__file__).with_name("mend_dags"), env, triggerer=True)
 
     def until(self, condition, what, seconds=300):

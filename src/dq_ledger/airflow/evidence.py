@@ -40,7 +40,7 @@ class Scheduler:
 
 
 def with_airflow(scheduler: Scheduler, reader: Reader, assessment: Assessment) -> tuple[Assessment, list[Reason]]:
-    """The assessment less the reasons that Airflow knows better, and the reasons that Airflow adds."""
+    """The assessment without the reasons that Airflow's task states disprove, and the reasons that they add."""
     facts, history = assessment.facts, reader.history(assessment.facts.asset)
     overruled, added = [], []
     for place, reason in enumerate(assessment.reasons):

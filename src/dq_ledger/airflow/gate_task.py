@@ -108,7 +108,7 @@ def _owner(context: Any) -> str | None:
 
 
 def _covers(run: Any, assessment: Assessment, event_starts_a_run: bool) -> tuple[str, ...]:
-    """What only this run would publish. A run that reads all of the asset, for no date, can be stood in for."""
+    """The partitions, runs or date that only this run would publish. Empty if any later run does the same work."""
     policy = assessment.facts.policy
     if labels := policy.partition or listed(run.partition_key):
         return tuple(labels)

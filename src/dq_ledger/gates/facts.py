@@ -33,7 +33,7 @@ def is_named(result: Result, name: str | None) -> bool:
 
 @dataclass(frozen=True)
 class GatedRun:
-    """A run, and the waivers of its asset that are in force."""
+    """A run as a gate sees it: without the results that a waiver covers."""
 
     run: Run
     waivers: tuple[Waiver, ...]
@@ -123,10 +123,10 @@ class Facts:
 
 @dataclass(frozen=True)
 class Tail:
-    """Scored runs, newest first. Those at or after the horizon are whole."""
+    """The newest scored runs, newest first. All those that the gate needs were read completely."""
 
     runs: list[Run]
-    # Objects that could hold runs within the horizon are gone.
+    # Objects that could hold runs which the gate needs have expired or are lost.
     cut_short: bool
 
 
@@ -257,7 +257,7 @@ def read_tail(
     batch: int = 1,
     moment: datetime,
 ) -> Tail:
-    """Go back from `at` until no earlier object can change the runs within the horizon.
+    """Read backwards from `at` until no earlier object can change the runs that `horizon` asks for.
 
     `partitions` are the only ones that `select` lets through, if it is that narrow. `batch` is a first guess at how
     many objects it takes, and `moment` is the present.

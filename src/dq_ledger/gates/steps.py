@@ -119,7 +119,7 @@ class Planner:
         self._mend_asset(facts, upstream, reasons, as_input=True)
 
     def _mend(self, asset: str, reasons: list[Reason], *, as_input: bool = False) -> None:
-        """The steps for an asset's own reasons. Newest first, since a check also checks older slices again."""
+        """Add the steps for an asset's own reasons. Newest first, since a check also checks older slices again."""
         self.assets[asset] = None
         for reason in reversed(reasons):
             why, run = reason.message, RunKey(reason.dag_id, reason.run_id or "")

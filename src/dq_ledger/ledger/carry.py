@@ -1,4 +1,4 @@
-"""How an event of the `runs` stream changes what the chain carries forward. faults.py has the faults' part."""
+"""Update the `Carry`, the summary that each object keeps of all before it. faults.py updates the faults."""
 
 from typing import Any
 

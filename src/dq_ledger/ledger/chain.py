@@ -60,6 +60,7 @@ class Chain(Generic[E]):
 
     def append(self, build: Callable[[E | None], Appended]) -> Appended:
         """Append the event that `build` makes from the head. It is called again after each lost race."""
+        # A plain loop, not tenacity: a lost race is no error, and each pause depends on how long the try took.
         proven = False
         for race in range(_MAX_RACES):
             started = time.monotonic()

@@ -1,4 +1,10 @@
-"""The fold: how each event opens and closes an asset's faults. Gates, views, alerts and pages all go by this."""
+"""How each event opens and closes an asset's faults. Gates, views, alerts and pages all go by this.
+
+Say Tuesday's check starts: that opens a `running` fault on Tuesday's slice. Its results close that fault, and open a
+`blocked` one for each rule that blocks. Wednesday's results leave those open, since they are of other rows. A later
+check of Tuesday's rows closes them if the rules pass. `changes_of` is that step for one event, and each object of the
+ledger stores the faults that are open after it.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
@@ -34,7 +40,7 @@ Changes = dict[str, Fault | None]
 # How a check covers a slice: it read those rows or rows that replaced them, or it read a table that holds them.
 Cover = Literal["same", "replaced", "table"]
 
-# With the run id, the `load` of a check that has no task before it. It ends only the taint that its own DAG recorded.
+# A check with no task before it has this and its run id as its `load`. It ends only taint that its own DAG recorded.
 NO_LOAD = "none:"
 
 
@@ -54,7 +60,7 @@ def changes_of(event: RunsEvent, faults: Faults, carry: Carry) -> Changes:
     elif isinstance(event, CheckSkip):
         changes |= {each.id: None for each in faults.values() if _is_start(each, event.started)}
     elif not carry.scored:
-        # No check will come for an asset that has none, so a load that succeeds has to do.
+        # An asset that is never checked would stay at fault for ever, so here a load that succeeds is enough.
         mended = (each for each in faults.values() if each.kind == "failed_load" and _same_label(each, event))
         changes |= {each.id: None for each in mended if each.key == event.key or not event.incremental}
     return changes
@@ -72,7 +78,7 @@ def applied(faults: Faults, changes: Changes) -> dict[str, Fault]:
 
 
 def is_build(event: RunsEvent) -> bool:
-    """Whether the event says that the asset was rebuilt. A check says so when it starts, or by slices with each."""
+    """Whether the event says that the asset was rebuilt. A check says so at its start or, with `by`, per slice."""
     named = isinstance(event, CheckEvent | Lineage) and bool(event.inputs) and not event.inputs_inherited
     if isinstance(event, CheckEvent) and event.by:
         return named and isinstance(event, TaskRun)
@@ -80,7 +86,7 @@ def is_build(event: RunsEvent) -> bool:
 
 
 def is_sliced(rows: Slice, whole: bool, ruleset: str | None, carry: Carry) -> bool:
-    """Whether a check of these rows, or with no `ruleset` a build without a check, is of less than the whole asset."""
+    """Whether these rows are only a part of the asset. `ruleset` is None for a build that has no check."""
     if whole:
         return rows.partition is not None
     if ruleset is None:
@@ -127,7 +133,7 @@ def is_own(event: CheckEvent, fault: Fault) -> bool:
 
 def is_retry(event: CheckEvent, fault: Fault) -> bool:
     """Whether the event is another try at a check that never read its rows, though it may name other rows."""
-    # A file that is there and cannot be read is bad data, for which no other file speaks.
+    # A file that exists and cannot be read is bad data. Checking another file does not mend it.
     if fault.unreadable or not _same_label(fault, event):
         return False
     if fault.task_id is not None:
@@ -136,7 +142,7 @@ def is_retry(event: CheckEvent, fault: Fault) -> bool:
 
 
 def lost(name: str, position: int, moment: datetime, carry: Carry) -> dict[str, Fault]:
-    """The faults that stand for whatever a lost object may have held: one for each ruleset that could have found it."""
+    """A lost object may have held faults, so each live ruleset gets one `lost` fault in their place."""
     fields: dict[str, Any] = {
         "as_of": carry.reach.as_of or moment,
         "since": moment,
@@ -150,7 +156,7 @@ def lost(name: str, position: int, moment: datetime, carry: Carry) -> dict[str, 
 
 
 def same_builder(event: Execution, earlier: Input | Fault) -> bool:
-    """Whether a build stands in for an earlier one, so that an input which it does not name is no longer one."""
+    """Whether a build replaces an earlier one. If so, inputs that only the earlier one named are dropped."""
     ruleset = event.ruleset if isinstance(event, CheckEvent) else None
     alike = event.dag_id is not None or None in (ruleset, earlier.ruleset) or ruleset == earlier.ruleset
     # The tasks of one run may each name some of the inputs.
@@ -258,20 +264,20 @@ class _Results:
                 name = digest(*_place(event, self.rows), *checker, result.rule_uid, key.rendering)
                 yield _fault(
                     event,
-                    # A look with fail_on="never" does not make rows better that still fail.
+                    # Rows that blocked, and still fail, stay blocked even if this check has fail_on="never".
                     "blocked" if blocks or (name in faults and faults[name].kind == "blocked") else "failed",
                     self.rows,
                     faults,
                     name,
                     rules={result.rule_uid: key},
                     observed=result.observed_text,
-                    # No row of an empty slice fails, so a check of the whole table cannot speak for it.
+                    # No row of an empty slice fails, so a check of the whole table must not close this fault.
                     every_row=result.every_row and event.rows != 0,
                     **result.model_dump(include={"rule", "status", "expected", "message", "owner", "response"}),
                 )
 
     def _left_of(self, fault: Fault) -> Fault | None:
-        """The fault, or what is left of it."""
+        """The fault without the rules that these results settle, or None if they close it."""
         event = self.event
         if fault.slice.unknown:
             return None if self._vouches_for_unknown_rows(fault) else fault
@@ -292,7 +298,7 @@ class _Results:
         return fault if len(left) == len(fault.rules) else fault.model_copy(update={"rules": left}) if left else None
 
     def _settles(self, fault: Fault, uid: str, key: RuleKey, how: Cover, own: bool) -> bool:
-        """Whether the event has the last word on one rule of a fault. If the rule misses, it opens its own fault."""
+        """Whether these results replace the fault's verdict on one rule. If the rule misses, a new fault opens."""
         event = self.event
         if own:
             found = [result for result in self.in_force if uid in (result.rule_uid, result.previous_name)]
@@ -321,7 +327,7 @@ class _Results:
         return False
 
     def _has_dropped_rules(self, fault: Fault, how: Cover) -> bool:
-        """Whether a rule that its own task or rule file does not check now is gone, and not left for another day."""
+        """Whether a rule that is missing from these results was removed for good, and not just skipped today."""
         event = self.event
         if event.external and event.key == fault.key and event.source is None:
             return False  # A run may record another tool's results a few at a time.
@@ -329,6 +335,7 @@ class _Results:
         return event.ruleset == fault.ruleset or (how != "table" and not event.recheck)
 
     def _vouches_for_unknown_rows(self, fault: Fault) -> bool:
+        """Whether this check has read whatever a failed load, or a check that died early, may have left."""
         event = self.event
         if fault.kind == "died":
             if event.instance == fault.instance:
@@ -336,7 +343,7 @@ class _Results:
             renamed = event.dag_id == fault.dag_id and event.wiring and fault.task_id not in event.wiring.checks
             if event.key == fault.key or (renamed and event.as_of == fault.as_of):
                 return bool(renamed) and _same_label(fault, event)
-            # Another task's lighter rules do not stand in.
+            # Another task may have fewer rules, so its results are not enough.
             if not (renamed or fault.ruleset in (None, event.ruleset) or is_own(event, fault)):
                 return False
         elif fault.ruleset not in (None, event.ruleset):

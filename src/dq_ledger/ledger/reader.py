@@ -1,4 +1,4 @@
-"""One question's view of the ledger: its runs and waivers, of which each object is read at most once."""
+"""A consistent view of the ledger's runs and waivers, for one decision or command. No object is read twice."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -16,7 +16,7 @@ from dq_ledger.ledger.waivers import WAIVERS, Waiver, WaiversEvent
 
 
 class Reader:
-    """However many paths through the lineage lead to an asset, they share what was read of it."""
+    """Caches each asset's history and waivers, since many paths through the lineage may lead to one asset."""
 
     def __init__(
         self, ledger: Ledger, waiver_positions: Mapping[str, int] | None = None, heads: Mapping[str, int] | None = None

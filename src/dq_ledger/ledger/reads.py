@@ -142,7 +142,7 @@ def as_read(
 
 @dataclass(frozen=True)
 class InputAsRead:
-    """An input as a build read it, once the checks that were under way have had their say."""
+    """An input as a build read it, with the results of the checks that were still running at that time."""
 
     faults: list[Fault]
     # The position of the latest result that counts.

@@ -1,4 +1,8 @@
-"""The events of the `runs` stream, and what each carries forward. docs/ledger-format.md is the specification."""
+"""The events of the `runs` stream, and what each carries forward. docs/ledger-format.md is the specification.
+
+A check appends a `CheckStart` and then a `TaskRun` with its results. Each event also has a `Carry`: a summary of all
+events before it, such as the open faults, so that a reader needs only the newest object.
+"""
 
 import re
 from collections.abc import Mapping
@@ -108,7 +112,10 @@ class Result(Record):
 
 
 class Pin(Record):
-    """An input as a build read it: at some time between its positions `first` and `last`. Both are 0 if it had none."""
+    """Which version of an input a table was built from.
+
+    The build read it at some time between the input's positions `first` and `last`. Both are 0 if it had no events.
+    """
 
     asset: str
     first: int
@@ -141,7 +148,7 @@ class QueryTiming(Record):
 
 
 class Wiring(Record):
-    """What a check knew of its DAG. A gate cannot ask Airflow for it."""
+    """How a check sits in its DAG. It is recorded because a gate cannot ask Airflow about another DAG's tasks."""
 
     # Each task that checks this asset, and whether it emits an asset event.
     checks: dict[str, bool] = Field(default_factory=dict)
@@ -242,7 +249,7 @@ class Fault(OfRun):
     load: str | None = None
 
     def kind_at(self, moment: datetime) -> FaultKind:
-        """Its kind. A check that is past its deadline has died, though nobody could record that."""
+        """Its kind at that moment. A check that is past its deadline counts as dead, though no event says so."""
         return "died" if self.deadline and self.deadline < moment else self.kind
 
     def closes_gates(self, moment: datetime) -> bool:
@@ -251,7 +258,7 @@ class Fault(OfRun):
 
     @property
     def is_verdict(self) -> bool:
-        """Whether a rule was evaluated and missed."""
+        """Whether a rule was evaluated and did not pass. Other faults are about rows that nobody has checked."""
         return self.kind in ("blocked", "failed")
 
 
@@ -351,7 +358,7 @@ class Marks(Record):
 
 
 class Carry(Record):
-    """What each object hands on from all before it, so that nobody has to read them."""
+    """A summary of all earlier events, kept in each object so that a reader needs only the newest."""
 
     reach: Reach = Field(default_factory=Reach)
     reach_before: Reach = Field(default_factory=Reach)

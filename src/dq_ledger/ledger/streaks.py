@@ -1,4 +1,4 @@
-"""A rule that missed: what to say of it, and since when."""
+"""Describe a rule that did not pass, and find since when it has been failing."""
 
 from datetime import datetime
 from itertools import islice
