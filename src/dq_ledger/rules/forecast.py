@@ -1,4 +1,17 @@
-"""The value that a series leads one to expect next: a level, a trend and a season, each of them a median."""
+"""The value that a series leads one to expect next: a level, a trend and a season, each of them a median.
+
+- The level is the median of the last 13 good values, without their trend and season.
+- The trend is the median of the slopes between runs a season apart, if most of them point the same way.
+- The season is how far that weekday lies from the week around it, once the weekday has been seen twice.
+
+A day of the month that stood out in two of the last three months may do so again, unless it fell to under a fifth.
+Days are counted from the month's start and from its end, with and without weekends.
+
+The usual error comes from how far each earlier run was from its own forecast. A weekday that varies more than the
+others has its own error, learnt from three times as many runs. However calm the history, the error is at least a
+count's square root (or 5% of a count under 400), and 0.1% of any other measure. Noise never takes the range of a
+positive measure down to zero, unless it counts NULLs or duplicates.
+"""
 
 import math
 from calendar import monthrange

@@ -28,10 +28,10 @@ MAX_FILES = 200
 class RuleSetKeys(Model):
     """A named list of rules."""
 
-    name: Name = Field(description="The ruleset's name. For a file, by default the file's.")
+    name: Name = Field(description="The ruleset's name. By default the file's name.")
     rules: list[Any] | None = Field(None, description="The rules.")
-    owner: Text | None = Field(None, description="Who answers for the rules that name no owner.")
-    allow_empty: bool = Field(False, description="Whether a table or partition with no rows is good data.")
+    owner: Text | None = Field(None, description="The owner of the rules that name none.")
+    allow_empty: bool = Field(False, description="Whether a table or partition with no rows is acceptable.")
     include: Names | None = Field(None, description="Other rule files, relative to this one. Their rules come first.")
 
 

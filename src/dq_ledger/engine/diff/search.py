@@ -1,7 +1,8 @@
 """Find the rows that differ between two tables, fetching as few as the engines allow.
 
 Each database sums the hashes of its rows in buckets of keys, and sends the rows of the buckets whose sums differ.
-Those meet here as lines of text, in a temporary file, so memory stays small however many there are.
+There are 16,381 buckets, and a large one is split before it is fetched. The rows meet here as lines of text in a
+temporary file, of which a thousandth is in memory at a time.
 """
 
 import json
