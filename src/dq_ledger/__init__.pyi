@@ -49,6 +49,6 @@ from .query.connection import connect as connect
 from .rules.condition import Condition as Condition
 from .rules.rule import DQRule as DQRule
 from .rules.ruleset import RuleSet as RuleSet
-from .screening.baseline import set_thresholds as set_thresholds
 from .screening.report import ScreenReport as ScreenReport
 from .screening.screens import screen as screen
+from .screening.screens import set_thresholds as set_thresholds

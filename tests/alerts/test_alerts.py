@@ -9,9 +9,9 @@ from support.histories import record, result
 from support.views import file_of
 
 from dq_ledger import DQCheckOperator, DQError, evaluate_gate
-from dq_ledger.alerts.decisions import alert_on_decision
+from dq_ledger.alerts.alert import Routes
+from dq_ledger.alerts.consumers import alert_on_decision
 from dq_ledger.alerts.results import alert_on_results
-from dq_ledger.alerts.routes import Routes
 from dq_ledger.ledger.reader import Reader
 from examples.demo.local_airflow import free_port
 

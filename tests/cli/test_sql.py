@@ -8,7 +8,7 @@ import pytest
 from support.histories import record, results
 from support.views import file_of
 
-from dq_ledger.cli import answers
+from dq_ledger.cli import sql_shell
 
 
 class Keyboard(io.StringIO):
@@ -23,7 +23,7 @@ def test_a_table_keeps_text_from_steering_the_terminal(dq, ledger):
 
 
 def test_a_long_table_says_that_it_was_cut(dq, monkeypatch):
-    monkeypatch.setattr(answers, "TABLE_ROWS", 3)
+    monkeypatch.setattr(sql_shell, "TABLE_ROWS", 3)
     monkeypatch.setattr("sys.stdin", io.StringIO("FROM range(1000000);\nSELECT 7 AS next;"))
     ran = dq("sql")
     assert (ran.out.split()[2:], "first 3 rows" in ran.err) == (["0", "1", "2", "next", "----", "7"], True)

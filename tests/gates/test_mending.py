@@ -10,9 +10,9 @@ from freezegun import freeze_time
 from support.histories import build, fail_load, record, results
 
 from dq_ledger import QualityPolicy, connect, waive
-from dq_ledger.alerts.held import plan_lines
+from dq_ledger.alerts.alert import Routes
+from dq_ledger.alerts.consumers import plan_lines
 from dq_ledger.alerts.results import alert_on_results
-from dq_ledger.alerts.routes import Routes
 from dq_ledger.base.times import now
 from dq_ledger.gates import applying
 from dq_ledger.gates.deciding import assess, record_decision

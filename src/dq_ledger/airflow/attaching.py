@@ -7,17 +7,18 @@ import logging
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import Asset, BaseOperator
+from airflow.sdk import BaseOperator
 
 from dq_ledger.airflow import internals, wiring
 from dq_ledger.airflow.callbacks import mark_unchecked, with_dead_check_marked
+from dq_ledger.airflow.wiring import event_key, is_named
 from dq_ledger.base.names import asset_name, listed
 from dq_ledger.errors import DQError
-from dq_ledger.project.file import Project, ProjectError
+from dq_ledger.project.file import Project, read_project
 
 log = logging.getLogger(__name__)
 
@@ -66,22 +67,6 @@ class DQProjectGate(StandIn):
     def __init__(self, *, gated: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.gated_assets = [gated]
-
-
-def read_project(file: Path | None) -> Project:
-    """The project, which is read once for all the DAGs of a file."""
-    if file is None:
-        raise ProjectError("[dq] attach is on, and [dq] project is not set; set it to the path of dq.yaml")
-    try:
-        status = file.stat()
-    except OSError as error:
-        raise ProjectError(f"the project file {file} cannot be read: {error.strerror}") from None
-    return _read(file, status.st_mtime_ns, status.st_size)
-
-
-@lru_cache(maxsize=1)
-def _read(file: Path, *version: int) -> Project:
-    return Project(file)
 
 
 def left_alone(dag: Any) -> str | None:
@@ -204,18 +189,8 @@ class _Attachment:
         return {"dag": self.dag, "project_file": self.file, "observe": self.observe, **_FIXED}
 
 
-def is_named(asset: Any) -> bool:
-    """Whether it is an asset or a reference by name, and no alias or reference by URI."""
-    return isinstance(asset, Asset | internals.reference_types()[0])
-
-
 def _label(asset: Any) -> str:
     return asset_name(asset.uri if isinstance(asset, internals.reference_types()[1]) else asset)
-
-
-def event_key(asset: str) -> str:
-    """The XCom in which a loader leaves what it put on the asset's event."""
-    return f"dq_event {asset}"
 
 
 def _hand_over(asset: str, context: Any, result: Any = None) -> None:

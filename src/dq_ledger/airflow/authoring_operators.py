@@ -60,7 +60,7 @@ class DQProfileOperator(_ProfilingTask):
         from dataclasses import asdict
 
         from dq_ledger.airflow.task_context import begin_in_task
-        from dq_ledger.authoring.profile_diff import moves, moves_text
+        from dq_ledger.authoring.profile_diff import describe_changes, profile_changes
         from dq_ledger.authoring.profile_text import describe
         from dq_ledger.authoring.profiling import profile
         from dq_ledger.ledger.profiles import newest_profile, record_profile
@@ -72,9 +72,9 @@ class DQProfileOperator(_ProfilingTask):
         found = measured.without_text()
         self.log.info("Profile\n%s", describe(found))
         before = newest_profile(run_context.ledger, run_context.asset)
-        moved = moves(before.profile, found) if before else []
+        moved = profile_changes(before.profile, found) if before else []
         if before:
-            self.log.info("Since %s\n%s", before.recorded_at.date(), moves_text(moved))
+            self.log.info("Since %s\n%s", before.recorded_at.date(), describe_changes(moved))
         where = self.partition_clause and run_context.scrub(self.partition_clause)
         fields = {"table": self.table, "where": where, **run_context.run._asdict()}
         event = record_profile(run_context.ledger, run_context.asset, measured, **fields)

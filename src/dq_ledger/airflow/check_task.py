@@ -14,7 +14,7 @@ from dq_ledger.airflow.assets import quality_settings
 from dq_ledger.airflow.callbacks import require_reads, with_dead_check_marked
 from dq_ledger.airflow.openlineage import ReportsLineage
 from dq_ledger.airflow.source_task import SourceTask, as_template
-from dq_ledger.alerts.routes import Routes, Targets
+from dq_ledger.alerts.alert import Routes, Targets
 from dq_ledger.base.names import asset_name, listed
 from dq_ledger.base.scoring import FailOn, as_fail_on
 from dq_ledger.base.times import parse_duration

@@ -9,7 +9,7 @@ from airflow.sdk.exceptions import AirflowSensorTimeout, AirflowSkipException
 
 from dq_ledger.airflow import internals
 from dq_ledger.airflow.openlineage import ReportsLineage
-from dq_ledger.alerts.routes import Routes, Targets
+from dq_ledger.alerts.alert import Routes, Targets
 from dq_ledger.base.names import asset_name, listed
 from dq_ledger.base.times import format_duration, now, parse_duration, to_utc
 from dq_ledger.errors import GateClosedError, PolicyError
@@ -55,7 +55,7 @@ class GateTask(BaseOperator, ReportsLineage):
             self.skip_downstream(context, "The producer has a check to come, whose event will bring another run.")
         # A check that is under way is nothing to wake anyone for.
         if self.alert_routes and not result.awaits_check:
-            from dq_ledger.alerts.decisions import alert_on_decision
+            from dq_ledger.alerts.consumers import alert_on_decision
 
             for decision in result.parts:
                 alert_on_decision(context, self.alert_routes, result.reader, decision)

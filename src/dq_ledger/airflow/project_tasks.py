@@ -12,16 +12,16 @@ from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException, AirflowTaskTimeout
 
 from dq_ledger.airflow import internals
-from dq_ledger.airflow.attaching import DQProjectCheck, StandIn, event_key, is_named, read_project
 from dq_ledger.airflow.callbacks import mark_unchecked, record_lineage
 from dq_ledger.airflow.check_operator import DQCheckOperator
 from dq_ledger.airflow.gate_operator import DQGateOperator
 from dq_ledger.airflow.settings import airflow_ledger
 from dq_ledger.airflow.task_context import concrete_names
+from dq_ledger.airflow.wiring import event_key, is_gate, is_named
 from dq_ledger.base.names import asset_name, listed
 from dq_ledger.errors import DQError
 from dq_ledger.ledger.history import History
-from dq_ledger.project.file import Entry, ProjectError
+from dq_ledger.project.file import Entry, ProjectError, read_project
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -29,15 +29,15 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def real_task(stand_in: StandIn) -> BaseOperator:
+def real_task(stand_in: Any) -> BaseOperator:
     """The operator that does the stand-in's work. It is in no DAG yet, and has only the arguments that are ours."""
     try:
-        return _check(stand_in) if isinstance(stand_in, DQProjectCheck) else _gate(stand_in)
+        return _gate(stand_in) if is_gate(stand_in) else _check(stand_in)
     except (DQError, TypeError) as error:  # Airflow raises the second for an unknown key of `gate`.
         return _WithoutProject(task_id=stand_in.task_id, problem=error)
 
 
-def _check(stand_in: DQProjectCheck) -> BaseOperator:
+def _check(stand_in: Any) -> BaseOperator:
     entry = read_project(stand_in.project_file)[stand_in.recorded_as]
     targets = _targets(entry.keys)
     alerts = {"fail": targets, "recover": targets} | {kind: given for kind, given in stand_in.alerts.items() if given}
@@ -77,7 +77,7 @@ def import_target(path: object) -> "Callable[[Any], object]":
     except Exception as error:
         raise ProjectError(f"alert: {path} cannot be imported: {error}; write it like module.name") from None
     if not callable(target):
-        raise ProjectError(f"alert: {path} is no notifier or function")
+        raise ProjectError(f"alert: {path} is not a notifier or a function")
     return target
 
 
@@ -164,7 +164,7 @@ class _WithoutProject(BaseOperator):
         self.log.error("%s", self.problem)
 
     def _failure(self) -> Exception:
-        return AirflowFailException(f"{self.problem}\nMend the project, then clear this task.")
+        return AirflowFailException(f"{self.problem}\nCorrect the project file, then clear this task.")
 
 
 def seems_guarded(file: Path | None, asset: str) -> bool:

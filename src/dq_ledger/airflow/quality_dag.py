@@ -8,11 +8,11 @@ from typing import Any
 from airflow.sdk import DAG, BaseOperator
 from airflow.sdk.exceptions import AirflowFailException
 
-from dq_ledger.airflow.attaching import DQProjectCheck, read_project, task_id_of
-from dq_ledger.alerts.routes import Routes, Targets
+from dq_ledger.airflow.attaching import DQProjectCheck, task_id_of
+from dq_ledger.alerts.alert import Routes, Targets
 from dq_ledger.base.names import asset_name, listed
 from dq_ledger.base.times import now
-from dq_ledger.project.file import PROJECT_FILE
+from dq_ledger.project.file import PROJECT_FILE, read_project
 
 
 def quality_dag(

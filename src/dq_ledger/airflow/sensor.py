@@ -9,7 +9,7 @@ from airflow.sdk import BaseSensorOperator, PokeReturnValue, conf
 from dq_ledger.airflow.assets import quality_settings
 from dq_ledger.airflow.check_task import CheckTask
 from dq_ledger.airflow.gate_operator import GateTask, take_policy_keys
-from dq_ledger.alerts.routes import Routes
+from dq_ledger.alerts.alert import Routes
 from dq_ledger.base.times import now, to_utc
 from dq_ledger.gates.policy import QualityPolicy
 

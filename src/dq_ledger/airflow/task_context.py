@@ -15,9 +15,8 @@ from dq_ledger.airflow.assets import FACETS_KEY, RESULT_KEY
 from dq_ledger.airflow.evidence import States, StatesOf, wiring_of
 from dq_ledger.airflow.settings import airflow_ledger
 from dq_ledger.airflow.wiring import checked_asset, is_asset, is_gate, schedule_assets
-from dq_ledger.alerts.outbox import harmless
-from dq_ledger.alerts.overdue import alert_on_overdue
-from dq_ledger.alerts.results import alert_on_results
+from dq_ledger.alerts.outbox import log_errors
+from dq_ledger.alerts.results import alert_on_overdue, alert_on_results
 from dq_ledger.base.names import asset_name, listed
 from dq_ledger.base.times import now, to_utc
 from dq_ledger.gates.steps import ENDED
@@ -113,7 +112,7 @@ def _next_loads(context: Any) -> tuple[datetime, ...]:
     """When the DAG is next to run, and the time after; nothing unless its timetable has two more runs."""
     moment = now()
     times: tuple[datetime, ...] = ()
-    with harmless("Reading the DAG's timetable"):  # A user's own timetable may not work in a task.
+    with log_errors("Reading the DAG's timetable"):  # A user's own timetable may not work in a task.
         later = (each for each in map(to_utc, internals.next_runs(context["dag"], moment)) if each > moment)
         times = tuple(islice(later, 2))
     return times if len(times) == 2 else ()

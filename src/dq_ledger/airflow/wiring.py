@@ -100,3 +100,15 @@ def _leaves(condition: Any) -> Iterator[Any]:
             yield from _leaves(part)
     elif condition is not None:
         yield condition
+
+
+def is_named(asset: Any) -> bool:
+    """Whether it is an asset or a reference by name, and no alias or reference by URI."""
+    from airflow.sdk import Asset  # Plain Python calls load this module too.
+
+    return isinstance(asset, Asset | internals.reference_types()[0])
+
+
+def event_key(asset: str) -> str:
+    """The XCom in which a loader leaves what it put on the asset's event."""
+    return f"dq_event {asset}"

@@ -10,8 +10,7 @@ from concurrent.futures import wait
 from contextlib import contextmanager
 from typing import Any
 
-from dq_ledger.alerts.alert import Alert
-from dq_ledger.alerts.routes import EVERYONE_ELSE, Routes
+from dq_ledger.alerts.alert import EVERYONE_ELSE, Alert, Routes
 from dq_ledger.engine.cancel import thread_for
 from dq_ledger.ledger.alerts import ALERTS, Alerts, SentAlert
 from dq_ledger.ledger.events import Event
@@ -30,7 +29,7 @@ _DEFAULT_FIELDS = {"subject": "{{ dq.subject }}", "html_content": "{{ dq.html }}
 
 
 @contextmanager
-def harmless(what: str) -> Iterator[None]:
+def log_errors(what: str) -> Iterator[None]:
     """Log whatever goes wrong in the block, and go on."""
     try:
         yield
@@ -53,7 +52,7 @@ class Outbox:
         self._owed_before: set[tuple[str, str]] = set()
         self._owed: list[SentAlert] = []
         # Better an alert too many than none.
-        with harmless("Reading the earlier alerts"):
+        with log_errors("Reading the earlier alerts"):
             standing = _standing(self._chain.head())
             self.before = {told.subject: told for told in standing if told.sender == self.sender}
             self._owed_before = {(told.subject, told.level) for told in standing if told.sender == self._debtor}
@@ -103,7 +102,7 @@ class Outbox:
         return (self._debt(told, target).subject, told.level) in self._owed_before
 
     def _deliver(self, target: Callable[[Any], object], alert: Alert) -> bool:
-        with harmless(f"Sending the alert {alert.subject!r}"):
+        with log_errors(f"Sending the alert {alert.subject!r}"):
             if fields := getattr(target, "template_fields", None):
                 # A notifier renders its templates in place, and adds them to its context.
                 target = copy.copy(target)

@@ -1,13 +1,12 @@
-"""The alerts of a check or a screen."""
+"""The alerts of a check or a screen: rules that miss or recover, and an asset that is overdue."""
 
 from collections.abc import Callable
 from typing import Any
 
 from dq_ledger.alerts import links
-from dq_ledger.alerts.alert import Alert
-from dq_ledger.alerts.held import alert_to_held, plan_after, plan_lines
-from dq_ledger.alerts.outbox import Outbox, harmless
-from dq_ledger.alerts.routes import Routes
+from dq_ledger.alerts.alert import Alert, Routes
+from dq_ledger.alerts.consumers import alert_to_held, plan_after, plan_lines
+from dq_ledger.alerts.outbox import Outbox, log_errors
 from dq_ledger.base import scoring
 from dq_ledger.base.names import first_few, listed
 from dq_ledger.base.text import counted, score_text
@@ -17,6 +16,7 @@ from dq_ledger.host import host
 from dq_ledger.ledger.alerts import SentAlert
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.overdue import overdue
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import Result, TaskRun
 from dq_ledger.ledger.streaks import fault_of, fault_text, streak_of, streak_text
@@ -29,7 +29,7 @@ def alert_on_results(
     context: Any, routes: Routes, ledger: Ledger, task_run: TaskRun, notes: dict[str, str] | None = None
 ) -> None:
     """Alert to the rules that have begun to warn or to fail, and to those that have stopped. `notes` are by rule."""
-    with harmless("Alerting"):
+    with log_errors("Alerting"):
         # An old day that passes says nothing of today, so backfills are a series of their own.
         newest = task_run.carry.rulesets.get(task_run.ruleset)
         backfill = newest is not None and task_run.as_of < newest.as_of
@@ -43,7 +43,7 @@ def alert_on_results(
                 )
         plan = None
         if task_run.blocked and "fail" in routes.targets and not task_run.staged:
-            with harmless("Planning the mend"):
+            with log_errors("Planning the mend"):
                 plan = plan_after(ledger, task_run)
         writer = _Writer(History(ledger, task_run.asset), task_run, results, notes or {}, plan)
         missing = [_told(outbox.sender, task_run, result) for result in task_run.results if scoring.misses(result)]
@@ -131,7 +131,7 @@ class _Writer:
 
     def _still_missing(self, news: list[SentAlert]) -> list[str]:
         passing = [told for told in news if (result := self._results.get(told.subject)) and result.enforce]
-        with harmless("Looking for runs that still miss"):
+        with log_errors("Looking for runs that still miss"):
             history, rules = self._history, {told.subject for told in passing}
             faults = (each for each in history.faults(history.head).values() if not rules.isdisjoint(each.rules))
             still = Reader(history.ledger).unwaived(
@@ -147,6 +147,32 @@ class _Writer:
         if kind == "recover":
             return f"{told.name} passes: observed {result.observed_text}, expected {result.expected}"
         fault = fault_of(self._task_run, result)
-        with harmless("Finding since when"):
+        with log_errors("Finding since when"):
             return streak_text(streak_of(self._history, fault))
         return fault_text(fault)
+
+
+def alert_on_overdue(context: Any, routes: Routes, ledger: Ledger, task_run: TaskRun) -> None:
+    """Alert once when a check leaves its asset overdue, and once when new data has come."""
+    asset, last = task_run.asset, task_run.carry.arrival
+    if last is None or last.overdue_at is None:
+        return
+    with log_errors("Alerting"):
+        outbox, faults = Outbox(context, routes, ledger, asset, "overdue"), overdue(task_run.carry, now())
+
+        def alert(kind: str, owner: str | None, headline: str, line: str) -> Alert:
+            link = host().pages_url(links.asset_path(asset))
+            return Alert(kind, asset, task_run.run_id, owner, (), f"{asset} {headline}", (line,), link)
+
+        for fault in Reader(ledger).unwaived(asset, faults, now()):
+            same = fault.model_dump(include={"owner", "run_id"})
+            told = SentAlert(sender=outbox.sender, subject="overdue", level=fault.id, name="overdue", **same)
+            why = f"Its gates are closed: {fault.message}."
+            if outbox.send("fail", [told], lambda owner, _, why=why: alert("fail", owner, "is overdue", why)):  # type: ignore[misc]
+                outbox.standing["overdue"] = told
+        if not faults and (over := outbox.standing.get("overdue")):
+            line = f"Run {last.run_id} has checked new data."
+            reached = outbox.send("recover", [over], lambda owner, _: alert("recover", owner, "is loaded again", line))
+            if reached or routes.route("recover", over.owner) is None:
+                del outbox.standing["overdue"]
+        outbox.remember()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dq_ledger.authoring.profile_text import brief, percent
-from dq_ledger.authoring.slack import round_up, widened
+from dq_ledger.authoring.rounding import round_up, widened
 from dq_ledger.base.text import counted
 from dq_ledger.ledger.profiles import ColumnProfile, Profile
 from dq_ledger.rules.roles import CALENDAR, is_calendar, is_label, words

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from dq_ledger.authoring.column_drafts import Draft, of_column, severity, tolerating
 from dq_ledger.authoring.profile_text import brief, percent
-from dq_ledger.authoring.slack import round_down, round_up
+from dq_ledger.authoring.rounding import round_down, round_up
 from dq_ledger.base.text import counted
 from dq_ledger.base.times import format_duration
 from dq_ledger.engine.sql.expressions import Expressions

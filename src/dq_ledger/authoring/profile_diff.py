@@ -1,4 +1,4 @@
-"""What moved between two profiles. Small moves, and those that chance explains, are left out."""
+"""What moved between two profiles. Small profile_changes, and those that chance explains, are left out."""
 
 import math
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from dq_ledger.rules.roles import is_calendar, is_label
 
 
 @dataclass(frozen=True)
-class Move:
+class ProfileChange:
     """One measure, of a column or of the table, as it was and as it is."""
 
     column: str | None
@@ -21,35 +21,37 @@ class Move:
     after: str
 
 
-def moves(before: Profile, after: Profile) -> list[Move]:
+def profile_changes(before: Profile, after: Profile) -> list[ProfileChange]:
     """What moved."""
     found = list(_of_table(before, after))
     old, new = ({column.name: column for column in each.columns} for each in (before, after))
     for name in new | old:
         if name in old and name in new:
-            found += [Move(name, *move) for move in _of_column(old[name], before.rows, new[name], after.rows)]
+            found += [ProfileChange(name, *move) for move in _of_column(old[name], before.rows, new[name], after.rows)]
         else:
-            found.append(Move(name, "column", *(each[name].type if name in each else "absent" for each in (old, new))))
+            found.append(
+                ProfileChange(name, "column", *(each[name].type if name in each else "absent" for each in (old, new)))
+            )
     return found
 
 
-def moves_text(found: list[Move]) -> str:
+def describe_changes(found: list[ProfileChange]) -> str:
     """The moves as a table."""
     rows = [(move.column, move.measure, move.before, move.after) for move in found]
     return table(("column", "measure", "before", "now"), rows) if rows else "Nothing has moved."
 
 
-def _of_table(before: Profile, after: Profile) -> Iterator[Move]:
+def _of_table(before: Profile, after: Profile) -> Iterator[ProfileChange]:
     if abs(after.rows - before.rows) > before.rows / 5:
-        yield Move(None, "rows", f"{before.rows:,}", f"{after.rows:,}")
+        yield ProfileChange(None, "rows", f"{before.rows:,}", f"{after.rows:,}")
     for key in before.keys:
         if not any(set(each) <= set(key) for each in after.keys):
-            yield Move(", ".join(key), "key", "unique", "not found")
+            yield ProfileChange(", ".join(key), "key", "unique", "not found")
     earlier = {(each.column, each.to_column): each for each in before.references}
     for new in after.references:
         if old := earlier.get((new.column, new.to_column)):
             for move in _share("orphans", old.orphans, old.rows, new.orphans, new.rows):
-                yield Move(new.column, *move)
+                yield ProfileChange(new.column, *move)
 
 
 def _share(measure: str, old: int, old_of: int, new: int, new_of: int) -> Iterator[tuple[str, str, str]]:

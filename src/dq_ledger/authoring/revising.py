@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dq_ledger.authoring.column_drafts import Draft, Span
-from dq_ledger.authoring.slack import round_up
+from dq_ledger.authoring.rounding import round_up
 from dq_ledger.engine.result import RuleResult
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.values import as_number, as_text, json_safe

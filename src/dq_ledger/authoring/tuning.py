@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Any
 
 from dq_ledger.authoring.in_order import judge_in_order
-from dq_ledger.authoring.slack import round_up, widened
+from dq_ledger.authoring.rounding import round_up, widened
 from dq_ledger.engine.slices.grouped import MISSED, Load
 from dq_ledger.errors import RuleError
 from dq_ledger.rules.checks.cells import Between

@@ -106,3 +106,13 @@ def first_few(items: Sequence[str], most: int = 3) -> str:
 def listed(value: object) -> list[Any]:
     """The items of an argument that takes one, several or None."""
     return list(value) if isinstance(value, list | tuple | set | frozenset) else [] if value is None else [value]
+
+
+_PREFIX = "source/"
+
+
+def source_asset(source: object) -> str:
+    """`source/NAME`, given the name or that."""
+    if not isinstance(source, str) or not source.removeprefix(_PREFIX).strip():
+        raise DQError("a screen needs the name of its source, such as source='orders'")
+    return asset_name(_PREFIX + source.removeprefix(_PREFIX))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -190,3 +191,19 @@ def _over(defaults: Mapping[str, Any], keys: Mapping[str, Any]) -> dict[str, Any
     replaced = ("conn_id", "source") if keys.get("conn_id") or keys.get("source") else ()
     merged = {key: value for key, value in defaults.items() if key not in replaced} | dict(keys)
     return {key: value for key, value in merged.items() if value is not None}
+
+
+def read_project(file: Path | None) -> Project:
+    """The project, which is read once for all the DAGs of a file."""
+    if file is None:
+        raise ProjectError("[dq] attach is on, and [dq] project is not set; set it to the path of dq.yaml")
+    try:
+        status = file.stat()
+    except OSError as error:
+        raise ProjectError(f"the project file {file} cannot be read: {error.strerror}") from None
+    return _read(file, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=1)
+def _read(file: Path, *version: int) -> Project:
+    return Project(file)

@@ -4,7 +4,7 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,11 +12,14 @@ from tempfile import TemporaryDirectory
 from duckdb import DuckDBPyConnection
 
 from dq_ledger.ledger import layout
+from dq_ledger.ledger.chain import Chain
+from dq_ledger.ledger.events import Event, Stream
 from dq_ledger.ledger.ledger import Ledger
+from dq_ledger.ledger.store import concurrently
 from dq_ledger.query import segments
-from dq_ledger.query.catch_up import catch_up
+from dq_ledger.query.follow import catch_up, lost_tail
 from dq_ledger.query.parts import intact, is_small
-from dq_ledger.query.snapshot import LAYOUT, Snapshot, decode
+from dq_ledger.query.snapshot import LAYOUT, Cursor, Snapshot, decode
 
 SNAPSHOT = "snapshot.ndjson"
 # Open connections read large parts from disk, so one that was merged away is kept this long.
@@ -91,3 +94,17 @@ def _owner_only(path: str, flags: int) -> int:
 @cache
 def _scratch() -> TemporaryDirectory[str]:
     return TemporaryDirectory(prefix="dq-ledger-", ignore_cleanup_errors=True)
+
+
+def lost_tails(ledger: Ledger) -> dict[tuple[str, str], int]:
+    """For each stream and asset key whose newest objects are gone, the last position that was seen."""
+    snapshots = [segments.newest(ledger)]
+    with suppress(OSError):  # There is no cache.
+        snapshots.append(decode((home_folder(ledger) / SNAPSHOT).read_bytes()))
+    cursors = [cursor for snapshot in snapshots if snapshot for cursor in snapshot.cursors]
+
+    def seen(cursor: Cursor) -> tuple[int, tuple[str, str]]:
+        chain = Chain(ledger.store, Stream(cursor.stream, Event), cursor.key)
+        return lost_tail(chain, cursor), (cursor.stream, cursor.key)
+
+    return {place: position for position, place in sorted(concurrently(ledger.store, seen, cursors)) if position}

@@ -1,4 +1,4 @@
-"""The ledger as a DuckDB connection."""
+"""The ledger as a DuckDB connection, or as a DuckDB file for notebooks and BI tools."""
 
 import os
 import time
@@ -6,14 +6,15 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from glob import escape
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Lock
 
 import duckdb
 
-from dq_ledger.errors import LedgerError
+from dq_ledger.errors import DQError, LedgerError
 from dq_ledger.ledger.ledger import Ledger, as_ledger
 from dq_ledger.query import cache, status
-from dq_ledger.query.database import empty_tables, emptying, literal, script
+from dq_ledger.query.database import empty_tables, emptying, literal, script, view_names
 from dq_ledger.query.faults import FaultTables
 from dq_ledger.query.parts import is_small, scan
 from dq_ledger.query.rows import TABLES
@@ -134,3 +135,22 @@ def _loading(folder: Path, snapshot: Snapshot, loaded: Snapshot) -> str:
         on_disk = f" UNION ALL FROM {scan(folder, large)}" if large else ""
         statements.append(f"CREATE OR REPLACE VIEW stored.{table} AS FROM held.{table}{on_disk}")
     return ";".join(statements)
+
+
+def export(connection: duckdb.DuckDBPyConnection, path: Path, *, replace: bool = False) -> None:
+    """Write a file that needs neither the ledger nor this package. It appears whole, or not at all."""
+    if path.exists() and not replace:
+        raise DQError(f"{path} exists; give --replace to write over it, or another file")
+    if Path(f"{path}.wal").exists():
+        raise DQError(f"{path} has changes in {path}.wal; close the program that has it open, or give another file")
+    try:
+        with TemporaryDirectory(dir=path.parent, prefix=".dq-export-") as folder:
+            draft = Path(folder, "export.duckdb")
+            copies = "".join(f"CREATE TABLE export.{view} AS FROM {view};" for view in view_names(connection))
+            connection.execute(f"ATTACH {literal(draft)} AS export; {copies} DETACH export")
+            with duckdb.connect(draft) as file:
+                file.execute("CREATE SCHEMA stored;" + script("rolling"))
+            draft.replace(path)
+    except (OSError, duckdb.IOException) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DQError(f"{path} cannot be written: {cause}; give a file in a folder that you may write") from None

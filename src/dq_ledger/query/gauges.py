@@ -16,7 +16,7 @@ GAUGES = {
 }
 
 
-class Reading(NamedTuple):
+class GaugeValue(NamedTuple):
     gauge: str
     asset: str
     value: float
@@ -38,7 +38,7 @@ def statuses(holds: Sequence[Hold]) -> str:
 
 def readings(
     assets: Iterable[Mapping[str, Any]], faults: Iterable[Mapping[str, Any]], holds: Iterable[Hold]
-) -> Iterator[Reading]:
+) -> Iterator[GaugeValue]:
     """Each gauge of each asset, from rows of `statuses` and of `open_faults`. A zero is given, so that alarms end."""
     closing = {(fault["asset"], fault["id"]) for fault in faults if fault["blocks"] and fault["kind"] != "running"}
     open_faults = Counter(asset for asset, _ in closing)
@@ -46,7 +46,7 @@ def readings(
     for row in assets:
         asset = row["asset"]
         if row["score"] is not None:
-            yield Reading("score", asset, row["score"])
-        yield Reading("open_faults", asset, open_faults[asset])
-        yield Reading("held_consumers", asset, held[asset])
-        yield from (Reading(status, asset, int(row["status"] == status)) for status in ("tainted", "damaged"))
+            yield GaugeValue("score", asset, row["score"])
+        yield GaugeValue("open_faults", asset, open_faults[asset])
+        yield GaugeValue("held_consumers", asset, held[asset])
+        yield from (GaugeValue(status, asset, int(row["status"] == status)) for status in ("tainted", "damaged"))

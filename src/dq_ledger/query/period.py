@@ -52,7 +52,7 @@ class AssetRecord:
 
 
 @dataclass(frozen=True)
-class Period:
+class PeriodReport:
     """The assets, worst first, and the rules that missed, noisiest first."""
 
     since: datetime
@@ -61,12 +61,12 @@ class Period:
     rules: list[dict[str, Any]]
 
 
-def typical(durations: Sequence[timedelta]) -> timedelta:
+def median_duration(durations: Sequence[timedelta]) -> timedelta:
     """The median."""
     return timedelta(seconds=median(each.total_seconds() for each in durations))
 
 
-def review_period(ledger: Ledger, views: duckdb.DuckDBPyConnection, since: datetime, until: datetime) -> Period:
+def review_period(ledger: Ledger, views: duckdb.DuckDBPyConnection, since: datetime, until: datetime) -> PeriodReport:
     """The period from `since` to `until`, which is now. Times are those at which the ledger recorded things."""
     names = [name for (name,) in views.execute("SELECT asset FROM stored.chains WHERE stream = 'runs'").fetchall()]
     damaged = {name for (name,) in views.execute("SELECT asset FROM ledger_damage").fetchall()}
@@ -79,7 +79,7 @@ def review_period(ledger: Ledger, views: duckdb.DuckDBPyConnection, since: datet
 
     assets = concurrently(ledger.store, record_of, names)
     assets.sort(key=lambda each: (-1 if each.free_share is None else each.free_share, each.asset))
-    return Period(since, until, assets, records(views.execute(_NOISIEST, {"since": since})))
+    return PeriodReport(since, until, assets, records(views.execute(_NOISIEST, {"since": since})))
 
 
 def _record(reader: Reader, asset: str, since: datetime, until: datetime) -> AssetRecord:

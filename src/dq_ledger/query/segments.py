@@ -14,7 +14,7 @@ from dq_ledger.base.text import counted
 from dq_ledger.errors import LedgerError
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.store import concurrently
-from dq_ledger.query.catch_up import catch_up
+from dq_ledger.query.follow import catch_up
 from dq_ledger.query.snapshot import LAYOUT, Part, Snapshot, decode
 
 _MANIFESTS, _PARTS = f"segments/{LAYOUT}/manifests", f"segments/{LAYOUT}/parts"

@@ -21,7 +21,7 @@ _LONGEST_NAME = 120
 _CELLS_AT_ONCE = 1_000_000
 
 
-class Field(NamedTuple):
+class BatchField(NamedTuple):
     """One column."""
 
     name: str
@@ -33,16 +33,16 @@ class Field(NamedTuple):
     """It is text only because its spelling is ambiguous, as 01/02/2024 is."""
 
 
-class Batch(NamedTuple):
+class ScreenedBatch(NamedTuple):
     """Its fields can be gone through once."""
 
     rows: int
-    fields: Iterable[Field]
+    fields: Iterable[BatchField]
     table_version: str | None = None
 
 
 @contextmanager
-def opened(data: Any, options: Mapping[str, Any], known: Callable[[], Container[str]]) -> Iterator[Batch]:
+def opened(data: Any, options: Mapping[str, Any], known: Callable[[], Container[str]]) -> Iterator[ScreenedBatch]:
     """The batch. `options` are the engine's, and matter for files. Raises `SourceError`.
 
     Where a file's first row may be data, a field goes by its number, unless its name is among the `known`.
@@ -77,24 +77,24 @@ def opened(data: Any, options: Mapping[str, Any], known: Callable[[], Container[
             for start in range(0, len(columns), step)
         )
         fields = (
-            Field(name, array, column.mixed, "reader option" in (column.doubt or ""))
+            BatchField(name, array, column.mixed, "reader option" in (column.doubt or ""))
             for name, column, array in zip(names, columns, arrays, strict=True)
         )
-        yield Batch(count, fields, source.version)
+        yield ScreenedBatch(count, fields, source.version)
 
 
-def _in_memory(data: Any) -> Batch:
+def _in_memory(data: Any) -> ScreenedBatch:
     if isinstance(data, list | tuple):
         columns = columns_of_rows(data)
-        return Batch(len(data), list(map(Field, _names(list(columns)), columns.values())))
+        return ScreenedBatch(len(data), list(map(BatchField, _names(list(columns)), columns.values())))
     table = to_arrow(data)
     table = table.to_table() if hasattr(table, "to_table") else pa.table(table)
     originals = _originals(data, table.num_columns)
     fields = [
-        Field(name, originals(index) if field.metadata == MIXED else None, field.metadata == MIXED)
+        BatchField(name, originals(index) if field.metadata == MIXED else None, field.metadata == MIXED)
         for index, (name, field) in enumerate(zip(_names(table.column_names), table.schema, strict=True))
     ]
-    return Batch(
+    return ScreenedBatch(
         table.num_rows,
         [
             field._replace(values=column) if field.values is None else field._replace(untyped=False)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from dq_ledger.engine.files.spellings import family_of
 from dq_ledger.engine.sources.python_values import array_of, plain, texts_of
 from dq_ledger.screening.arrays import BLANK
-from dq_ledger.screening.batches import Field
+from dq_ledger.screening.batches import BatchField
 
 NUMBER, TEXT, NUMERIC_TEXT, TIMESTAMP, BOOLEAN = "number", "text", "numeric text", "timestamp", "boolean"
 
@@ -68,7 +68,7 @@ class Cells:
     """A value of each type, and for some signals one that would raise them."""
 
 
-def sort_cells(column: Field) -> Cells:
+def sort_cells(column: BatchField) -> Cells:
     """Look at each value."""
     values = column.values
     if isinstance(values, list | tuple):
@@ -195,7 +195,7 @@ def _sort_doubtful(cells: Cells, groups: Sequence[Any]) -> None:
     cells.type, cells.typed = cells.types.most_common(1)[0][0], None
 
 
-def comparable(column: Field, cells: Cells, rows: Any) -> Any:
+def comparable(column: BatchField, cells: Cells, rows: Any) -> Any:
     """The values in these rows, or in all, as an array in which equal values are equal."""
     if cells.whole is not None:
         return cells.whole if rows is None else cells.whole.take(rows)

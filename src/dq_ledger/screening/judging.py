@@ -7,7 +7,7 @@ from typing import Any
 from dq_ledger.base.text import printable
 from dq_ledger.ledger.baselines import FieldStatistics, Statistics
 from dq_ledger.ledger.runs import Result
-from dq_ledger.screening.signal import SIGNALS, Finding, Pair, Signal
+from dq_ledger.screening.signal import SIGNALS, FieldComparison, Signal, SignalValue
 from dq_ledger.screening.thresholds import Thresholds
 from dq_ledger.screening.value_signals import is_key
 
@@ -42,7 +42,7 @@ def judge(
     """The batch's issues: those that block first, and then in the order of the signals."""
     pairs, issues = list(_pairs(batch, baseline)), []
     for signal in SIGNALS.values():
-        findings: list[tuple[str | None, Finding | None]]
+        findings: list[tuple[str | None, SignalValue | None]]
         findings = (
             [(None, signal.look(batch, baseline))] if signal.of_batch else [(p.name, signal.look(p)) for p in pairs]
         )
@@ -79,10 +79,12 @@ def results(batch: Statistics | None, baseline: Statistics | None, issues: Seque
     )
 
 
-def _pairs(batch: Statistics, baseline: Statistics | None) -> Iterator[Pair]:
+def _pairs(batch: Statistics, baseline: Statistics | None) -> Iterator[FieldComparison]:
     before = baseline.fields if baseline else {}
     for name in {**batch.fields, **before} if batch.rows else ():
-        yield Pair(name, batch.fields.get(name) or FieldStatistics(nulls=batch.rows), before.get(name), batch, baseline)
+        yield FieldComparison(
+            name, batch.fields.get(name) or FieldStatistics(nulls=batch.rows), before.get(name), batch, baseline
+        )
 
 
 def _result(column: str | None, dimension: str, issues: Sequence[Issue], status: Any) -> Result:

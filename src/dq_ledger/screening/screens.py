@@ -1,4 +1,4 @@
-"""Screen a batch, and record the verdict."""
+"""Screen a batch, record the verdict, and keep the source's baseline and thresholds in the ledger."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -7,23 +7,23 @@ from datetime import date
 from time import perf_counter
 from typing import Any, Literal
 
+from dq_ledger.base.names import author, source_asset
 from dq_ledger.base.redact import source_address, without_secrets
 from dq_ledger.engine.cancel import CancelledError
 from dq_ledger.engine.rejects.dead_letter import BrokenOffError, DeadLetter, held
 from dq_ledger.engine.sources.local import is_location
 from dq_ledger.errors import DQError
 from dq_ledger.host import host
-from dq_ledger.ledger.baselines import Baseline, Statistics
+from dq_ledger.ledger.baselines import BASELINES, Baseline, BaselinesEvent, NewBaseline, NewThresholds, Statistics
 from dq_ledger.ledger.layout import digest
-from dq_ledger.ledger.ledger import LedgerLike, find_ledger
+from dq_ledger.ledger.ledger import Ledger, LedgerLike, find_ledger
 from dq_ledger.ledger.runs import TaskRun
 from dq_ledger.lineage.naming import dataset_of
 from dq_ledger.lineage.sending import send_check
 from dq_ledger.producers.contents import refuse_contents
 from dq_ledger.producers.run_context import RunContext, begin
-from dq_ledger.screening import baseline
+from dq_ledger.screening import screens as baseline
 from dq_ledger.screening.judging import Issue, judge, results
-from dq_ledger.screening.naming import source_asset
 from dq_ledger.screening.report import ScreenReport
 from dq_ledger.screening.statistics import Measured, measure
 from dq_ledger.screening.thresholds import Thresholds, checked
@@ -217,3 +217,45 @@ def _running_task() -> str | None:
         return None
     task = context["ti"]
     return digest(task.dag_id, task.run_id, task.task_id, task.map_index)
+
+
+class OvertakenError(Exception):
+    """Another first batch became the baseline first."""
+
+
+def standing(ledger: Ledger, asset: str) -> BaselinesEvent:
+    """The source's baseline and stored thresholds."""
+    return ledger.chain(BASELINES, asset).head() or BaselinesEvent(kind="none", asset=asset)
+
+
+def keep(ledger: Ledger, asset: str, baseline: Baseline, *, replace: bool) -> None:
+    """Make it the source's baseline. Unless it is to replace one, raises `OvertakenError` if there is one."""
+    baseline = baseline.model_copy(update={"statistics": baseline.statistics.without_cells()})
+
+    def build(head: BaselinesEvent | None) -> NewBaseline:
+        if head and head.baseline and not replace:
+            raise OvertakenError
+        return NewBaseline(asset=asset, baseline=baseline, thresholds=head.thresholds if head else {})
+
+    ledger.chain(BASELINES, asset).append(build)
+
+
+def set_thresholds(
+    source: str, thresholds: Mapping[str, Any], *, ledger: LedgerLike = None, by: str | None = None
+) -> None:
+    """Store the thresholds of a screened source in the ledger, in place of all that it had.
+
+    Args:
+        source: The source's name, as given to `screen`.
+        thresholds: `SIGNAL_warn` and `SIGNAL_block` for any signal, with `None` to turn one off; `fields`, with the
+            same for single fields; and `fail_on`. `{}` restores the defaults.
+        ledger: A `Ledger`, a folder or a URL. By default the one in `DQ_LEDGER`, or else the one that Airflow is set up
+            with.
+        by: Who decided. By default your login.
+
+    Examples:
+        >>> set_thresholds("orders", {"null_rate_block": 0.5, "fields": {"note": {"null_rate_warn": None}}})
+    """
+    asset, fields = source_asset(source), {"thresholds": checked(thresholds), "by": author(by)}
+    chain = find_ledger(ledger).chain(BASELINES, asset)
+    chain.append(lambda head: NewThresholds(asset=asset, baseline=head and head.baseline, **fields))

@@ -11,7 +11,7 @@ from dq_ledger.ledger.baselines import FieldStatistics, Statistics
 Look = TypeVar("Look", bound=Callable[..., Any])
 
 
-class Finding(NamedTuple):
+class SignalValue(NamedTuple):
     """A figure, where more is worse, and what it means in words that quote no cell."""
 
     value: float
@@ -36,7 +36,7 @@ class Finding(NamedTuple):
         return rise > self.noise and rise / (1 - self.normal) > limit
 
 
-class Pair(NamedTuple):
+class FieldComparison(NamedTuple):
     """A field in the batch and in the baseline. One that a batch lacks has no type, and is null in each row."""
 
     name: str
@@ -57,7 +57,7 @@ class Signal:
     """One thing that can be wrong. A limit of None is off."""
 
     name: str
-    look: Callable[..., Finding | None]
+    look: Callable[..., SignalValue | None]
     dimension: str
     warn: float | None
     block: float | None
@@ -80,7 +80,7 @@ def signal(
     of_batch: bool = False,
     drift: bool = False,
 ) -> Callable[[Look], Look]:
-    """Make a signal of a function of a `Pair` or, if it is `of_batch`, of the batch's and the baseline's statistics."""
+    """Register a function as a signal. It takes a `FieldComparison` or, with `of_batch`, both sides' statistics."""
 
     def register(look: Look) -> Look:
         SIGNALS[look.__name__] = Signal(look.__name__, look, dimension, warn, block, unit, of_batch, drift)
@@ -91,25 +91,25 @@ def signal(
 
 def share(
     count: int, total: int, before: tuple[int, int] | None, what: str, sample: str | None = None
-) -> Finding | None:
+) -> SignalValue | None:
     """The finding that `count` of `total` are `what`. `before` is the baseline's count and total."""
     if not count or not total:
         return None
     message = f"{percent(count / total)} {what} ({count:,} of {total:,}"
     if not before or not before[1]:
-        return Finding(count / total, f"{message})", sample)
+        return SignalValue(count / total, f"{message})", sample)
     normal, pooled = before[0] / before[1], (before[0] + count) / (before[1] + total)
     # By its own spread alone, a baseline of a few rows would explain any share at all.
     noise = 3 * math.sqrt(min(normal * (1 - normal), pooled * (1 - pooled)) * (1 / total + 1 / before[1]))
     own_noise = 3 * math.sqrt(normal * (1 - normal) / total)
-    return Finding(count / total, f"{message}; baseline {percent(normal)})", sample, normal, noise, own_noise)
+    return SignalValue(count / total, f"{message}; baseline {percent(normal)})", sample, normal, noise, own_noise)
 
 
-def rise(finding: Finding | None) -> Finding | None:
+def rise(finding: SignalValue | None) -> SignalValue | None:
     """The finding as the points by which its share is above the baseline's, if that is more than chance."""
     if finding is None or (above := finding.value - (finding.normal or 0)) <= finding.noise:
         return None
-    return Finding(round(above, 12), finding.message, finding.sample)
+    return SignalValue(round(above, 12), finding.message, finding.sample)
 
 
 def percent(fraction: float) -> str:

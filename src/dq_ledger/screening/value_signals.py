@@ -8,7 +8,7 @@ from datetime import timedelta
 from dq_ledger.base.redact import ENOUGH
 from dq_ledger.base.times import format_duration
 from dq_ledger.ledger.baselines import FieldStatistics
-from dq_ledger.screening.signal import Finding, Pair, percent, rise, share, signal
+from dq_ledger.screening.signal import FieldComparison, SignalValue, percent, rise, share, signal
 
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid|guid)$)|[a-z]I[dD]$")
 # Unix times from 2001 to 2096, in seconds and in milliseconds.
@@ -16,7 +16,7 @@ _EPOCHS = ((1e9, 4e9), (1e12, 4e12))
 
 
 @signal("uniqueness", warn=0, block=0.1, drift=True)
-def duplicate_key(field: Pair) -> Finding | None:
+def duplicate_key(field: FieldComparison) -> SignalValue | None:
     now, then = field.now, field.then
     if not (then and now.distinct and now.type == then.type and is_key(then)):
         return None
@@ -28,29 +28,29 @@ def duplicate_key(field: Pair) -> Finding | None:
 
 
 @signal("consistency", warn=0.8, block=0.95, drift=True)
-def cardinality_collapse(field: Pair) -> Finding | None:
+def cardinality_collapse(field: FieldComparison) -> SignalValue | None:
     now, then = field.now, field.alike
     if not (then and then.distinct and now.distinct) or _is_counter(field):
         return None
     message = f"has {now.distinct:,} different value{'s' * (now.distinct > 1)} (baseline {then.distinct:,})"
     commonest = max(then.categories.values(), default=then.count) / then.count
     if now.distinct == 1 and commonest**now.count < 0.001:
-        return Finding(1, message, "commonest")
+        return SignalValue(1, message, "commonest")
     # A smaller batch has at least its share of the different values.
-    return Finding(1 - now.distinct / (then.distinct * min(now.count / then.count, 1)), message, "commonest")
+    return SignalValue(1 - now.distinct / (then.distinct * min(now.count / then.count, 1)), message, "commonest")
 
 
 @signal("consistency", warn=2, unit="factor", drift=True)
-def cardinality_growth(field: Pair) -> Finding | None:
+def cardinality_growth(field: FieldComparison) -> SignalValue | None:
     now, then = field.now, field.alike
     if not (then and then.is_categorical and now.distinct) or now.categories:
         return None
     message = f"has {now.distinct:,} different values (baseline {len(then.categories):,})"
-    return Finding(now.distinct / (len(then.categories) + _expected_new(then) * now.count), message)
+    return SignalValue(now.distinct / (len(then.categories) + _expected_new(then) * now.count), message)
 
 
 @signal("consistency", warn=0, drift=True)
-def new_categories(field: Pair) -> Finding | None:
+def new_categories(field: FieldComparison) -> SignalValue | None:
     now, then = field.now, field.then
     if not (then and then.type == now.type == "text" and then.is_categorical):
         return None
@@ -63,7 +63,7 @@ def new_categories(field: Pair) -> Finding | None:
 
 
 @signal("consistency", block=0.1, drift=True)
-def lost_categories(field: Pair) -> Finding | None:
+def lost_categories(field: FieldComparison) -> SignalValue | None:
     now, then = field.now, field.alike
     # One value in all rows is a label of the batch, such as its file's name.
     if not (then and then.is_categorical and len(then.categories) > 1 and now.categories):
@@ -71,11 +71,11 @@ def lost_categories(field: Pair) -> Finding | None:
     usual = (rows for key, rows in then.categories.items() if key not in now.categories)
     lost = [rows for rows in usual if rows * min(now.count / then.count, 1) >= 10]
     what = f"has lost {len(lost):,} of its categories, which had {percent(sum(lost) / then.count)} of the baseline"
-    return Finding(sum(lost) / then.count, what)
+    return SignalValue(sum(lost) / then.count, what)
 
 
 @signal("consistency", block=5, unit="factor", drift=True)
-def scale_change(field: Pair) -> Finding | None:
+def scale_change(field: FieldComparison) -> SignalValue | None:
     now, then = field.now, field.alike
     if not (then and then.width and now.quantiles) or _is_counter(field):
         return None
@@ -85,36 +85,36 @@ def scale_change(field: Pair) -> Finding | None:
     if not factors or factors[0] <= 0 or (then.whole and is_key(then) and factors[-1] > 2 * factors[0]):
         return None
     factor = min(max(factors[0], 1 / factors[-1]), 1e300)
-    return Finding(factor, f"has values that are {factor:,.3g} times as {'large' if factors[0] > 1 else 'small'}")
+    return SignalValue(factor, f"has values that are {factor:,.3g} times as {'large' if factors[0] > 1 else 'small'}")
 
 
 @signal("consistency", block=0, unit="flag", drift=True)
-def fields_swapped(field: Pair) -> Finding | None:
+def fields_swapped(field: FieldComparison) -> SignalValue | None:
     then, moved = field.alike, distribution_shift(field)
     if not (then and then.quantiles and moved and moved.value > 0.5 and field.baseline):
         return None
     for name, was in field.baseline.fields.items():
         other = field.batch.fields.get(name)
         if other and _looks_like(field.now, was) and _looks_like(other, then):
-            return Finding(1, f"has values like those of {name!r}, and the other way round")
+            return SignalValue(1, f"has values like those of {name!r}, and the other way round")
     return None
 
 
 @signal("consistency", block=0, unit="flag", drift=True)
-def truncated(field: Pair) -> Finding | None:
+def truncated(field: FieldComparison) -> SignalValue | None:
     now, then = field.now, field.alike
     if then and now.longest and then.mean_length and now.longest <= then.mean_length - 1 and then.distinct != 1:
-        return Finding(
+        return SignalValue(
             1, f"has no text of over {now.longest:,} characters (baseline {then.mean_length:,.1f} on average)"
         )
     fractions = sum(not each.is_integer() for each in then.quantiles) if then and not then.whole else 0
     if now.whole and 2 * fractions > len(now.quantiles):
-        return Finding(1, "has only whole numbers, where most had decimals")
+        return SignalValue(1, "has only whole numbers, where most had decimals")
     return None
 
 
 @signal("consistency", warn=0.5, drift=True)
-def distribution_shift(field: Pair) -> Finding | None:
+def distribution_shift(field: FieldComparison) -> SignalValue | None:
     now, then = field.now, field.alike
     if then and then.width and now.quantiles and not _is_counter(field):
         gap = _gap(now, then)
@@ -128,11 +128,11 @@ def distribution_shift(field: Pair) -> Finding | None:
         return None
     # What chance gives once in a thousand batches, and what it gives for many categories in few rows.
     chance = max(1.95, math.sqrt(len(then.categories)) * 0.7) * math.sqrt(1 / now.count + 1 / then.count)
-    return Finding(distance, f"{percent(distance)} of the distribution moved {how}") if distance > chance else None
+    return SignalValue(distance, f"{percent(distance)} of the distribution moved {how}") if distance > chance else None
 
 
 @signal("validity", warn=0.1)
-def outliers(field: Pair) -> Finding | None:
+def outliers(field: FieldComparison) -> SignalValue | None:
     now, then = field.now, field.alike
     if now.count < ENOUGH or not now.outliers:
         return None
@@ -148,7 +148,7 @@ def outliers(field: Pair) -> Finding | None:
 
 
 @signal("validity", warn=10, unit="factor")
-def extreme_value(field: Pair) -> Finding | None:
+def extreme_value(field: FieldComparison) -> SignalValue | None:
     now, then = field.now, field.then
     if not now.quantiles:
         return None
@@ -163,11 +163,11 @@ def extreme_value(field: Pair) -> Finding | None:
     below, above = low - now.quantiles[0], now.quantiles[-1] - high
     side, sample = ("above", "greatest") if above > below else ("below", "least")
     factor = min(max(below, above) / (high - low), 1e300)
-    return Finding(factor, f"has a value {factor:,.3g} times {whose} {side} it", sample)
+    return SignalValue(factor, f"has a value {factor:,.3g} times {whose} {side} it", sample)
 
 
 @signal("validity", warn=0, drift=True)
-def negative_values(field: Pair) -> Finding | None:
+def negative_values(field: FieldComparison) -> SignalValue | None:
     now, then = field.now, field.alike
     if not then or then.negative:
         return None
@@ -175,21 +175,23 @@ def negative_values(field: Pair) -> Finding | None:
 
 
 @signal("validity", warn=0)
-def infinite_values(field: Pair) -> Finding | None:
+def infinite_values(field: FieldComparison) -> SignalValue | None:
     before = (field.then.infinite, field.then.count) if field.then else None
     return share(field.now.infinite, field.now.count, before, "of values are infinite, or over 1e150")
 
 
 @signal("consistency", warn=2, unit="factor", drift=True)
-def text_length(field: Pair) -> Finding | None:
+def text_length(field: FieldComparison) -> SignalValue | None:
     now, then = field.now.mean_length, field.alike and field.alike.mean_length
     if not (now and then):
         return None
-    return Finding(max(now / then, then / now), f"has texts of {now:,.1f} characters on average (baseline {then:,.1f})")
+    return SignalValue(
+        max(now / then, then / now), f"has texts of {now:,.1f} characters on average (baseline {then:,.1f})"
+    )
 
 
 @signal("freshness", warn=86_400, unit="duration")
-def stale_timestamp(field: Pair) -> Finding | None:
+def stale_timestamp(field: FieldComparison) -> SignalValue | None:
     lag, usual = field.now.lag, field.then.lag if field.then else None
     # With nothing to go by, only the newest field of all has to be fresh: another may hold birthdays.
     if not lag or (
@@ -200,7 +202,7 @@ def stale_timestamp(field: Pair) -> Finding | None:
 
 
 @signal("freshness", warn=3_600, unit="duration")
-def future_timestamp(field: Pair) -> Finding | None:
+def future_timestamp(field: FieldComparison) -> SignalValue | None:
     lead, usual = field.now.lead, field.then.lead if field.then else None
     return _beyond(lead, usual, "in the future") if lead else None
 
@@ -216,10 +218,10 @@ def _looks_like(now: FieldStatistics, then: FieldStatistics) -> bool:
     return bool(near) and abs(_gap(now, then)) <= 0.25
 
 
-def _beyond(seconds: float, usual: float | None, what: str) -> Finding:
+def _beyond(seconds: float, usual: float | None, what: str) -> SignalValue:
     """Up to twice the baseline's distance is normal, since one that is long also varies by much."""
     before = f" (baseline {_duration(usual)})" if usual else ""
-    return Finding(seconds - 2 * (usual or 0), f"has a newest time that is {_duration(seconds)} {what}{before}")
+    return SignalValue(seconds - 2 * (usual or 0), f"has a newest time that is {_duration(seconds)} {what}{before}")
 
 
 def _duration(seconds: float) -> str:
@@ -236,7 +238,7 @@ def _expected_new(field: FieldStatistics) -> float:
     return sum(count == 1 for count in field.categories.values()) / field.count
 
 
-def _is_counter(field: Pair) -> bool:
+def _is_counter(field: FieldComparison) -> bool:
     """Whether it is a row number or a Unix time, which is meant to move on, and has kept its pace."""
     now, then = field.now, field.then
     if not (then and then.quantiles and now.quantiles):

@@ -17,7 +17,7 @@ from dq_ledger.query.connection import Views
 from dq_ledger.web import api, metrics
 from dq_ledger.web.pages import asset, assets, dag_run, decision, fault, rule, run
 from dq_ledger.web.rendering import render, root
-from dq_ledger.web.sight import Airflow, Permissions
+from dq_ledger.web.viewer import Airflow, Permissions
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "

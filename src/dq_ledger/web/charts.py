@@ -19,7 +19,7 @@ _X_LABELS = 7
 _LARGEST = 1e150
 
 
-class Point(NamedTuple):
+class ChartPoint(NamedTuple):
     at: datetime
     value: float | None
     status: str
@@ -32,7 +32,7 @@ Line = tuple[str, Sequence[tuple[datetime, float | None]]]
 
 
 def chart(
-    points: Sequence[Point], lines: Sequence[Line], marks: Sequence[datetime] = (), *, of_scores: bool = False
+    points: Sequence[ChartPoint], lines: Sequence[Line], marks: Sequence[datetime] = (), *, of_scores: bool = False
 ) -> Markup | None:
     """The points, oldest first, with the lines, and an upright line at each mark.
 
@@ -90,7 +90,7 @@ def _xy(at: datetime, value: float | None) -> tuple[float, float | None]:
     return at.timestamp(), value if _drawable(value) else None
 
 
-def _dot(point: Point, *, small: bool) -> dict[str, Any]:
+def _dot(point: ChartPoint, *, small: bool) -> dict[str, Any]:
     radius = (
         6.5 if point.status in ("blocked", "error", "fail") else 4 if point.status in MISSED else 1.5 if small else 2.5
     )

@@ -9,11 +9,11 @@ from dq_ledger.gates.mending import make_plan
 from dq_ledger.ledger.decisions import Step
 from dq_ledger.ledger.holds import Hold
 from dq_ledger.query.database import literals
-from dq_ledger.web.sight import Row, Sight, equals
+from dq_ledger.web.viewer import Row, Viewer, equals
 
 
 @dataclass(frozen=True)
-class Problem:
+class FaultGroup:
     """One rule's open faults, or those of one kind that no rule found, on any number of slices. Oldest first."""
 
     faults: list[Row]
@@ -26,7 +26,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class SeenPlan:
+class VisiblePlan:
     """The steps that the user may see. `partial` says that there are others."""
 
     asset: str
@@ -35,9 +35,9 @@ class SeenPlan:
     unreadable: bool = False
 
 
-def open_faults(sight: Sight, condition: str) -> list[Row]:
+def open_faults(viewer: Viewer, condition: str) -> list[Row]:
     """The open faults that meet an SQL condition, oldest first. A check's unchecked rules are one fault."""
-    rows = sight.rows(f"""
+    rows = viewer.rows(f"""
         SELECT * REPLACE (
             CASE WHEN kind IN ('blocked', 'failed') THEN rule END AS rule,
             CASE WHEN kind IN ('blocked', 'failed') THEN rule_uid END AS rule_uid
@@ -46,10 +46,10 @@ def open_faults(sight: Sight, condition: str) -> list[Row]:
         QUALIFY row_number() OVER (PARTITION BY asset, id ORDER BY rule_uid) = 1
         ORDER BY since, as_of, position, rule
     """)
-    return [row for row in rows if sight.sees(row["asset"]) and sight.sees_dag(row["dag_id"])]
+    return [row for row in rows if viewer.may_read(row["asset"]) and viewer.may_read_dag(row["dag_id"])]
 
 
-def problems(sight: Sight, faults: Sequence[Row], holds: Sequence[Hold]) -> list[Problem]:
+def group_faults(viewer: Viewer, faults: Sequence[Row], holds: Sequence[Hold]) -> list[FaultGroup]:
     """The faults by rule: first those that hold a consumer, then those that block, then the oldest."""
     groups: dict[object, list[Row]] = defaultdict(list)
     for fault in faults:
@@ -57,19 +57,19 @@ def problems(sight: Sight, faults: Sequence[Row], holds: Sequence[Hold]) -> list
     if not groups:
         return []
     tainted: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for row in sight.rows(f"FROM taints WHERE upstream IN {literals({fault['asset'] for fault in faults})}"):
-        if all(map(sight.sees, row["path"])):
+    for row in viewer.rows(f"FROM taints WHERE upstream IN {literals({fault['asset'] for fault in faults})}"):
+        if all(map(viewer.may_read, row["path"])):
             tainted[row["upstream"], row["id"]].add(row["asset"])
-    holding, found = _holding(sight, holds), []
+    holding, found = _holding(viewer, holds), []
     for its in groups.values():
         asset = its[0]["asset"]
         places = {place for fault in its for key in ("id", "position") for place in holding[asset, fault[key]]}
         taints = sorted({name for fault in its for name in tainted[asset, fault["id"]]})
-        found.append(Problem(its, taints, [holds[place] for place in sorted(places)]))
+        found.append(FaultGroup(its, taints, [holds[place] for place in sorted(places)]))
     return sorted(found, key=lambda each: (not each.holds, not each.first["blocks"], each.first["since"]))
 
 
-def _holding(sight: Sight, holds: Sequence[Hold]) -> dict[tuple[str, str | int], set[int]]:
+def _holding(viewer: Viewer, holds: Sequence[Hold]) -> dict[tuple[str, str | int], set[int]]:
     """The places among `holds` of the runs that a fault holds, by its asset and its id or position."""
     found: dict[tuple[str, str | int], set[int]] = defaultdict(set)
     places: dict[tuple[str, int], set[int]] = defaultdict(set)
@@ -84,18 +84,18 @@ def _holding(sight: Sight, holds: Sequence[Hold]) -> dict[tuple[str, str | int],
         )) AS reason
         FROM gate_decisions WHERE {equals(asset=[asset for asset, _ in places], position=[at for _, at in places])}
     """
-    for row in sight.rows(query) if places else ():
+    for row in viewer.rows(query) if places else ():
         reason = row["reason"]
         for key in (*(reason["fault_ids"] or ()), *(each["position"] for each in reason["faults"] or ())):
             found[reason["asset"], key] |= places[row["asset"], row["position"]]
     return found
 
 
-def plan(sight: Sight, asset: str, holds: Sequence[Hold]) -> SeenPlan:
+def plan(viewer: Viewer, asset: str, holds: Sequence[Hold]) -> VisiblePlan:
     """What `dq mend` would say now, less the steps in assets and DAGs that are hidden."""
     try:
-        steps = make_plan(sight.ledger, asset, views=sight.connection, holds=holds).steps
+        steps = make_plan(viewer.ledger, asset, views=viewer.connection, holds=holds).steps
     except DQError:
-        return SeenPlan(asset, [], unreadable=True)
-    seen = sight.steps(steps)
-    return SeenPlan(asset, seen, partial=len(seen) < len(steps))
+        return VisiblePlan(asset, [], unreadable=True)
+    seen = viewer.steps(steps)
+    return VisiblePlan(asset, seen, partial=len(seen) < len(steps))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dq_ledger.query.database import literals
 from dq_ledger.query.gauges import statuses
-from dq_ledger.web.sight import Row, Sight
+from dq_ledger.web.viewer import Row, Viewer
 
 WIDTH, HEIGHT = 196, 48
 _ACROSS, _DOWN = WIDTH + 48, HEIGHT + 14
@@ -28,10 +28,10 @@ class Graph(NamedTuple):
     cut: bool
 
 
-def lineage(sight: Sight, asset: str) -> Graph | None:
+def lineage(viewer: Viewer, asset: str) -> Graph | None:
     """By the inputs that each DAG last recorded. It neither shows nor passes through an asset that is hidden."""
     inputs, outputs = defaultdict(list), defaultdict(list)
-    for edge in sight.rows("""
+    for edge in viewer.rows("""
         SELECT DISTINCT asset, upstream FROM stored.inputs JOIN (
             SELECT asset, max(event) AS event FROM stored.executions WHERE staged IS NOT true GROUP BY asset, dag_id
         ) USING (event) SEMI JOIN stored.chains ON stored.in_chain(event, chains)
@@ -42,7 +42,9 @@ def lineage(sight: Sight, asset: str) -> Graph | None:
     for step, neighbours in ((-1, inputs), (1, outputs)):
         reached = [asset]
         for level in range(1, _LEVELS + 2):
-            found = sorted(filter(sight.sees, {other for each in reached for other in neighbours[each]} - set(levels)))
+            found = sorted(
+                filter(viewer.may_read, {other for each in reached for other in neighbours[each]} - set(levels))
+            )
             reached = found[:_IN_A_COLUMN] if level <= _LEVELS else []
             cut = cut or len(reached) < len(found)
             levels |= dict.fromkeys(reached, step * level)
@@ -54,7 +56,7 @@ def lineage(sight: Sight, asset: str) -> Graph | None:
             behind = [levels[each] - 1 for each in outputs[name] if levels.get(each, 1) < 0]
             levels[name] = max(min([levels[name], *behind]), -_LEVELS)
     query = f"SELECT asset, status, score FROM {statuses(())} WHERE asset IN {literals(levels)}"
-    standing = {row["asset"]: row for row in sight.rows(query)}
+    standing = {row["asset"]: row for row in viewer.rows(query)}
     columns = [[name for name in levels if levels[name] == level] for level in sorted(set(levels.values()))]
     tallest = max(map(len, columns))
     boxes = {

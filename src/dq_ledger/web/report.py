@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from dq_ledger.base.text import counted, printable
 from dq_ledger.base.times import format_duration
-from dq_ledger.query.period import Period, typical
+from dq_ledger.query.period import PeriodReport, median_duration
 from dq_ledger.web.rendering import templates
 
 _RULES = 20
@@ -15,14 +15,14 @@ _RULES = 20
 Section = tuple[str, str, list[str], list[list[str]]]
 
 
-def as_html(period: Period) -> str:
+def as_html(period: PeriodReport) -> str:
     style = Markup((files(__package__) / "static/style.css").read_text(encoding="utf-8"))
     return templates.get_template("report.html").render(
         style=style, summary=_summary(period), sections=_sections(period)
     )
 
 
-def as_markdown(period: Period) -> str:
+def as_markdown(period: PeriodReport) -> str:
     def line(cells: list[str]) -> str:
         plain = (" ".join(printable(cell).split()) for cell in cells)
         return (
@@ -38,7 +38,7 @@ def as_markdown(period: Period) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _summary(period: Period) -> str:
+def _summary(period: PeriodReport) -> str:
     assets = period.assets
     mended = [taken for each in assets for taken in each.times_to_mend]
     clean = sum(each.free_share == 1 and not each.outages for each in assets)
@@ -48,10 +48,10 @@ def _summary(period: Period) -> str:
         f"{clean:,} of {counted(len(assets), 'asset')} had no fault. "
         f"Faults: {len(mended):,} mended, {waived:,} waived, {still_open:,} still open."
     )
-    return text + (f" The median time to mend was {format_duration(typical(mended))}." if mended else "")
+    return text + (f" The median time to mend was {format_duration(median_duration(mended))}." if mended else "")
 
 
-def _sections(period: Period) -> list[Section]:
+def _sections(period: PeriodReport) -> list[Section]:
     assets = []
     for each in period.assets:
         if each.free_share is None:
@@ -61,7 +61,7 @@ def _sections(period: Period) -> list[Section]:
         # Rounded down, so that an asset with a fault never shows 100%.
         share = f"{int(each.free_share * 1000) / 10:.1f}%"
         counts = [f"{each.count(ending):,}" for ending in ("open", "mended", "waived")]
-        times = [format_duration(typical(taken)), format_duration(max(taken))] if taken else ["", ""]
+        times = [format_duration(median_duration(taken)), format_duration(max(taken))] if taken else ["", ""]
         assets.append([each.asset, share, *counts, *times])
     rules = [
         [

@@ -5,10 +5,12 @@ from typing import Annotated
 import typer
 
 from dq_ledger.cli import output
-from dq_ledger.cli.options import FailOnOption, JsonOption, RulesArgument
-from dq_ledger.cli.profile_options import LoadsOption
-from dq_ledger.cli.source_options import (
+from dq_ledger.cli.options import (
+    FailOnOption,
+    JsonOption,
+    LoadsOption,
     ReaderOption,
+    RulesArgument,
     SourceArgument,
     TableOption,
     TimeoutOption,

@@ -12,22 +12,20 @@ from dq_ledger.cli.options import (
     JsonOption,
     LedgerOption,
     PartitionOption,
+    ReaderOption,
     RulesArgument,
     RunIdOption,
-    UpstreamOption,
-    open_ledger,
-)
-from dq_ledger.cli.pull_requests import JunitOption, MarkdownOption, write_reports
-from dq_ledger.cli.source_options import (
-    ReaderOption,
     SourceArgument,
     TableOption,
     TimeoutOption,
+    UpstreamOption,
     WhereOption,
+    open_ledger,
     open_source,
     reader_options,
     reading,
 )
+from dq_ledger.cli.pull_requests import JunitOption, MarkdownOption, write_reports
 from dq_ledger.errors import DQError
 
 

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from dq_ledger.cli import output
-from dq_ledger.cli.options import JsonOption, ReplaceOption
-from dq_ledger.cli.source_options import ReaderOption, TimeoutOption, open_source, reader_options
+from dq_ledger.cli.options import JsonOption, ReaderOption, ReplaceOption, TimeoutOption, open_source, reader_options
 from dq_ledger.errors import DQError, SourceError
 
 if TYPE_CHECKING:
@@ -145,12 +144,12 @@ def _writer(path: Path, replace: bool) -> Callable[[list[str], _Rows], None]:
 def _csv(path: Path, names: list[str], rows: _Rows) -> None:
     import csv
 
-    from dq_ledger.cli.answers import inert
+    from dq_ledger.cli.sql_shell import escape_formulas
 
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(inert, names))
-        writer.writerows([inert(value) if isinstance(value, str) else value for value in row] for row in rows)
+        writer.writerow(map(escape_formulas, names))
+        writer.writerows([escape_formulas(value) if isinstance(value, str) else value for value in row] for row in rows)
 
 
 def _json_lines(path: Path, names: list[str], rows: _Rows) -> None:

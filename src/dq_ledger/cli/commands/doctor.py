@@ -22,10 +22,16 @@ def doctor(
 ) -> None:
     """Check the set-up, the wiring of checks and gates, and a project's coverage. Exits with 1 on a fault."""
     from dq_ledger.airflow import settings
-    from dq_ledger.airflow.attaching import read_project
-    from dq_ledger.airflow.coverage import coverage, examine_project
-    from dq_ledger.airflow.doctor import Finding, examine_dags, examine_ledger, examine_providers
+    from dq_ledger.airflow.doctor import (
+        SetupProblem,
+        coverage,
+        examine_dags,
+        examine_ledger,
+        examine_project,
+        examine_providers,
+    )
     from dq_ledger.airflow.internals import load_dags
+    from dq_ledger.project.file import read_project
 
     if dags is not None and not dags.exists():
         raise DQError(f"there is no folder {dags}")
@@ -35,16 +41,16 @@ def doctor(
             found = open_ledger(ledger)
             faults = list(examine_ledger(found))
         except DQError as error:
-            faults = [Finding("ledger", "settings", str(error))]
+            faults = [SetupProblem("ledger", "settings", str(error))]
         findings, found = findings + faults, None if faults else found
     with output.working("Loading the DAGs"):
         loaded, broken = load_dags(dags)
-    findings += [Finding("import_error", file, _gist(error)) for file, error in broken.items()]
+    findings += [SetupProblem("import_error", file, _gist(error)) for file, error in broken.items()]
     findings += examine_dags(loaded, found, settings.setting("on_block") or "skip")
     covered, mode = None, settings.attach_mode()
     if mode == "enforce" and (given := str(settings.setting("attach"))).lower() != mode:
         findings.append(
-            Finding("settings", "[dq] attach", f"{given!r} is taken for enforce; write off, observe or enforce")
+            SetupProblem("settings", "[dq] attach", f"{given!r} is taken for enforce; write off, observe or enforce")
         )
     if (file := project or settings.project_file()) or mode != "off":
         try:
@@ -52,7 +58,7 @@ def doctor(
             findings += examine_project(read)
             covered = coverage(read, loaded)
         except DQError as error:
-            findings.append(Finding("bad_project", "[dq] project", str(error)))
+            findings.append(SetupProblem("bad_project", "[dq] project", str(error)))
     if json:
         found_in = {"dags": len(loaded), "findings": [asdict(each) for each in findings]}
         output.say_json({"ok": not findings, **found_in, "coverage": covered and asdict(covered)})

@@ -8,8 +8,7 @@ import typer
 from dq_ledger.base.text import counted
 from dq_ledger.base.times import format_duration, parse_duration
 from dq_ledger.cli import output
-from dq_ledger.cli.options import JsonOption, LedgerOption, open_ledger
-from dq_ledger.cli.policy_options import takes_policy
+from dq_ledger.cli.options import JsonOption, LedgerOption, open_ledger, takes_policy
 from dq_ledger.errors import PolicyError
 
 if TYPE_CHECKING:

@@ -6,8 +6,7 @@ import typer
 
 from dq_ledger.base.times import parse_duration
 from dq_ledger.cli import output
-from dq_ledger.cli.options import AssetArgument, JsonOption, LedgerOption, open_ledger
-from dq_ledger.cli.policy_options import takes_policy
+from dq_ledger.cli.options import AssetArgument, JsonOption, LedgerOption, open_ledger, takes_policy
 
 if TYPE_CHECKING:
     from dq_ledger.gates.policy import QualityPolicy

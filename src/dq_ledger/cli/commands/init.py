@@ -10,8 +10,7 @@ import typer
 from dq_ledger.base.names import first_few
 from dq_ledger.base.text import counted
 from dq_ledger.cli import output
-from dq_ledger.cli.options import JsonOption, refuse_unless
-from dq_ledger.cli.source_options import TimeoutOption
+from dq_ledger.cli.options import JsonOption, TimeoutOption, refuse_unless
 from dq_ledger.errors import DQError
 
 

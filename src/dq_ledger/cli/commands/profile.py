@@ -5,17 +5,22 @@ from typing import Annotated
 
 import typer
 
-from dq_ledger.cli import output, profile_options
-from dq_ledger.cli.options import JsonOption, LedgerOption, open_ledger
-from dq_ledger.cli.profile_options import LoadsOption, ReferenceOption, RelatedOption
-from dq_ledger.cli.source_options import (
+from dq_ledger.cli import output
+from dq_ledger.cli.options import (
+    JsonOption,
+    LedgerOption,
+    LoadsOption,
     ReaderOption,
+    ReferenceOption,
+    RelatedOption,
     SourceArgument,
     TableOption,
     TimeoutOption,
     WhereOption,
+    open_ledger,
     open_source,
     reading,
+    references,
 )
 from dq_ledger.errors import DQError
 
@@ -39,7 +44,7 @@ def profile(
 ) -> None:
     """Measure what a file or a table holds."""
     from dq_ledger.authoring import profiling
-    from dq_ledger.authoring.profile_diff import moves, moves_text
+    from dq_ledger.authoring.profile_diff import describe_changes, profile_changes
     from dq_ledger.authoring.profile_text import describe
     from dq_ledger.ledger.profiles import UnconfirmedProfile, newest_profile
 
@@ -55,13 +60,13 @@ def profile(
             open_source(source, table),
             by=by,
             related=related,
-            references=profile_options.references(reference),
+            references=references(reference),
             asset=asset,
             ledger=place,
             **reading(table, where, reader, query_timeout),
         )
     moved = (
-        moves(before.profile, found.without_text() if isinstance(found, UnconfirmedProfile) else found)
+        profile_changes(before.profile, found.without_text() if isinstance(found, UnconfirmedProfile) else found)
         if before
         else []
     )
@@ -69,7 +74,7 @@ def profile(
         output.say_json(found.to_dict() | ({"moved": [asdict(move) for move in moved]} if before else {}))
     elif before:
         output.say(
-            f"Since profile {before.position}, of {before.recorded_at:%Y-%m-%d %H:%M} UTC:\n\n{moves_text(moved)}"
+            f"Since profile {before.position}, of {before.recorded_at:%Y-%m-%d %H:%M} UTC:\n\n{describe_changes(moved)}"
         )
     else:
         output.say(describe(found))

@@ -10,11 +10,12 @@ from dq_ledger.cli.options import (
     JsonOption,
     LedgerOption,
     PartitionOption,
+    ReaderOption,
     RunIdOption,
     UpstreamOption,
     open_ledger,
+    reader_options,
 )
-from dq_ledger.cli.source_options import ReaderOption, reader_options
 from dq_ledger.errors import DQError
 
 
@@ -40,11 +41,11 @@ def screen(
     json: JsonOption = False,
 ) -> None:
     """Screen files before they are loaded, with no rules."""
-    from dq_ledger.screening import baseline, screens
+    from dq_ledger.screening import screens
 
     found, thresholds = open_ledger(ledger), _thresholds(threshold or []) | ({"fail_on": fail_on} if fail_on else {})
     if save_thresholds:
-        baseline.set_thresholds(name, thresholds, ledger=found)
+        screens.set_thresholds(name, thresholds, ledger=found)
     with output.working(f"Screening {name}"):
         report = screens.screen(
             source,

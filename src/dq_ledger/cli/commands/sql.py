@@ -26,24 +26,23 @@ def sql(
     """Query the ledger's views, such as `dq sql "FROM asset_scores"`."""
     import duckdb
 
-    from dq_ledger.cli import answers
-    from dq_ledger.cli.prompt import prompt
+    from dq_ledger.cli import sql_shell
     from dq_ledger.cli.viewing import open_views
+    from dq_ledger.query.connection import export as write_file
     from dq_ledger.query.database import view_names
-    from dq_ledger.query.export import export as write_file
 
     if json and csv:
         raise DQError("give --json or --csv, not both")
     if export and (query or csv):
         raise DQError("--export writes all the views and takes no query; for one query's rows, use --csv > FILE")
     source = open_ledger(ledger)
-    say = answers.say_json if json else answers.say_csv if csv else answers.say_table
+    say = sql_shell.say_json if json else sql_shell.say_csv if csv else sql_shell.say_table
 
     def answer(connection: duckdb.DuckDBPyConnection, statement: str) -> None:
         try:
             if not connection.extract_statements(statement):
                 raise DQError('the query is empty; try `dq sql "FROM asset_status"`')
-            answers.run(connection, statement, say)
+            sql_shell.run(connection, statement, say)
         except duckdb.Error as error:
             unknown = isinstance(error, duckdb.CatalogException)
             hint = f"\nThe views are {', '.join(view_names(connection))}" if unknown else ""
@@ -62,4 +61,4 @@ def sql(
     elif (json or csv) and not sys.stdin.isatty():
         answer(open_views(source), sys.stdin.read())
     else:
-        prompt(lambda: open_views(source), answer)
+        sql_shell.prompt(lambda: open_views(source), answer)

@@ -5,17 +5,21 @@ from typing import Annotated
 
 import typer
 
-from dq_ledger.cli import output, profile_options
-from dq_ledger.cli.options import JsonOption, refuse_unless
-from dq_ledger.cli.profile_options import LoadsOption, ReferenceOption, RelatedOption
-from dq_ledger.cli.source_options import (
+from dq_ledger.cli import output
+from dq_ledger.cli.options import (
+    JsonOption,
+    LoadsOption,
     ReaderOption,
+    ReferenceOption,
+    RelatedOption,
     SourceArgument,
     TableOption,
     TimeoutOption,
     WhereOption,
     open_source,
     reading,
+    references,
+    refuse_unless,
 )
 from dq_ledger.errors import DQError
 
@@ -46,7 +50,7 @@ def suggest(
     if prompt and rules:
         raise DQError("--prompt writes no rule file; leave -o out")
     data, options = open_source(source, table), reading(table, where, reader, query_timeout)
-    options |= {"by": by, "related": related, "references": profile_options.references(reference)}
+    options |= {"by": by, "related": related, "references": references(reference)}
     if prompt:
         from dq_ledger.authoring.skill.brief import brief
 

@@ -37,7 +37,7 @@ def verify(
     """Check that nothing in the ledger was edited, lost or reordered. Exits with 1 on damage."""
     from dq_ledger.ledger import repair
     from dq_ledger.ledger.verify import verify as audit_ledger
-    from dq_ledger.query.witnesses import lost_tails
+    from dq_ledger.query.cache import lost_tails
 
     if accept_loss and not (asset and reason.strip()):
         raise DQError("a loss is accepted for one asset, with a reason: dq verify ASSET --accept-loss --reason TEXT")

@@ -6,9 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dq_ledger.cli import output
-from dq_ledger.cli.options import AssetArgument, JsonOption, LedgerOption, open_ledger, refuse_unless
-from dq_ledger.cli.policy_options import takes_policy
-from dq_ledger.cli.source_options import ReaderOption, open_source, reader_options
+from dq_ledger.cli.options import (
+    AssetArgument,
+    JsonOption,
+    LedgerOption,
+    ReaderOption,
+    open_ledger,
+    open_source,
+    reader_options,
+    refuse_unless,
+    takes_policy,
+)
 from dq_ledger.errors import DQError, PolicyError
 
 if TYPE_CHECKING:

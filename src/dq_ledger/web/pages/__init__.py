@@ -1,2 +1,2 @@
 """The pages, one module each, with a template of the same name.
-A page asks its `Sight` for leave before it reads an asset or a DAG."""
+A page asks its `Viewer` whether the user may read an asset or a DAG before it shows one."""

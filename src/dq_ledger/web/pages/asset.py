@@ -16,61 +16,63 @@ from dq_ledger.ledger.runs import Fault
 from dq_ledger.query.database import literals
 from dq_ledger.query.gauges import statuses
 from dq_ledger.web import graph
-from dq_ledger.web.charts import Point, chart
+from dq_ledger.web.charts import ChartPoint, chart
 from dq_ledger.web.decisions import gates
-from dq_ledger.web.faults import open_faults, plan, problems
+from dq_ledger.web.faults import group_faults, open_faults, plan
 from dq_ledger.web.rendering import MISSED, RANK, Span, render, root, verdict
-from dq_ledger.web.sight import Row, Seen, Sight, equals, not_found
+from dq_ledger.web.viewer import CurrentViewer, Row, Viewer, equals, not_found
 
 router = APIRouter()
 _GRID_RUNS, _GRID_RULES, _SLICES, _LISTED = 30, 60, 60, 20
 
 
 @router.get("/assets/{asset:path}")
-def asset(request: Request, sight: Seen, asset: str, runs: Span = "90") -> Response:
-    if not sight.sees(asset) or not (asset in sight.recorded or _is_input(sight, asset) or _profile(sight, asset)):
+def asset(request: Request, viewer: CurrentViewer, asset: str, runs: Span = "90") -> Response:
+    if not viewer.may_read(asset) or not (
+        asset in viewer.recorded or _is_input(viewer, asset) or _profile(viewer, asset)
+    ):
         raise not_found("asset")
-    return _page(request, sight, asset, runs)
+    return _page(request, viewer, asset, runs)
 
 
 @router.get("/airflow-asset")
-def airflow_asset(request: Request, sight: Seen, id: str, runs: Span = "90") -> Response:
+def airflow_asset(request: Request, viewer: CurrentViewer, id: str, runs: Span = "90") -> Response:
     """The tab on Airflow's page of an asset, which may never have been checked."""
-    name = sight.airflow.asset_name(id) if sight.airflow else None
-    if name is None or not sight.sees(name):
+    name = viewer.airflow.asset_name(id) if viewer.airflow else None
+    if name is None or not viewer.may_read(name):
         raise not_found("asset")
-    return _page(request, sight, name, runs)
+    return _page(request, viewer, name, runs)
 
 
-def _page(request: Request, sight: Sight, asset: str, runs: Span) -> Response:
+def _page(request: Request, viewer: Viewer, asset: str, runs: Span) -> Response:
     mine = equals(asset=asset)
-    taints = sight.rows(f"FROM taints WHERE {mine} ORDER BY len(path) DESC, upstream, rule")
-    faults = open_faults(sight, mine)
-    holds = sight.holds() if faults else sight.holds(mine)
+    taints = viewer.rows(f"FROM taints WHERE {mine} ORDER BY len(path) DESC, upstream, rule")
+    faults = open_faults(viewer, mine)
+    holds = viewer.holds() if faults else viewer.holds(mine)
     own_holds = [hold for hold in holds if hold.asset == asset]
-    status = next(iter(sight.rows(f"FROM {statuses(own_holds)} WHERE {mine}")), None)
-    history = _runs(sight, mine, int(runs))
+    status = next(iter(viewer.rows(f"FROM {statuses(own_holds)} WHERE {mine}")), None)
+    history = _runs(viewer, mine, int(runs))
     shown = [run for run in history if run["place"] <= int(runs)]
     columns, current = shown[-_GRID_RUNS:], [run for run in history if run["current"]]
-    results = _results(sight, mine, [*columns, *current])
+    results = _results(viewer, mine, [*columns, *current])
     current_keys = set(map(_key, current))
-    rules, consumers = _grid(results, columns), gates(sight, mine)
+    rules, consumers = _grid(results, columns), gates(viewer, mine)
     thresholds = sorted({float(gate["min_score"]) for gate in consumers if gate["min_score"]})
-    causes = [row for row in taints if all(map(sight.sees, row["path"])) and sight.sees_dag(row["dag_id"])]
+    causes = [row for row in taints if all(map(viewer.may_read, row["path"])) and viewer.may_read_dag(row["dag_id"])]
     return render(
         request,
         "asset",
         asset=asset,
         status=status,
-        damage=sight.rows(f"FROM ledger_damage WHERE {mine}"),
-        problems=problems(sight, faults, holds),
+        damage=viewer.rows(f"FROM ledger_damage WHERE {mine}"),
+        problems=group_faults(viewer, faults, holds),
         warned=[row for row in results if _key(row) in current_keys and row["enforce"] and row["status"] == "warn"],
         taints=list({(row["upstream"], row["rule"]): row for row in causes}.values()),
         hidden_taint=len(causes) < len(taints),
         holds=own_holds,
-        plan=plan(sight, asset, holds) if taints or own_holds or any(each["blocks"] for each in faults) else None,
+        plan=plan(viewer, asset, holds) if taints or own_holds or any(each["blocks"] for each in faults) else None,
         most=_LISTED,
-        slices=_slices(sight, asset, faults, is_tainted=bool(taints)),
+        slices=_slices(viewer, asset, faults, is_tainted=bool(taints)),
         most_slices=_SLICES,
         chart=_chart(root(request), asset, shown, thresholds),
         thresholds=thresholds,
@@ -80,22 +82,22 @@ def _page(request: Request, sight: Sight, asset: str, runs: Span) -> Response:
         more_rules=len(rules[_GRID_RULES:]),
         several_rulesets=len({rule["ruleset"] for rule in rules}) > 1,
         gates=consumers,
-        waivers=sight.waivers(mine),
-        graph=graph.lineage(sight, asset),
+        waivers=viewer.waivers(mine),
+        graph=graph.lineage(viewer, asset),
         box=(graph.WIDTH, graph.HEIGHT),
-        profile=_profile(sight, asset),
+        profile=_profile(viewer, asset),
     )
 
 
-def _is_input(sight: Sight, asset: str) -> bool:
-    built = sight.rows(f"SELECT DISTINCT asset FROM lineage_edges WHERE {equals(upstream=asset)}")
-    return any(sight.sees(row["asset"]) for row in built)
+def _is_input(viewer: Viewer, asset: str) -> bool:
+    built = viewer.rows(f"SELECT DISTINCT asset FROM lineage_edges WHERE {equals(upstream=asset)}")
+    return any(viewer.may_read(row["asset"]) for row in built)
 
 
-def _slices(sight: Sight, asset: str, faults: list[Row], *, is_tainted: bool) -> list[Row]:
+def _slices(viewer: Viewer, asset: str, faults: list[Row], *, is_tainted: bool) -> list[Row]:
     """The newest slices and all with a fault, oldest first, each as it stands now. Nothing if there is only one."""
     at_fault = {fault["position"]: fault for fault in sorted(faults, key=lambda fault: fault["blocks"])}
-    slices = sight.rows(f"""
+    slices = viewer.rows(f"""
         SELECT partition, "where", coalesce("table", source) AS place, max(as_of) AS as_of, list(position) AS positions,
             arg_max({{'dag_id': dag_id, 'run_id': run_id, 'rows': rows}}, position) AS newest,
             bool_or(blocked OR failed + errored > 0) AS ever_failed, bool_or(is_last AND warned > 0) AS warns,
@@ -111,7 +113,7 @@ def _slices(sight: Sight, asset: str, faults: list[Row], *, is_tainted: bool) ->
             OR bool_or({equals(position=list(at_fault))})
         ORDER BY as_of, partition, max(position)
     """)
-    tainted = _tainted(sight, asset) if is_tainted and slices[1:] else []
+    tainted = _tainted(viewer, asset) if is_tainted and slices[1:] else []
     for each in slices:
         its = [at_fault.pop(position) for position in each["positions"] if position in at_fault]
         each["fault"] = max(its, key=lambda fault: fault["blocks"], default=None)
@@ -126,9 +128,9 @@ def _slices(sight: Sight, asset: str, faults: list[Row], *, is_tainted: bool) ->
     return sorted(slices, key=lambda each: each["as_of"]) if slices[1:] else []
 
 
-def _tainted(sight: Sight, asset: str) -> list[Fault]:
+def _tainted(viewer: Viewer, asset: str) -> list[Fault]:
     """The builds whose inputs had a fault that still counts."""
-    reader, moment, found = Reader(sight.ledger), now(), []
+    reader, moment, found = Reader(viewer.ledger), now(), []
     with suppress(LedgerDamageError, LineageTooLargeError):
         history = reader.history(asset)
         for build in reader.unwaived(asset, history.faults(history.head).values(), moment):
@@ -156,9 +158,9 @@ def _misses(result: Row) -> bool:
     return result["status"] in MISSED
 
 
-def _runs(sight: Sight, mine: str, last: int) -> list[Row]:
+def _runs(viewer: Viewer, mine: str, last: int) -> list[Row]:
     """The last runs and each ruleset's newest, oldest first."""
-    return sight.rows(f"""
+    return viewer.rows(f"""
         WITH live AS (
             SELECT list_transform(rulesets, lambda newest: (newest.dag_id, newest.run_id))
             FROM stored.chains WHERE {mine} AND stream = 'runs'
@@ -170,8 +172,8 @@ def _runs(sight: Sight, mine: str, last: int) -> list[Row]:
     """)
 
 
-def _results(sight: Sight, mine: str, runs: list[Row]) -> list[Row]:
-    return sight.rows(f"""
+def _results(viewer: Viewer, mine: str, runs: list[Row]) -> list[Row]:
+    return viewer.rows(f"""
         SELECT dag_id, run_id, ruleset, rule, rule_uid, status, enforce, observed_text, expected, message, owner,
             response, partition
         FROM rule_history
@@ -196,7 +198,7 @@ def _grid(results: list[Row], runs: list[Row]) -> list[Row]:
 
 def _chart(base: str, asset: str, runs: list[Row], thresholds: list[float]) -> Markup | None:
     points = [
-        Point(
+        ChartPoint(
             run["as_of"],
             run["score"],
             verdict(run),
@@ -209,9 +211,9 @@ def _chart(base: str, asset: str, runs: list[Row], thresholds: list[float]) -> M
     return chart(points, lines, of_scores=True)
 
 
-def _profile(sight: Sight, asset: str) -> ProfileEvent | None:
+def _profile(viewer: Viewer, asset: str) -> ProfileEvent | None:
     # A damaged profile is for `dq verify` to report; it must not take the asset's page with it.
     with suppress(LedgerDamageError):
-        event = newest_profile(sight.ledger, asset)
-        return event if event and sight.sees_dag(event.dag_id) else None
+        event = newest_profile(viewer.ledger, asset)
+        return event if event and viewer.may_read_dag(event.dag_id) else None
     return None

@@ -12,7 +12,7 @@ from dq_ledger.ledger.runs import CheckSkip, CheckStart, LoadFailure, OfRun, Run
 from dq_ledger.query.database import literals
 from dq_ledger.web.decisions import COLUMNS, awaited_faults, decision_of, hold_on
 from dq_ledger.web.rendering import MISSED, RANK, render
-from dq_ledger.web.sight import Row, Seen, Sight, equals, not_found
+from dq_ledger.web.viewer import CurrentViewer, Row, Viewer, equals, not_found
 
 router = APIRouter()
 _SHOWN = 100
@@ -22,38 +22,38 @@ _TRY = ("task_id", "map_index", "try_number")
 @router.get("/dag-run")
 def dag_run(
     request: Request,
-    sight: Seen,
+    viewer: CurrentViewer,
     dag_id: str,
     run_id: str,
     task_id: str | None = None,
     map_index: str = "",
     try_number: int | None = None,
 ) -> Response:
-    if not sight.sees_dag(dag_id):
+    if not viewer.may_read_dag(dag_id):
         raise not_found("DAG")
     # Airflow leaves {MAP_INDEX} in the address of a task that is not mapped, and gives 0 for one that has not run.
     index = int(map_index) if map_index.isdecimal() and len(map_index) < 10 else None
     try_number = try_number if task_id and try_number else None
     of_task = equals(dag_id=dag_id, run_id=run_id, task_id=task_id, map_index=index)
-    rows = sight.rows(f"""
+    rows = viewer.rows(f"""
         SELECT {COLUMNS} FROM gate_decisions WHERE {of_task}
         QUALIFY position = max(position) OVER (PARTITION BY asset, task_id, map_index, policy ->> 'partition')
         ORDER BY open, task_id, asset, position
     """)
-    rows = [row for row in rows if sight.sees(row["asset"])]
-    decisions = [decision_of(sight, row) for row in rows[:_SHOWN]]
+    rows = [row for row in rows if viewer.may_read(row["asset"])]
+    decisions = [decision_of(viewer, row) for row in rows[:_SHOWN]]
     closed = [each.asset for each in decisions if not each.open]
-    holds = sight.holds(equals(asset=closed)) if closed else []
-    gates = [(each, hold := hold_on(each, holds), awaited_faults(sight, hold)) for each in decisions]
+    holds = viewer.holds(equals(asset=closed)) if closed else []
+    gates = [(each, hold := hold_on(each, holds), awaited_faults(viewer, hold)) for each in decisions]
 
-    attempts = sight.rows(f"FROM task_runs WHERE {of_task} ORDER BY blocked DESC, score, task_id, map_index, asset")
-    attempts = [row for row in attempts if sight.sees(row["asset"])]
-    assets = {row["asset"] for row in sight.rows(f"SELECT DISTINCT asset FROM open_faults WHERE {of_task}")}
+    attempts = viewer.rows(f"FROM task_runs WHERE {of_task} ORDER BY blocked DESC, score, task_id, map_index, asset")
+    attempts = [row for row in attempts if viewer.may_read(row["asset"])]
+    assets = {row["asset"] for row in viewer.rows(f"SELECT DISTINCT asset FROM open_faults WHERE {of_task}")}
     assets |= {row["asset"] for row in attempts if task_id}
     unfinished = [
         row
-        for asset in sorted(filter(sight.sees, assets))[:_SHOWN]
-        for row in _without_results(sight, asset, RunKey(dag_id, run_id), attempts, all_tries=bool(task_id))
+        for asset in sorted(filter(viewer.may_read, assets))[:_SHOWN]
+        for row in _without_results(viewer, asset, RunKey(dag_id, run_id), attempts, all_tries=bool(task_id))
         if task_id in (None, row["task_id"]) and index in (None, row["map_index"])
     ]
     tries = sorted({row["try_number"] for row in (*attempts, *unfinished) if task_id and row["try_number"]})
@@ -75,7 +75,7 @@ def dag_run(
         ORDER BY list_position({literals(RANK)}, status), asset, position, line
     """
     places = {(row["asset"], row["position"]) for row in bad}
-    misses = [row for row in sight.rows(query) if (row["asset"], row["position"]) in places] if bad else []
+    misses = [row for row in viewer.rows(query) if (row["asset"], row["position"]) in places] if bad else []
     return render(
         request,
         "dag_run",
@@ -95,13 +95,13 @@ def _is_later(one: Row, other: Row) -> bool:
     return same and (one["try_number"] or 0) > (other["try_number"] or 0)
 
 
-def _without_results(sight: Sight, asset: str, run: RunKey, attempts: list[Row], *, all_tries: bool) -> Iterator[Row]:
+def _without_results(viewer: Viewer, asset: str, run: RunKey, attempts: list[Row], *, all_tries: bool) -> Iterator[Row]:
     """The tries that are under way or ended without results: those with an open fault, and on request the others."""
 
     def try_of(each: OfRun) -> tuple[object, ...]:
         return tuple(getattr(each, key) for key in _TRY)
 
-    history, kinds = History(sight.ledger, asset), {}
+    history, kinds = History(viewer.ledger, asset), {}
     with suppress(LedgerDamageError):  # Each page tells of damage.
         for event in history.latest_of_run(run) if all_tries else ():
             if isinstance(event, CheckStart | LoadFailure | CheckSkip):

@@ -11,25 +11,25 @@ from dq_ledger.gates.policy import QualityPolicy
 from dq_ledger.web.decisions import COLUMNS, awaited_faults, decision_of, explanation_of, hold_on
 from dq_ledger.web.faults import plan
 from dq_ledger.web.rendering import render
-from dq_ledger.web.sight import Seen, equals, not_found
+from dq_ledger.web.viewer import CurrentViewer, equals, not_found
 
 router = APIRouter()
 _OTHER_WAYS = ("wait", "retire", "accept")
 
 
 @router.get("/decision")
-def decision(request: Request, sight: Seen, asset: str, position: int) -> Response:
-    mine = f"{sight.require(asset)} AND {equals(position=position)}"
-    rows = sight.rows(f"SELECT {COLUMNS} FROM gate_decisions WHERE {mine}")
-    if not rows or not sight.sees_dag(rows[0]["dag_id"]):
+def decision(request: Request, viewer: CurrentViewer, asset: str, position: int) -> Response:
+    mine = f"{viewer.require(asset)} AND {equals(position=position)}"
+    rows = viewer.rows(f"SELECT {COLUMNS} FROM gate_decisions WHERE {mine}")
+    if not rows or not viewer.may_read_dag(rows[0]["dag_id"]):
         raise not_found("decision")
-    recorded = decision_of(sight, rows[0])
+    recorded = decision_of(viewer, rows[0])
     policy = QualityPolicy(**recorded.policy)
     try:
-        explanation = explanation_of(sight, replay(sight.ledger, asset, position))
+        explanation = explanation_of(viewer, replay(viewer.ledger, asset, position))
     except DQError:
         explanation = None
-    holds = sight.holds()
+    holds = viewer.holds()
     hold = hold_on(recorded, holds)
     # A consumer that never started is known by its gate's latest decision.
     missing = next(
@@ -46,8 +46,8 @@ def decision(request: Request, sight: Seen, asset: str, position: int) -> Respon
         policy=str(policy),
         explanation=explanation,
         hold=hold or missing,
-        awaited=awaited_faults(sight, hold or missing),
+        awaited=awaited_faults(viewer, hold or missing),
         is_over=is_over,
-        plan=plan(sight, asset, holds) if stands or missing else None,
+        plan=plan(viewer, asset, holds) if stands or missing else None,
         other_ways=[pair for pair in advice(recorded, policy) if pair[0] in _OTHER_WAYS] if stands else [],
     )

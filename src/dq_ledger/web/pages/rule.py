@@ -14,10 +14,10 @@ from dq_ledger.errors import DQError
 from dq_ledger.query.database import literal, literals
 from dq_ledger.rules.condition import Condition
 from dq_ledger.rules.rule import DQRule
-from dq_ledger.web.charts import Line, Point, chart
+from dq_ledger.web.charts import ChartPoint, Line, chart
 from dq_ledger.web.faults import open_faults
 from dq_ledger.web.rendering import MISSED, RANK, Span, render, root
-from dq_ledger.web.sight import Row, Seen, equals, not_found
+from dq_ledger.web.viewer import CurrentViewer, Row, equals, not_found
 
 router = APIRouter()
 _LISTED = 400
@@ -27,11 +27,11 @@ Edges = tuple[float | None, float | None]
 
 
 @router.get("/rule")
-def rule(request: Request, sight: Seen, asset: str, ruleset: str, rule: str, runs: Span = "90") -> Response:
-    history = f"rule_history WHERE {sight.require(asset)} AND {equals(ruleset=ruleset)}"
+def rule(request: Request, viewer: CurrentViewer, asset: str, ruleset: str, rule: str, runs: Span = "90") -> Response:
+    history = f"rule_history WHERE {viewer.require(asset)} AND {equals(ruleset=ruleset)}"
     # A link may be older than a rename. A name that a rule has now comes before one that another had once.
     name = literal(rule)
-    meant = sight.rows(f"""
+    meant = viewer.rows(f"""
         SELECT rule_uid, NOT staged AS published FROM {history} AND {name} IN (rule_uid, rule)
         ORDER BY rule_uid = {name} DESC, published DESC, position DESC LIMIT 1
     """)
@@ -39,10 +39,10 @@ def rule(request: Request, sight: Seen, asset: str, ruleset: str, rule: str, run
         raise not_found("rule")
     counted = "NOT superseded AND NOT staged" if meant[0]["published"] else "true"
     of_rule = equals(rule_uid=meant[0]["rule_uid"])
-    faults = open_faults(sight, f"{equals(asset=asset, ruleset=ruleset)} AND {of_rule}")
+    faults = open_faults(viewer, f"{equals(asset=asset, ruleset=ruleset)} AND {of_rule}")
     at_fault = equals(position=[fault["position"] for fault in faults])
     # A run has a result for each partition or mapped task. All that missed are fetched, and of the rest one.
-    found = sight.rows(f"""
+    found = viewer.rows(f"""
         FROM (
             SELECT *, dense_rank() OVER (ORDER BY run_as_of DESC, run_position DESC) AS place FROM (
                 SELECT rule, "check", dag_id, run_id, task_id, map_index, as_of, position, partition, status, observed,
@@ -72,7 +72,7 @@ def rule(request: Request, sight: Seen, asset: str, ruleset: str, rule: str, run
     current.sort(key=lambda result: RANK[result["status"]])
     now = [result for result in current if result["status"] in MISSED]
     newest = min((result for result in found if result["place"] == 1), key=lambda result: RANK[result["status"]])
-    damaged = sight.rows(f"FROM ledger_damage WHERE {equals(asset=asset, stream='runs')}")
+    damaged = viewer.rows(f"FROM ledger_damage WHERE {equals(asset=asset, stream='runs')}")
     return render(
         request,
         "rule",
@@ -88,7 +88,7 @@ def rule(request: Request, sight: Seen, asset: str, ruleset: str, rule: str, run
         misses=now or misses[:1],
         misses_now=bool(now),
         fault_ids={fault["position"]: fault["id"] for fault in faults},
-        waivers=sight.waivers(f"{equals(asset=asset, rule=[newest['rule'], meant[0]['rule_uid']])} AND active"),
+        waivers=viewer.waivers(f"{equals(asset=asset, rule=[newest['rule'], meant[0]['rule_uid']])} AND active"),
         changes=changes[::-1],
         chart=_chart(root(request), asset, worst, changes),
         span=runs,
@@ -139,7 +139,7 @@ def _bounds(result: Row) -> Edges:
 
 def _chart(base: str, asset: str, results: list[Row], changes: list[Row]) -> Markup | None:
     points = [
-        Point(
+        ChartPoint(
             result["as_of"],
             result["observed"],
             result["status"],

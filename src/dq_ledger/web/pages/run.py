@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from dq_ledger.query.database import literals
 from dq_ledger.web.faults import open_faults
 from dq_ledger.web.rendering import MISSED, RANK, PageNumber, render
-from dq_ledger.web.sight import Seen, equals, not_found
+from dq_ledger.web.viewer import CurrentViewer, equals, not_found
 
 router = APIRouter()
 _ON_A_PAGE = 200
@@ -14,39 +14,39 @@ _ON_A_PAGE = 200
 @router.get("/run")
 def run(
     request: Request,
-    sight: Seen,
+    viewer: CurrentViewer,
     asset: str,
     run_id: str,
     dag_id: str | None = None,
     attempt: PageNumber | None = None,
     page: PageNumber = 1,
 ) -> Response:
-    mine = f"{sight.require(asset)} AND {equals(run_id=run_id, dag_id=dag_id)}"
+    mine = f"{viewer.require(asset)} AND {equals(run_id=run_id, dag_id=dag_id)}"
     mine += " AND dag_id IS NULL" if dag_id is None else ""
-    attempts = sight.rows(f"FROM task_runs WHERE {mine} ORDER BY position DESC")
-    unchecked = open_faults(sight, f"{mine} AND kind NOT IN ('blocked', 'failed', 'overdue')")
+    attempts = viewer.rows(f"FROM task_runs WHERE {mine} ORDER BY position DESC")
+    unchecked = open_faults(viewer, f"{mine} AND kind NOT IN ('blocked', 'failed', 'overdue')")
     if not attempts and not unchecked:
         raise not_found("run")
-    results = sight.rows(f"""
+    results = viewer.rows(f"""
         SELECT ruleset, rule, rule_uid, status, enforce, severity, observed_text, expected, message, owner, response,
             failing_sql, task_id, map_index, partition, "check"
         FROM rule_history WHERE {mine} AND {equals(position=attempt) if attempt else "NOT superseded"}
         ORDER BY list_position({literals(RANK)}, status), position, line
         LIMIT {_ON_A_PAGE + 1} OFFSET {(page - 1) * _ON_A_PAGE}
     """)
-    inputs = sight.rows(f"SELECT DISTINCT upstream FROM lineage_edges WHERE {mine} ORDER BY upstream")
+    inputs = viewer.rows(f"SELECT DISTINCT upstream FROM lineage_edges WHERE {mine} ORDER BY upstream")
     return render(
         request,
         "run",
         asset=asset,
         run_id=run_id,
         dag_id=dag_id,
-        run=next(iter(sight.rows(f"FROM runs WHERE {mine}")), None),
+        run=next(iter(viewer.rows(f"FROM runs WHERE {mine}")), None),
         attempts=attempts,
         unchecked=unchecked,
         waivers=[
             waiver
-            for waiver in sight.waivers(f"{equals(asset=asset)} AND active")
+            for waiver in viewer.waivers(f"{equals(asset=asset)} AND active")
             if (waiver["dag_id"], waiver["run_id"]) == (dag_id, run_id)
             or waiver["rule"]
             in {row[key] for row in results if row["status"] in MISSED for key in ("rule", "rule_uid")}
@@ -57,5 +57,5 @@ def run(
         results=results[:_ON_A_PAGE],
         more=len(results) > _ON_A_PAGE,
         page=page,
-        inputs=[row["upstream"] for row in inputs if sight.sees(row["upstream"])],
+        inputs=[row["upstream"] for row in inputs if viewer.may_read(row["upstream"])],
     )

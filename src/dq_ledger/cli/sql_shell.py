@@ -1,9 +1,11 @@
-"""Print the rows of a query as a table, as JSON or as CSV."""
+"""The work of `dq sql`: run a query, print its rows as a table, JSON or CSV, and prompt for the next."""
 
 import csv
 import re
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from itertools import islice
@@ -14,6 +16,8 @@ import orjson
 
 from dq_ledger.base.text import counted, printable
 from dq_ledger.cli import output
+from dq_ledger.errors import DQError
+from dq_ledger.query.database import view_names
 
 TABLE_ROWS = 10_000
 
@@ -60,12 +64,12 @@ def say_json(result: duckdb.DuckDBPyConnection) -> None:
 def say_csv(result: duckdb.DuckDBPyConnection) -> None:
     shown = printable if output.answer_stream.isatty() else str
     writer = csv.writer(output.answer_stream)
-    writer.writerow(shown(inert(name)) for name in _names(result))
-    writer.writerows([shown(inert(_text(value))) for value in row] for row in _rows(result))
+    writer.writerow(shown(escape_formulas(name)) for name in _names(result))
+    writer.writerows([shown(escape_formulas(_text(value))) for value in row] for row in _rows(result))
     output.answer_stream.flush()
 
 
-def inert(text: str) -> str:
+def escape_formulas(text: str) -> str:
     """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
     return text if _NUMBER.fullmatch(text) else _FORMULA.sub("'", text)
 
@@ -112,3 +116,52 @@ def _text(value: Any) -> str:
         case bool() | list() | tuple() | dict():
             return orjson.dumps(_plain(value)).decode()
     return str(value)
+
+
+Connection = duckdb.DuckDBPyConnection
+
+_HELP = "End a statement with ;  DESCRIBE runs; shows columns.  .refresh reads new runs.  .quit or Ctrl-D leaves."
+
+
+def prompt(connect: Callable[[], Connection], answer: Callable[[Connection, str], None]) -> None:
+    """Answer statements until the input ends. At a terminal a mistake costs its statement; in a pipe it ends all."""
+    connection, typed = connect(), ""
+    interactive = sys.stdin.isatty()
+    if interactive:
+        output.note(f"Views: {', '.join(view_names(connection))}, rolling_scores(n)\n{_HELP}")
+    while True:
+        try:
+            line = _read(("..> " if typed else "dq> ") if interactive else "")
+            command = "" if typed else (line or "").strip().rstrip(";").lower()
+            if line is None or command in (".quit", ".exit", "quit", "exit", r"\q"):
+                break
+            if command == ".refresh":
+                connection = connect()
+            elif command.startswith(".") or command == "help":
+                output.note(_HELP)
+            elif (typed or not _blank(line)) and _complete(typed := f"{typed}{line}\n"):
+                statement, typed = typed, ""
+                answer(connection, statement)
+        except (DQError, KeyboardInterrupt) as error:
+            if not interactive:
+                raise
+            typed = ""
+            output.note(error)
+    if typed:
+        answer(connection, typed)
+
+
+def _read(mark: str) -> str | None:
+    with suppress(EOFError):
+        return output.ask(mark)
+    return None
+
+
+def _blank(line: str) -> bool:
+    return not line.strip() or line.lstrip().startswith("--")
+
+
+def _complete(text: str) -> bool:
+    """Whether the text ends with a semicolon that is in no string or comment."""
+    starts = [start for start, kind in duckdb.tokenize(text) if kind != duckdb.token_type.comment]
+    return bool(starts) and text.encode().startswith(b";", starts[-1])

@@ -37,9 +37,11 @@ class Airflow(Protocol):
     def asset_name(self, asset_id: str) -> str | None: ...
 
 
-class Sight:
-    """An asset is seen whole or not at all: its scores pool the runs of every DAG that checks it, so it takes leave
-    to read the asset and each of those DAGs. With no `permissions`, all is seen.
+class Viewer:
+    """The ledger's views, limited to what one user may read. With no `permissions`, that is everything.
+
+    An asset is shown whole or not at all. Its scores pool the runs of every DAG that checks it, so the user must be
+    allowed to read the asset and each of those DAGs.
     """
 
     def __init__(
@@ -56,14 +58,14 @@ class Sight:
         """A query's rows. The caller confines it to what is seen."""
         return records(self.connection.execute(query))
 
-    def sees_dag(self, dag_id: str | None) -> bool:
+    def may_read_dag(self, dag_id: str | None) -> bool:
         return self._permissions is None or dag_id is None or self._permissions.dag(dag_id)
 
-    def sees(self, asset: str) -> bool:
+    def may_read(self, asset: str) -> bool:
         if self._permissions is None:
             return True
         dags = self._dags.get(asset, ())
-        return all(map(self.sees_dag, dags)) and self._permissions.asset(asset, has_dag=bool(dags))
+        return all(map(self.may_read_dag, dags)) and self._permissions.asset(asset, has_dag=bool(dags))
 
     @cached_property
     def recorded(self) -> Collection[str]:
@@ -72,7 +74,7 @@ class Sight:
 
     def require(self, asset: str) -> str:
         """The SQL condition for one asset's rows. What is hidden answers just as what is absent does."""
-        if asset not in self.recorded or not self.sees(asset):
+        if asset not in self.recorded or not self.may_read(asset):
             raise not_found("asset")
         return f"asset = {literal(asset)}"
 
@@ -80,19 +82,21 @@ class Sight:
         """The SQL condition for those assets, or else for all that are seen."""
         if assets is not None:
             return f"({' OR '.join(map(self.require, assets))})"
-        hidden = [name for name in self.recorded if not self.sees(name)]
+        hidden = [name for name in self.recorded if not self.may_read(name)]
         return f"asset NOT IN {literals(hidden)}" if hidden else "true"
 
     def of_gates(self) -> str:
         """The SQL condition for the decisions of the DAGs that are seen."""
         gates = self.rows("SELECT DISTINCT dag_id FROM gate_decisions") if self.restricted else []
-        hidden = [row["dag_id"] for row in gates if not self.sees_dag(row["dag_id"])]
+        hidden = [row["dag_id"] for row in gates if not self.may_read_dag(row["dag_id"])]
         return f"(dag_id IS NULL OR dag_id NOT IN {literals(hidden)})" if hidden else "true"
 
     def holds(self, of_assets: str = "true") -> list[Hold]:
         """The held runs that are seen, of the DAGs that are still there."""
         seen = [
-            each for each in held(self.connection, of_assets) if self.sees(each.asset) and self.sees_dag(each.dag_id)
+            each
+            for each in held(self.connection, of_assets)
+            if self.may_read(each.asset) and self.may_read_dag(each.dag_id)
         ]
         dags = self.airflow.dags() if seen and self.airflow else None
         return [hold for hold in seen if dags is None or hold.dag_id in dags]
@@ -100,13 +104,13 @@ class Sight:
     def waivers(self, condition: str) -> list[Row]:
         """The waivers that meet an SQL condition and name no hidden DAG: those in force first, then the newest."""
         rows = self.rows(f"FROM waivers WHERE {condition} ORDER BY active DESC, granted_at DESC")
-        return [row for row in rows if self.sees_dag(row["dag_id"])]
+        return [row for row in rows if self.may_read_dag(row["dag_id"])]
 
     def steps(self, steps: Iterable[Step]) -> list[Step]:
         """The steps that are seen, without their `why`, which may name any input."""
         if not self.restricted:
             return list(steps)
-        seen = (step for step in steps if self.sees(step.asset) and self.sees_dag(step.dag_id))
+        seen = (step for step in steps if self.may_read(step.asset) and self.may_read_dag(step.dag_id))
         return [step.model_copy(update={"why": ""}) for step in seen]
 
     def warnings(self) -> list[str]:
@@ -115,7 +119,7 @@ class Sight:
             where = "that [dq] results_path names" if self.restricted else f"at {self.ledger.location}"
             return [f"The ledger {where} has no runs, or is not there. If checks have run, its path is wrong."]
         rows = self.rows("SELECT DISTINCT asset, stream FROM ledger_damage ORDER BY ALL")
-        damaged = [f"the {row['stream']} of {row['asset']}" for row in rows if self.sees(row["asset"])]
+        damaged = [f"the {row['stream']} of {row['asset']}" for row in rows if self.may_read(row["asset"])]
         if not damaged:
             return []
         return [f"The ledger is damaged in {first_few(damaged)}. What is shown may lack a failure; run `dq verify`."]
@@ -146,14 +150,14 @@ def equals(**columns: str | int | Sequence[str | int] | None) -> str:
     return " AND ".join(test(name, wanted) for name, wanted in columns.items() if wanted is not None) or "true"
 
 
-def _sight(request: Request) -> Iterator[Sight]:
+def _current_viewer(request: Request) -> Iterator[Viewer]:
     permissions, views = request.state.permissions, request.app.state.views()
     with views.connection() as connection:
-        # One state of the ledger for the whole request, or a run could arrive between the leave and the reading.
+        # One state of the ledger for the whole request, so that no run arrives after the permissions were checked.
         connection.execute("BEGIN")
-        sight = Sight(views.ledger, connection, permissions, request.app.state.airflow)
-        request.state.warnings = sight.warnings()
-        yield sight
+        viewer = Viewer(views.ledger, connection, permissions, request.app.state.airflow)
+        request.state.warnings = viewer.warnings()
+        yield viewer
 
 
-Seen = Annotated[Sight, Depends(_sight)]
+CurrentViewer = Annotated[Viewer, Depends(_current_viewer)]
