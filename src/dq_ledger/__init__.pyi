@@ -46,7 +46,7 @@ from .producers.report import Report as Report
 from .producers.streams import check_stream as check_stream
 from .query.connection import LedgerDamageWarning as LedgerDamageWarning
 from .query.connection import connect as connect
-from .rules.condition import Condition as Condition
+from .rules.rule import Condition as Condition
 from .rules.rule import DQRule as DQRule
 from .rules.ruleset import RuleSet as RuleSet
 from .screening.report import ScreenReport as ScreenReport

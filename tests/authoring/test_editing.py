@@ -6,7 +6,7 @@ import yaml
 from dq_ledger import RuleError, RuleSet
 from dq_ledger.authoring.editing import edit
 from dq_ledger.authoring.rule_file import write_ruleset
-from dq_ledger.rules.catalog import CHECKS
+from dq_ledger.rules.rule import CHECKS
 
 BEFORE = """\
 rules:   # Größe first.

@@ -16,9 +16,9 @@ from dq_ledger.engine.sql.dialects import DIALECTS, dialect_named
 from dq_ledger.engine.sql.expressions import Expressions
 from dq_ledger.engine.sql.table import Rows, Table, column_of, first_rows, name_parts
 from dq_ledger.engine.sql.terms import literal
-from dq_ledger.rules.catalog import CHECKS
 from dq_ledger.rules.checks.history import HistoryCheck
 from dq_ledger.rules.formats import MOMENT
+from dq_ledger.rules.rule import CHECKS
 from dq_ledger.rules.sql import CheckError, Column
 from dq_ledger.rules.values import NUMBER
 

@@ -8,8 +8,7 @@ from support.engines import NOW, ruleset
 
 from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.evaluate import evaluate
-from dq_ledger.engine.fetch import fetch
-from dq_ledger.engine.plan import QueryPlan
+from dq_ledger.engine.plan import QueryPlan, fetch
 from dq_ledger.engine.sources.opening import open_source
 
 RULES = ruleset(

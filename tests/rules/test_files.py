@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dq_ledger.errors import RuleError
-from dq_ledger.rules.catalog import CHECKS
+from dq_ledger.rules.rule import CHECKS
 from dq_ledger.rules.ruleset import RuleSet
 
 CLEAN = "name: orders\nrules:\n  - column: größe\n    check: between\n    min: 0.5\n    description: '👍'\n"

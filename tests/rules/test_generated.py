@@ -6,8 +6,8 @@ import jsonschema
 import pytest
 import yaml
 
-from dq_ledger.rules.catalog import CHECKS
 from dq_ledger.rules.reference import reference_page
+from dq_ledger.rules.rule import CHECKS
 from dq_ledger.rules.ruleset import RuleSet
 from dq_ledger.rules.schema import json_schema
 

@@ -8,8 +8,7 @@ from fractions import Fraction
 import pytest
 
 from dq_ledger.errors import RuleError
-from dq_ledger.rules.condition import Condition
-from dq_ledger.rules.rule import DQRule
+from dq_ledger.rules.rule import Condition, DQRule
 from dq_ledger.rules.ruleset import MAX_RULES, RuleSet
 
 ID = {"column": "id", "check": "not_null"}

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from dq_ledger.base.times import parse_duration
 from dq_ledger.engine.slices.slicing import Slicing
 from dq_ledger.errors import DQError
-from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
+from dq_ledger.rules.ruleset import RuleSetLike, as_ruleset
 
 SETTINGS_KEY = "airflow.dq"
 RESULT_KEY = "airflow.dq.result"

@@ -6,7 +6,7 @@ from typing import Any
 
 from dq_ledger.airflow.assets import quality_settings
 from dq_ledger.airflow.source_task import SourceTask, as_template
-from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
+from dq_ledger.rules.ruleset import RuleSetLike, as_ruleset
 
 
 class _ProfilingTask(SourceTask):

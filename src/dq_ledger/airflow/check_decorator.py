@@ -10,7 +10,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from dq_ledger.airflow.check_operator import DQCheckOperator
 from dq_ledger.airflow.check_task import ImpliedOutlets
-from dq_ledger.producers.contents import refuse_contents
+from dq_ledger.base.redact import refuse_contents
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.ruleset import RuleSet
 

@@ -16,14 +16,13 @@ from dq_ledger.airflow.openlineage import ReportsLineage
 from dq_ledger.airflow.source_task import SourceTask, as_template
 from dq_ledger.alerts.alert import Routes, Targets
 from dq_ledger.base.names import asset_name, listed
+from dq_ledger.base.redact import refuse_contents
 from dq_ledger.base.scoring import FailOn, as_fail_on
 from dq_ledger.base.times import parse_duration
 from dq_ledger.errors import DataQualityError, DQError
-from dq_ledger.producers.contents import refuse_contents
-from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
 from dq_ledger.rules.common_sql import ruleset_keys
 from dq_ledger.rules.rule import DQRule
-from dq_ledger.rules.ruleset import RuleSet
+from dq_ledger.rules.ruleset import RuleSet, RuleSetLike, as_ruleset
 
 if TYPE_CHECKING:
     from dq_ledger.engine.rejects.dead_letter import DeadLetter

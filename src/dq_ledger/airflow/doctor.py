@@ -26,9 +26,8 @@ from dq_ledger.ledger.chain import prove_create_if_absent
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.runs import RUNS, TaskRun
-from dq_ledger.producers.rulesets import as_ruleset
 from dq_ledger.project.file import Entry, Project, read_project
-from dq_ledger.rules.ruleset import RuleSet
+from dq_ledger.rules.ruleset import RuleSet, as_ruleset
 
 # Not `one_failed` and `all_failed`: tasks under those are there to handle a failure.
 _NOT_STOPPED_BY_FAILURE = ("all_done", "one_done", "none_skipped", "all_done_min_one_success")

@@ -9,9 +9,8 @@ from airflow.sdk.bases.decorator import DecoratedOperator, task_decorator_factor
 
 from dq_ledger.airflow.check_task import CheckTask, ImpliedOutlets
 from dq_ledger.base.names import asset_name, source_asset
-from dq_ledger.base.redact import source_address
+from dq_ledger.base.redact import refuse_contents, source_address
 from dq_ledger.errors import DQError
-from dq_ledger.producers.contents import refuse_contents
 from dq_ledger.screening.thresholds import checked
 
 _OF_CHECKS = ("ruleset", "rules", "table", "partition_clause", "staged", "quarantine")

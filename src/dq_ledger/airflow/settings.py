@@ -9,8 +9,8 @@ from airflow.sdk.exceptions import AirflowNotFoundException
 
 from dq_ledger.airflow import internals
 from dq_ledger.alerts.links import AIRFLOW_MOUNT
-from dq_ledger.base.credentials import Login, fsspec_options, protocol_of
-from dq_ledger.base.redact import without_secrets
+from dq_ledger.base.credentials import Login, fsspec_options
+from dq_ledger.base.redact import protocol_of, without_secrets
 from dq_ledger.errors import DQError, LedgerError
 
 if TYPE_CHECKING:

@@ -61,7 +61,7 @@ class DQStreamOperator(DQCheckOperator):
         self.records_results = window is None
 
     def execute(self, context: Any) -> dict[str, Any]:
-        from dq_ledger.producers.stream_check import StreamCheck, worse
+        from dq_ledger.producers.streams import StreamCheck, worse
 
         check, kept, summary, self._read = self.new_check(context), None, {}, None
         with check.under_way(self.begin(context, check.checked, builds=True)) as started:
@@ -85,7 +85,7 @@ class DQStreamOperator(DQCheckOperator):
 
     def _batches(self, context: Any) -> Iterator[Any]:
         """Lazy, so that a function which fails before its first batch is recorded like one that fails later."""
-        from dq_ledger.producers.stream_check import require_batches
+        from dq_ledger.producers.streams import require_batches
 
         wanted = signature(self.python_callable).parameters
         takes_all = any(each.kind is each.VAR_KEYWORD for each in wanted.values())

@@ -18,8 +18,8 @@ from dq_ledger.engine.result import RuleResult
 from dq_ledger.engine.slices.grouped import MISSED, GroupedEvaluator, Load, in_force
 from dq_ledger.engine.sql.terms import identifier
 from dq_ledger.errors import DQError, SourceError
-from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
 from dq_ledger.rules.rule import DQRule
+from dq_ledger.rules.ruleset import RuleSetLike, as_ruleset
 from dq_ledger.rules.values import as_text
 
 _SAMPLE_COLUMNS = 6

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from dq_ledger.engine.files.context import reader_options
 from dq_ledger.engine.files.filesystems import is_local
 from dq_ledger.engine.files.listing import File, Listing, find
-from dq_ledger.engine.files.options import reader_options
 from dq_ledger.engine.lakes.lake import open_lake
 from dq_ledger.engine.profiling.loads import MOST_LOADS, label_of, load_key
 from dq_ledger.engine.profiling.survey import Survey

@@ -12,13 +12,12 @@ from dq_ledger.authoring.in_order import judge_in_order
 from dq_ledger.authoring.rounding import round_up, widened
 from dq_ledger.engine.slices.grouped import MISSED, Load
 from dq_ledger.errors import RuleError
-from dq_ledger.rules.checks.cells import Between
 from dq_ledger.rules.checks.history import HistoryCheck
 from dq_ledger.rules.checks.history_measures import Anomaly
 from dq_ledger.rules.checks.kinds import Counting
 from dq_ledger.rules.checks.monitor import Monitor
-from dq_ledger.rules.condition import Condition
-from dq_ledger.rules.rule import DQRule
+from dq_ledger.rules.checks.rows import Between
+from dq_ledger.rules.rule import Condition, DQRule
 
 NOISY = 0.05
 """A rule is noisy if it fires on this share of the loads, and on more than one."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dq_ledger.base.redact import protocol_of
 from dq_ledger.errors import DQError
 
 Options = dict[str, Any]
@@ -30,11 +31,6 @@ class Login:
 
     def refusal(self, what: str) -> DQError:
         return DQError(f"the connection {self.conn_id!r} {what}")
-
-
-def protocol_of(url: str) -> str:
-    """The URL's protocol; `file` for a path."""
-    return url.partition("://")[0].strip().lower() if "://" in url else "file"
 
 
 def fsspec_options(url: str, login: Login) -> Options:

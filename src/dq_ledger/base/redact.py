@@ -8,6 +8,8 @@ import os
 import re
 from decimal import Context, Decimal
 
+from dq_ledger.errors import DQError
+
 _HIDDEN = "***"
 _URL = re.compile(r"((?:jdbc:)?[a-z][\w+.-]*):(//?)(.*)", re.IGNORECASE | re.DOTALL)
 _URL_IN_TEXT = re.compile(r"(?i)(?<![\w+.-])[a-z][\w+.-]*:/\S*[^\s'\"`.,:;)>]")
@@ -18,6 +20,11 @@ _OPTION = re.compile(r"[?&;\s][\w.-]+ ?=")
 # One `key=value` of a query or a connection string. A quoted value may hold what looks like further options.
 _PAIR = re.compile(r"""(?<![\w.-])([\w.-]+)\s*=\s*('(?:\\.|[^'])*'?|"[^"]*"?|\{(?:\}\}|[^}])*\}?|[^\s&;]*)""")
 _SAFE_KEYS = {"host", "hostaddr", "server", "port", "dsn", "dbname", "database", "catalog", "schema", "warehouse"}
+
+
+def protocol_of(url: str) -> str:
+    """The URL's protocol; `file` for a path."""
+    return url.partition("://")[0].strip().lower() if "://" in url else "file"
 
 
 def source_address(source: str | os.PathLike[str]) -> str:
@@ -110,3 +117,16 @@ def below(number: float) -> float:
 def above(number: float) -> float:
     """The nearest number of two digits that is greater, to record in place of a greatest value. Zero stays."""
     return -below(-number) if number else 0.0
+
+
+# A second line, or the opening of JSON or XML. `[ab].csv` and `{a,b}.csv` are patterns.
+_CONTENTS = re.compile(r"""\S[ \t]*[\r\n]\s*\S|\A[\s\ufeff]*(<|\[\s*[\[{"']|\{\s*["'])""")
+
+
+def refuse_contents(source: object) -> None:
+    """Raise `DQError` for text that is data, such as the body of a response."""
+    if isinstance(source, str) and _CONTENTS.search(source):
+        raise DQError(
+            "text is taken as a path, and this looks like the data itself; "
+            "parse it first, as with json.loads or csv.DictReader, or write it to a file"
+        )

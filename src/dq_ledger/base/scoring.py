@@ -11,6 +11,7 @@ from dq_ledger.errors import DQError
 Status = Literal["pass", "warn", "fail", "error", "skipped"]
 Severity = Literal["error", "warn"]
 FailOn = Literal["error", "warn", "never"]
+Dimension = Literal["completeness", "uniqueness", "validity", "freshness", "volume", "consistency"]
 
 _COUNTS: dict[str, Status] = {
     "passed": "pass",

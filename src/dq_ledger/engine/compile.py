@@ -1,5 +1,6 @@
 """Turn rules into requests for the planner, and row checks into the SQL of their failing rows."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -14,10 +15,22 @@ from dq_ledger.engine.sql.dialects import LOCAL, STANDARD
 from dq_ledger.engine.sql.table import Layer, Rows, Table
 from dq_ledger.engine.sql.terms import TRUE, Term, joined
 from dq_ledger.engine.sql.unknown import UnknownEngineBuilder
-from dq_ledger.engine.templates import refuse_template
+from dq_ledger.errors import DQError
 from dq_ledger.rules.checks.kinds import RowCheck
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.sql import Sql
+
+# A name or a call, and not an array such as '{{1,2},{3,4}}' or '{{a,b}}'.
+_TEMPLATE = re.compile(r"\{\{-?\s*[A-Za-z_][\w.]*\s*(?:[(\[|~+-][^{}]*)?\}\}|\{%-?\s*(?:if|for|set)\s[^{}]*%\}")
+
+
+def refuse_template(sql: str | None, key: str) -> None:
+    """`key` is what the user calls this SQL."""
+    if found := _TEMPLATE.search(sql or ""):
+        raise DQError(
+            f"{key} has the template {found[0]}, which only an Airflow task renders; put a value in its place "
+            "or, if the braces are meant as text, split them: '{' || '{'"
+        )
 
 
 def builder_for(rows: Rows) -> type[Builder]:

@@ -12,9 +12,8 @@ from dq_ledger.base.redact import without_secrets
 from dq_ledger.base.times import to_utc
 from dq_ledger.engine.cancel import Cancellation, CancelledError
 from dq_ledger.engine.compile import failing_sql, request_of
-from dq_ledger.engine.fetch import Answers, fetch
 from dq_ledger.engine.judge import judge, judge_nothing
-from dq_ledger.engine.plan import QueryPlan, Request
+from dq_ledger.engine.plan import Answers, QueryPlan, Request, fetch
 from dq_ledger.engine.result import Evaluation, QueryRun, RuleResult
 from dq_ledger.engine.sources.opening import Opened, open_source
 from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT, Limits

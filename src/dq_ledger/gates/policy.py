@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError, model_validator
 
 from dq_ledger.base.names import asset_name, listed, suggestion
+from dq_ledger.base.scoring import Dimension
 from dq_ledger.base.text import counted
 from dq_ledger.base.times import as_reads, format_duration, parse_duration
 from dq_ledger.errors import PolicyError
-from dq_ledger.rules.rule import Dimension
 
 MAX_WINDOW = 10_000
 MAX_DEPTH = 120

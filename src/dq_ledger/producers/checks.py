@@ -8,9 +8,10 @@ from datetime import date, datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dq_ledger.base.redact import source_address, without_secrets
+from dq_ledger.base.redact import refuse_contents, source_address, without_secrets
 from dq_ledger.base.scoring import FailOn, as_fail_on, blocks
 from dq_ledger.base.times import now, parse_duration, to_utc
+from dq_ledger.engine.compile import refuse_template
 from dq_ledger.engine.evaluate import evaluate
 from dq_ledger.engine.rejects.dead_letter import BrokenOffError, DeadLetter
 from dq_ledger.engine.rejects.quarantine import Quarantine
@@ -18,22 +19,19 @@ from dq_ledger.engine.rejects.split import split
 from dq_ledger.engine.result import Evaluation, RuleResult
 from dq_ledger.engine.slices.slicing import Slicing, end_of
 from dq_ledger.engine.sources.opening import Opened
-from dq_ledger.engine.templates import refuse_template
 from dq_ledger.errors import DQError
 from dq_ledger.ledger.ledger import Ledger, LedgerLike, find_ledger
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import QueryTiming, Result, TaskRun, rule_key
 from dq_ledger.lineage.sending import checked_dataset, send_check
 from dq_ledger.producers.address import address_of
-from dq_ledger.producers.contents import refuse_contents
 from dq_ledger.producers.ledger_history import CheckedData, with_history
 from dq_ledger.producers.rechecks import Rechecks
 from dq_ledger.producers.report import Report
-from dq_ledger.producers.rulesets import RuleSetLike, as_ruleset
 from dq_ledger.producers.run_context import RunContext, begin
 from dq_ledger.producers.table_history import TableHistory
 from dq_ledger.rules.rule import DQRule
-from dq_ledger.rules.ruleset import RuleSet
+from dq_ledger.rules.ruleset import RuleSet, RuleSetLike, as_ruleset
 
 if TYPE_CHECKING:
     from dq_ledger.producers.slices import SlicedCheck

@@ -19,7 +19,7 @@ from dq_ledger.producers.dbt_artifacts import Artifact, Invocation, Relation, ow
 from dq_ledger.producers.external import Recorder, result_of
 from dq_ledger.producers.report import Report
 from dq_ledger.producers.run_context import RunContext
-from dq_ledger.rules.catalog import CHECKS
+from dq_ledger.rules.rule import CHECKS
 
 RULESET, BUILT, FRESHNESS = "dbt", "dbt_built", "dbt_freshness"
 _DIMENSIONS = {name: check.default_dimension for name, check in CHECKS.items()} | {"relationships": "consistency"}

@@ -9,8 +9,8 @@ from datetime import date
 from decimal import Decimal
 from uuid import UUID
 
-from dq_ledger.rules.condition import Limit
 from dq_ledger.rules.formats import CODE
+from dq_ledger.rules.rule import Limit
 from dq_ledger.rules.sql import MOMENTS, NUMBERS, CheckError, Sql, Term, family_of, wrong_type
 from dq_ledger.rules.values import Scalar, as_moment, as_number, as_text
 

@@ -6,11 +6,10 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from dq_ledger.rules.catalog import CHECKS
+from dq_ledger.base.scoring import Dimension
 from dq_ledger.rules.checks.history import HistoryCheck
 from dq_ledger.rules.checks.kinds import Measure, NullableCheck, RowCheck, TableCheck
-from dq_ledger.rules.condition import Condition
-from dq_ledger.rules.rule import Dimension, DQRule, Review
+from dq_ledger.rules.rule import CHECKS, Condition, DQRule, Review
 from dq_ledger.rules.ruleset import RuleSetKeys
 from dq_ledger.rules.values import as_text
 

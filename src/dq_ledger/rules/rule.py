@@ -1,23 +1,225 @@
-"""A rule: a check, its bounds, and what to do when it misses."""
+"""A rule: its check, the condition that the observed value must meet, and the errors for a wrong key."""
 
-from collections.abc import Callable, Mapping
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
-from typing import Any, ClassVar, Literal, Self
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Self, get_args
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, field_validator, model_validator
 
 from dq_ledger.base.names import nearest, nearest_or_all
-from dq_ledger.base.scoring import Severity
+from dq_ledger.base.scoring import Dimension, Severity
 from dq_ledger.base.text import brief
+from dq_ledger.base.times import to_utc
 from dq_ledger.errors import RuleError
-from dq_ledger.rules.condition import Condition
-from dq_ledger.rules.model import KeyedError, Model
-from dq_ledger.rules.sql import Ask, Sql, may_select_all_rows
-from dq_ledger.rules.values import MAX_NAME, Day, Name, Names, Observed, Prose, Text, as_text, json_safe
+from dq_ledger.rules.sql import Ask, CheckError, Sql, may_select_all_rows
+from dq_ledger.rules.values import (
+    MAX_NAME,
+    Bound,
+    Day,
+    Name,
+    Names,
+    Number,
+    Observed,
+    Prose,
+    Text,
+    as_moment,
+    as_number,
+    as_text,
+    is_nan,
+    json_safe,
+)
 
-Dimension = Literal["completeness", "uniqueness", "validity", "freshness", "volume", "consistency"]
+
+class KeyedError(RuleError):
+    """A mistake, with the keys that lead to it, from which a rule file finds the line."""
+
+    def __init__(self, message: str, keys: tuple[str | int, ...] = ()) -> None:
+        super().__init__(message)
+        self.keys = keys
+
+
+class Model(BaseModel):
+    """A part of a rule file."""
+
+    # Validators are built on first use, so that parsing a DAG file pays only for the checks that it names.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    def __init__(self, /, **keys: Any) -> None:
+        known = type(self).model_fields
+        # A misspelt key is the cause of a missing one, so it is named first.
+        if (unknown := next((key for key in keys if key not in known), None)) is not None:
+            raise KeyedError(f"unknown key {brief(unknown)}; {nearest_or_all(unknown, known, 'keys')}", (unknown,))
+        try:
+            super().__init__(**keys)
+        except ValidationError as error:
+            raise self._mistake(error.errors(include_url=False)[0]) from None
+        except RecursionError:
+            raise KeyedError("a value is nested too deep, or holds itself") from None
+
+    @classmethod
+    def _mistake(cls, error: Mapping[str, Any]) -> KeyedError:
+        keys, kind, context = tuple(error["loc"]), error["type"], error.get("ctx", {})
+        key, cause = keys[0] if keys else None, context.get("error")
+        if kind == "missing":
+            about = cls.model_fields[str(key)].description or ""
+            return KeyedError(f"add the key {key!r}: {about[:1].lower()}{about[1:]}".rstrip(".: "), keys)
+        if cause is not None:
+            text = str(cause)
+        elif kind == "literal_error":
+            choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+            text = f"unknown value {brief(error['input'])}; {nearest_or_all(error['input'], choices, 'choices')}"
+        elif error["input"] is None:
+            text = "a value is missing; give one, or remove the key"
+        elif kind == "too_long":
+            way_out = "; keep them in a table, and check it with references" if key == "values" else ""
+            text = f"list at most {context['max_length']:,}{way_out}"
+        elif kind == "model_type":
+            text = "write it with keys, like " + ("{leq_to: 5}" if "condition" in str(key) else "{verdict: promoted}")
+        else:
+            text = error["msg"].replace("Input", "it").replace("Tuple", "the list").replace("valid tuple", "list")
+            text = f"{text.replace(' after validation', '')} (got {brief(error['input'])})"
+        return KeyedError(f"{key}: {text}" if key else text, keys + getattr(cause, "keys", ()))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys that differ from their defaults, in JSON's types and with nothing rounded."""
+        return {
+            key: value.to_dict() if isinstance(value, Model) else json_safe(value)
+            for key, field in type(self).model_fields.items()
+            if (value := getattr(self, key)) != field.default
+        }
+
+
+Limit = tuple[str, int | Decimal | date]
+"""An operator and its bound, like `("<=", 5)`."""
+
+_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
+    ">": operator.gt,
+    ">=": operator.ge,
+    "<": operator.lt,
+    "<=": operator.le,
+}
+
+
+def limits_of(*pairs: tuple[str, int | Decimal | date | None]) -> list[Limit]:
+    """The limits that were given."""
+    return [(sign, bound) for sign, bound in pairs if bound is not None]
+
+
+def describe(limits: Sequence[Limit]) -> str:
+    """Limits as short text, like `>= 1 and <= 5`."""
+    return " and ".join(f"{sign} {as_text(bound)}" for sign, bound in limits)
+
+
+def require_satisfiable(limits: Sequence[Limit], keys: str, tolerance: int | Decimal = 0) -> None:
+    """Refuse limits that are missing, of mixed kinds, or that no value can meet."""
+    if not limits:
+        raise ValueError(f"give a bound: any of {keys}")
+    if len({isinstance(bound, date) for _, bound in limits}) > 1:
+        raise ValueError("the bounds mix a number and a date; use one kind")
+    edges = _edges(limits, tolerance)
+    for low_sign, low in (edge for edge in edges if ">" in edge[0]):
+        for high_sign, high in (edge for edge in edges if "<" in edge[0]):
+            if not (_OPERATORS[low_sign](high, low) and _OPERATORS[high_sign](low, high)):
+                raise ValueError(f"no value is {describe(limits)}; are the bounds swapped?")
+
+
+def _edges(limits: Sequence[Limit], tolerance: int | Decimal) -> list[tuple[str, int | Fraction | datetime]]:
+    edges: list[tuple[str, int | Fraction | datetime]] = []
+    for written, bound in limits:
+        for sign in (">=", "<=") if written == "=" else (written,):
+            if isinstance(bound, date):
+                edges.append((sign, to_utc(bound)))
+            else:
+                slack = abs(Fraction(bound)) * Fraction(tolerance)
+                edge = Fraction(bound) + (slack if "<" in sign else -slack)
+                edges.append((sign, int(edge) if edge.denominator == 1 else edge))  # Integers compare sooner.
+    return edges
+
+
+class Condition(Model):
+    """Bounds on an observed value. Comparison is exact.
+
+    Args:
+        equal_to: The value equals this. It takes no other bound.
+        greater_than: The value is above this.
+        geq_to: The value is at least this.
+        less_than: The value is below this.
+        leq_to: The value is at most this.
+        tolerance: Widens each bound by this fraction of its absolute value.
+
+    Examples:
+        >>> Condition(geq_to=100, tolerance=0.1).holds(90)
+        True
+    """
+
+    equal_to: Bound | None = Field(None, description="The value equals this. It excludes other bounds.")
+    greater_than: Bound | None = Field(None, description="The value is above this.")
+    geq_to: Bound | None = Field(None, description="The value is at least this.")
+    less_than: Bound | None = Field(None, description="The value is below this.")
+    leq_to: Bound | None = Field(None, description="The value is at most this.")
+    tolerance: Number | None = Field(None, description="Widens each bound by this fraction of its absolute value.")
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        if self.equal_to is not None and len(self.limits) > 1:
+            raise ValueError("equal_to stands alone; for a range use geq_to and leq_to")
+        if self.tolerance is not None and (self.tolerance < 0 or self.is_of_time):
+            raise ValueError("tolerance is a fraction of a numeric bound, 0 or more, like 0.05")
+        require_satisfiable(self.limits, "equal_to, greater_than, geq_to, less_than, leq_to", self.tolerance or 0)
+        return self
+
+    @property
+    def limits(self) -> list[Limit]:
+        """The bounds as they were written."""
+        lower = ((">", self.greater_than), (">=", self.geq_to))
+        return limits_of(("=", self.equal_to), *lower, ("<", self.less_than), ("<=", self.leq_to))
+
+    @property
+    def is_of_time(self) -> bool:
+        """Whether the bounds are dates or timestamps."""
+        return any(isinstance(bound, date) for _, bound in self.limits)
+
+    @cached_property
+    def _widened(self) -> list[tuple[str, int | Fraction | datetime]]:
+        return _edges(self.limits, self.tolerance or 0)
+
+    @property
+    def edges(self) -> Sequence[tuple[str, int | Fraction | datetime]]:
+        """The exact bounds in force, with the tolerance."""
+        return self._widened
+
+    def holds(self, observed: Observed) -> bool:
+        """Whether the value meets every bound. NULL and NaN meet none."""
+        if observed is None or is_nan(observed):
+            return False
+        value = self._comparable(observed)
+        return all(_OPERATORS[sign](value, edge) for sign, edge in self._widened)
+
+    def _comparable(self, observed: Observed) -> object:
+        if isinstance(self._widened[0][1], datetime):
+            if (moment := as_moment(observed)) is None:
+                raise CheckError("the condition's bounds are dates, but the value is no date or timestamp")
+            return moment
+        if isinstance(observed, int | Fraction):
+            return observed
+        if isinstance(observed, float | Decimal) and Decimal(observed).is_infinite():
+            return float(observed)
+        if (number := as_number(observed)) is None:
+            raise CheckError("the condition's bounds are numbers, but the value is no number")
+        return Fraction(number)
+
+    def __str__(self) -> str:
+        slack = f" ± {as_text((Decimal(self.tolerance) * 100).normalize())}%" if self.tolerance else ""
+        return describe(self.limits) + slack
+
+
+CHECKS: "dict[str, type[DQRule]]" = {}
+"""Every check's class, by the name that a rule gives as `check`."""
 
 
 class Review(Model):
@@ -107,11 +309,14 @@ class DQRule(Model):
     )
     review: Review | None = Field(None, description="The owner's decision on a suggested rule.")
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
+        for name in get_args(cls.model_fields["check"].annotation):
+            CHECKS.setdefault(name, cls)
+
     def __new__(cls, /, **keys: Any) -> Any:
         if cls is not DQRule:
             return super().__new__(cls)
-        from dq_ledger.rules.catalog import CHECKS  # The checks derive from this class.
-
         check = keys.get("check")
         if check is None:
             near = next((key for key in keys if nearest(key, ["check"])), None)

@@ -13,12 +13,12 @@ from pydantic import Field
 
 from dq_ledger.errors import RuleError
 from dq_ledger.rules.common_sql import ruleset_keys
-from dq_ledger.rules.model import KeyedError, Model
-from dq_ledger.rules.rule import DQRule
+from dq_ledger.rules.rule import DQRule, KeyedError, Model
 from dq_ledger.rules.values import Name, Names, Text
 
 if TYPE_CHECKING:
     from dq_ledger.rules.yaml_file import ValueCount
+
 
 MAX_RULES = 10_000
 MAX_INCLUDE_DEPTH = 8
@@ -229,3 +229,17 @@ class _Loader:
                     problem = f"another rule has the history of {rule.previous_name!r}; remove previous_name"
                     raise RuleError(f"{place}rule {rule.name!r}: {problem}")
                 taken.add(rule.previous_name)
+
+
+RuleSetLike = RuleSet | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def as_ruleset(given: object, folder: Path = Path()) -> RuleSet:
+    """The ruleset that is given as itself, as a dict, or as a path relative to `folder`."""
+    if isinstance(given, RuleSet):
+        return given
+    if isinstance(given, Mapping):
+        return RuleSet.from_dict(given)
+    if isinstance(given, str | os.PathLike):
+        return RuleSet.from_file(folder / given)
+    raise RuleError(f"a ruleset is a RuleSet, a dict or a rule file's path, not {type(given).__name__}")

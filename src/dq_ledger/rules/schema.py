@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from dq_ledger.rules.catalog import CHECKS
+from dq_ledger.rules.rule import CHECKS
 from dq_ledger.rules.ruleset import RuleSetKeys
 
 

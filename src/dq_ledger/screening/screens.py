@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import Any, Literal
 
 from dq_ledger.base.names import author, source_asset
-from dq_ledger.base.redact import source_address, without_secrets
+from dq_ledger.base.redact import refuse_contents, source_address, without_secrets
 from dq_ledger.engine.cancel import CancelledError
 from dq_ledger.engine.rejects.dead_letter import BrokenOffError, DeadLetter, held
 from dq_ledger.engine.sources.local import is_location
@@ -20,7 +20,6 @@ from dq_ledger.ledger.ledger import Ledger, LedgerLike, find_ledger
 from dq_ledger.ledger.runs import TaskRun
 from dq_ledger.lineage.naming import dataset_of
 from dq_ledger.lineage.sending import send_check
-from dq_ledger.producers.contents import refuse_contents
 from dq_ledger.producers.run_context import RunContext, begin
 from dq_ledger.screening import screens as baseline
 from dq_ledger.screening.judging import Issue, judge, results

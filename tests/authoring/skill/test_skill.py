@@ -10,7 +10,7 @@ from dq_ledger import RuleSet, run_checks
 from dq_ledger.authoring.skill import generate
 from dq_ledger.authoring.skill.brief import brief
 from dq_ledger.authoring.skill.draft import DraftError, accept_draft
-from dq_ledger.rules.catalog import CHECKS
+from dq_ledger.rules.rule import CHECKS
 
 ROWS = [
     {"id": 70_000 + n, "kind": ["Ruritania", "Freedonia"][n % 2], "email": f"ada{n}@example.com", "a```b": 0.731}

@@ -10,12 +10,11 @@ from support import check_oracle as oracle
 from support.engines import NOW, ruleset
 
 from dq_ledger.engine.compile import mark, request_of
-from dq_ledger.engine.fetch import fetch
 from dq_ledger.engine.judge import judge
-from dq_ledger.engine.plan import QueryPlan
+from dq_ledger.engine.plan import QueryPlan, fetch
 from dq_ledger.engine.sources.opening import open_source
-from dq_ledger.rules.catalog import CHECKS
 from dq_ledger.rules.checks.history import HistoryCheck
+from dq_ledger.rules.rule import CHECKS
 
 COLUMNS = {"id": "int", "g": "int", "w": "int", "i": "int", "d": "decimal", "f": "float", "s": "text", "t": "text"}
 COLUMNS |= {"dt": "date", "ts": "timestamp", "tz": "timestamptz", "b": "bool"}

@@ -1,8 +1,7 @@
 from support.engines import ruleset
 
 from dq_ledger.engine.compile import request_of
-from dq_ledger.engine.fetch import fetch
-from dq_ledger.engine.plan import QueryPlan
+from dq_ledger.engine.plan import QueryPlan, fetch
 from dq_ledger.engine.sources.opening import open_source
 
 DRIFT = {"check": "distribution_drift", "column": "a"}

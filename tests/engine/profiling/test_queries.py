@@ -8,7 +8,7 @@ from sqlglot import exp
 from support.shop import orders
 
 from dq_ledger import profile, screen
-from dq_ledger.engine import fetch
+from dq_ledger.engine import plan
 from dq_ledger.engine.profiling import columns
 from dq_ledger.engine.profiling.measure import measure
 from dq_ledger.engine.sources.opening import run_on_source
@@ -21,9 +21,9 @@ ROWS = [
 
 @pytest.fixture
 def queries(monkeypatch):
-    sent, run = [], fetch._Run._rows
+    sent, run = [], plan._Run._rows
     monkeypatch.setattr(
-        fetch._Run, "_rows", lambda self, query, session: sent.append(query.sql) or run(self, query, session)
+        plan._Run, "_rows", lambda self, query, session: sent.append(query.sql) or run(self, query, session)
     )
     return sent
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from dq_ledger.authoring.exchange.translation import Import, UntranslatableError, has_jinja
-from dq_ledger.rules.condition import Condition
+from dq_ledger.rules.rule import Condition
 from dq_ledger.rules.values import as_number
 
 Keys = dict[str, Any]

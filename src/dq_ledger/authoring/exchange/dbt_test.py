@@ -15,8 +15,7 @@ from sqlglot.errors import SqlglotError
 from dq_ledger.authoring.exchange.translation import UntranslatableError, all_of, has_jinja, is_true
 from dq_ledger.engine.sql.user_sql import parse
 from dq_ledger.errors import DQError
-from dq_ledger.rules.condition import Condition
-from dq_ledger.rules.rule import DQRule
+from dq_ledger.rules.rule import Condition, DQRule
 from dq_ledger.rules.values import as_number
 
 Keys = dict[str, Any]

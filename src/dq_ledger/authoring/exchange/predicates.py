@@ -13,8 +13,8 @@ from dq_ledger.engine.sql.table import Rows, Table
 from dq_ledger.engine.sql.terms import Term, identifier
 from dq_ledger.engine.sql.user_sql import parse_user_sql
 from dq_ledger.errors import DQError
-from dq_ledger.rules.condition import Condition, Limit
 from dq_ledger.rules.formats import BLANK, FORMATS
+from dq_ledger.rules.rule import Condition, Limit
 from dq_ledger.rules.values import as_text
 
 SCOPE = "dq_rows"

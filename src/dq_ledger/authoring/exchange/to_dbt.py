@@ -25,7 +25,7 @@ from dq_ledger.engine.sql.terms import Term
 from dq_ledger.engine.sql.user_sql import parse_user_sql
 from dq_ledger.errors import DQError
 from dq_ledger.rules.checks.kinds import RowCheck
-from dq_ledger.rules.condition import Condition
+from dq_ledger.rules.rule import Condition
 from dq_ledger.rules.ruleset import RuleSet
 from dq_ledger.rules.values import as_text
 

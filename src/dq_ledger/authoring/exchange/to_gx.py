@@ -16,8 +16,8 @@ from dq_ledger.authoring.exchange.translation import (
     require_exportable,
     rows_rule,
 )
-from dq_ledger.rules.condition import Condition, Limit
 from dq_ledger.rules.patterns import Flavor, translate
+from dq_ledger.rules.rule import Condition, Limit
 from dq_ledger.rules.ruleset import RuleSet
 from dq_ledger.rules.values import as_text
 

@@ -20,7 +20,7 @@ from dq_ledger.authoring.exchange.translation import (
     rows_rule,
 )
 from dq_ledger.authoring.rule_file import comment_text
-from dq_ledger.rules.condition import Condition
+from dq_ledger.rules.rule import Condition
 from dq_ledger.rules.ruleset import RuleSet
 from dq_ledger.rules.values import json_safe
 

@@ -17,8 +17,7 @@ from dq_ledger.base.names import nearest_or_all
 from dq_ledger.base.text import counted
 from dq_ledger.errors import DQError, RuleError
 from dq_ledger.ledger.profiles import Profile
-from dq_ledger.rules.model import KeyedError
-from dq_ledger.rules.rule import DQRule
+from dq_ledger.rules.rule import DQRule, KeyedError
 from dq_ledger.rules.ruleset import MAX_RULES, RuleSet
 from dq_ledger.rules.yaml_file import MAX_BYTES, read_yaml
 

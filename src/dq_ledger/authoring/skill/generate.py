@@ -6,10 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from dq_ledger.rules.catalog import CHECKS
 from dq_ledger.rules.checks.kinds import Measure, RowCheck
-from dq_ledger.rules.condition import Condition
-from dq_ledger.rules.rule import DQRule
+from dq_ledger.rules.rule import CHECKS, Condition, DQRule
 from dq_ledger.rules.schema import json_schema
 
 FOLDER = Path(__file__).parent

@@ -18,10 +18,9 @@ import duckdb
 
 from dq_ledger.base.text import counted
 from dq_ledger.engine.files import header
-from dq_ledger.engine.files.context import ReadContext, sql
+from dq_ledger.engine.files.context import ReadContext, ReaderOptions, sql
 from dq_ledger.engine.files.header import HEAD_ROWS, Header, Row
 from dq_ledger.engine.files.listing import File
-from dq_ledger.engine.files.options import ReaderOptions
 from dq_ledger.engine.files.staging import NeedsAllColumnsError, Staged
 from dq_ledger.engine.files.unpacking import as_utf8, wrong_encoding
 from dq_ledger.errors import SourceError

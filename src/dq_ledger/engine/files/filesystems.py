@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from dq_ledger.base.credentials import protocol_of
 from dq_ledger.base.names import listed
+from dq_ledger.base.redact import protocol_of
 from dq_ledger.engine.sources.failures import first_line
 from dq_ledger.errors import DQError, SourceError, install_extra
 

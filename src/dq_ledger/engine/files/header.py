@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from dq_ledger.engine.files import spellings
-from dq_ledger.engine.files.context import require_usable
-from dq_ledger.engine.files.options import ReaderOptions
+from dq_ledger.engine.files.context import ReaderOptions, require_usable
 from dq_ledger.errors import SourceError
 
 HEAD_ROWS = 200

@@ -8,10 +8,9 @@ import duckdb
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from dq_ledger.engine.files.context import ReadContext, describe, quoted, sql
+from dq_ledger.engine.files.context import ReadContext, ReaderOptions, describe, quoted, sql
 from dq_ledger.engine.files.inference import Inference
 from dq_ledger.engine.files.listing import File
-from dq_ledger.engine.files.options import ReaderOptions
 from dq_ledger.engine.files.staging import Staged
 from dq_ledger.engine.sql.user_sql import parse
 from dq_ledger.rules.sql import CheckError

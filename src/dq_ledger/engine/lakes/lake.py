@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dq_ledger.base.credentials import protocol_of
-from dq_ledger.base.redact import source_address
+from dq_ledger.base.redact import protocol_of, source_address
 from dq_ledger.engine.files.filesystems import filesystem, reaching
 from dq_ledger.errors import SourceError, install_extra
 

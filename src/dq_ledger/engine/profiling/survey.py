@@ -7,8 +7,7 @@ from decimal import Decimal
 from typing import Any, TypeVar, cast
 
 from dq_ledger.engine.compile import request_of
-from dq_ledger.engine.fetch import fetch
-from dq_ledger.engine.plan import QueryPlan, Request
+from dq_ledger.engine.plan import QueryPlan, Request, fetch
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sql.asks import Aggregate, Ask, Known, Single
 from dq_ledger.engine.sql.builder import Builder

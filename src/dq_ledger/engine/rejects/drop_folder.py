@@ -9,8 +9,7 @@ from tempfile import NamedTemporaryFile
 from typing import IO, Any
 from uuid import uuid4
 
-from dq_ledger.base.credentials import protocol_of
-from dq_ledger.base.redact import without_secrets
+from dq_ledger.base.redact import protocol_of, without_secrets
 from dq_ledger.base.times import now
 from dq_ledger.engine.files.filesystems import filesystem, reaching
 from dq_ledger.errors import DQError

@@ -11,9 +11,8 @@ from dq_ledger.base.redact import without_secrets
 from dq_ledger.base.times import now
 from dq_ledger.engine.cancel import CancelledError
 from dq_ledger.engine.compile import request_of
-from dq_ledger.engine.fetch import Group, fetch
 from dq_ledger.engine.judge import judge
-from dq_ledger.engine.plan import QueryPlan, Request
+from dq_ledger.engine.plan import Group, QueryPlan, Request, fetch
 from dq_ledger.engine.profiling.loads import day_in, series_of
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.engine.result import QueryRun, RuleResult

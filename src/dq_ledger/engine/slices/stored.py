@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
+from dq_ledger.engine.files.context import reader_options
 from dq_ledger.engine.files.listing import Listing, find
-from dq_ledger.engine.files.options import reader_options
 from dq_ledger.engine.lakes.lake import LiveFiles, open_lake
 from dq_ledger.engine.slices.slicing import DAY, day_named
 from dq_ledger.errors import SourceError

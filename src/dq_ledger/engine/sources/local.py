@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from dq_ledger.base.credentials import protocol_of
-from dq_ledger.engine.files.context import ReadContext, sql
-from dq_ledger.engine.files.options import reader_options
+from dq_ledger.base.redact import protocol_of
+from dq_ledger.engine.files.context import ReadContext, reader_options, sql
 from dq_ledger.engine.lakes.lake import LiveFiles, format_of_object, open_lake
 from dq_ledger.engine.sources.database import DatabaseSession
 from dq_ledger.engine.sources.source import BATCH_ROWS, Batch, Limits, Session, Source

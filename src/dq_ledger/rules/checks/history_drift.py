@@ -15,8 +15,7 @@ from dq_ledger.rules import distances
 from dq_ledger.rules.checks.history import HistoryCheck, Measurement, State, when
 from dq_ledger.rules.checks.kinds import Counting, OfColumn
 from dq_ledger.rules.checks.measures import NUMBER, ask_of_odd, require_no_strays
-from dq_ledger.rules.condition import Condition
-from dq_ledger.rules.rule import Observation
+from dq_ledger.rules.rule import Condition, Observation
 from dq_ledger.rules.sql import MOMENTS, NUMBERS, Ask, CheckError, Column, Sql
 
 _HASH = "dq_hash:"

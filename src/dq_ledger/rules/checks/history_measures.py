@@ -15,10 +15,8 @@ from pydantic import Field
 
 from dq_ledger.base.times import format_duration
 from dq_ledger.rules.checks.history import HistoryCheck, Measurement, State, TooLittleHistoryError, require_runs, when
-from dq_ledger.rules.condition import Condition
 from dq_ledger.rules.forecast import SeriesPoint, forecast
-from dq_ledger.rules.model import KeyedError
-from dq_ledger.rules.rule import DQRule, Observation
+from dq_ledger.rules.rule import Condition, DQRule, KeyedError, Observation
 from dq_ledger.rules.sql import Ask, CheckError, Sql
 from dq_ledger.rules.values import Duration, Names, Number, Text, as_text, show
 

@@ -10,8 +10,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from dq_ledger.rules.comparisons import is_null
-from dq_ledger.rules.condition import Condition
-from dq_ledger.rules.rule import DQRule, Observation
+from dq_ledger.rules.rule import Condition, DQRule, Observation
 from dq_ledger.rules.sql import Ask, Sql, Term
 from dq_ledger.rules.values import Name, Names
 

@@ -17,9 +17,8 @@ from dq_ledger.base.names import first_few
 from dq_ledger.rules.checks.kinds import OfColumn, TableCheck
 from dq_ledger.rules.checks.measures import MOMENT, NUMBER, ask_of_odd, require_no_strays
 from dq_ledger.rules.comparisons import is_among, is_null
-from dq_ledger.rules.condition import Condition
 from dq_ledger.rules.formats import ZONED
-from dq_ledger.rules.rule import Observation
+from dq_ledger.rules.rule import Condition, Observation
 from dq_ledger.rules.sql import MOMENTS, NO_HEADER, Ask, CheckError, Column, Sql, Term
 from dq_ledger.rules.values import Duration, Name, Step, Text, Values, as_moment, as_text, seconds
 

@@ -12,8 +12,7 @@ from markupsafe import Markup
 from dq_ledger.alerts.links import run_path
 from dq_ledger.errors import DQError
 from dq_ledger.query.database import literal, literals
-from dq_ledger.rules.condition import Condition
-from dq_ledger.rules.rule import DQRule
+from dq_ledger.rules.rule import Condition, DQRule
 from dq_ledger.web.charts import ChartPoint, Line, chart
 from dq_ledger.web.faults import open_faults
 from dq_ledger.web.rendering import MISSED, RANK, Span, render, root
