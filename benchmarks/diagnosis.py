@@ -1,6 +1,9 @@
 """How often a diagnosis puts a planted segment first, on the flights of nycflights13; and what it adds to a check.
 
 python -m benchmarks.diagnosis [--cases 40] [--rows 5000000] [--seed 0]
+
+NULLs are planted in 20% to 100% of a random segment's rows, and up to half as many elsewhere. The first segment that a
+diagnosis names is right if it and the planted one share 90% of their rows. The timed check has 30 rules.
 """
 
 import argparse

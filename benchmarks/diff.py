@@ -1,6 +1,9 @@
 """`dq diff` against reladiff, on one table in two Postgres databases. Each is a whole process that writes the rows.
 
 python -m benchmarks.diff [--rows 2000000] [--cases few tenth] [--patience 8]
+
+The table has 6 columns, and its changes are scattered. reladiff has two threads. The published figures are with
+--patience 3.
 """
 
 import argparse

@@ -3,6 +3,10 @@
 python -m benchmarks.features [--only check gate ...] [--cpu]
 
 Python and the pages are timed warm. A command is a whole process, and an operator its first `execute` in a new one.
+
+The data is a table of meter readings that nothing was tuned to. The two ledgers have 100 and 1,000 assets. `impact` is
+that of a recent run, and the page for a query over all scores is /api/runs. `dq verify` reads every object, in up to
+four processes.
 """
 
 import argparse

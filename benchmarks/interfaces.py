@@ -3,6 +3,9 @@
 python -m benchmarks.interfaces [--rounds 3]
 
 A first check also imports the engine. That is what the command line pays each time, and so does each Airflow task.
+
+The table has 10,000 rows. In a task, imports take 70% of the CPU time: 35 points are sqlglot and DuckDB, and the rest
+are our own modules, none of them over 3.
 """
 
 import argparse

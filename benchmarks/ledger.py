@@ -4,6 +4,8 @@ python -m benchmarks.ledger [history] [crowd]
 
 The local ledgers are whole. The S3 copy of a long one has its last 500 objects and the first of every block: that gives
 the listings which a gate or a writer sees, and a request for any other object would fail the benchmark.
+
+The writers share the cores with the S3 server.
 """
 
 import multiprocessing

@@ -1,6 +1,8 @@
 """Time `dq init`, `dq review` and `dq run` on a schema of many small tables, and what `[dq] attach` adds to a parse.
 
 python -m benchmarks.project [--tables 300] [--url postgresql+psycopg://...]
+
+Each table has 30 days of rows. The parse is timed in a new process.
 """
 
 import argparse

@@ -3,6 +3,9 @@
 python -m benchmarks.slices [--rows-a-day 20000] [--rounds 3] [--only Parquet Delta Postgres]
 
 The table has 365 days, and then 3,650. The nine older years repeat one day's file or, in Postgres, some of its rows.
+
+A day has 20,000 rows. In Postgres it has 5,000 and an index, and a day of the older years has 500. The checks are
+recorded, and rechecks are off. Delta's log is read whole, so its cost grows with the table's files.
 """
 
 import argparse

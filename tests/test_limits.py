@@ -45,14 +45,14 @@ STATED = {
     "keys of a nested value": context.MOST_FIELDS,
     "runs in a window": policy.MAX_WINDOW,
     "levels of lineage": policy.MAX_DEPTH,
-    "pinned spans in a lineage": ancestors.MAX_ANCESTORS,
-    "one event: a task run with its results, or a decision": MAX_OBJECT_BYTES / 2**20,
-    "objects that a history check looks back on": MOST_OBJECTS,
+    "input versions in a lineage": ancestors.MAX_ANCESTORS,
+    "one task run or decision": MAX_OBJECT_BYTES / 2**20,
+    "objects that a history check reads": MOST_OBJECTS,
     "objects that a gate's backtest covers": policy.MAX_WINDOW,
-    "objects searched for the result of a check that ran beside a build": reads.RESULT_SEARCHED,
-    "objects searched for the rule that a new waiver names": waiving.SEARCHED,
+    "objects searched for a check that overlapped a build": reads.RESULT_SEARCHED,
+    "objects searched for a waiver's rule": waiving.SEARCHED,
     "slices of `by` within the lookback": MOST_SLICES,
-    "loads that a profile or a backtest of rules compares": MOST_LOADS,
+    "loads in a profile or backtest": MOST_LOADS,
 }
 
 

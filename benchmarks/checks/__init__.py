@@ -1,1 +1,1 @@
-"""Checks, side by side with other tools and with hand-written SQL. docs/performance.md has the method."""
+"""Checks, side by side with other tools and with hand-written SQL. docs/performance.md has the figures."""

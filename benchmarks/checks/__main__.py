@@ -1,6 +1,20 @@
 """How fast checks are, against other tools and against hand-written SQL.
 
 python -m benchmarks.checks [--scale 0.1] [--rounds 3] [--only parquet postgres]
+
+Orders have 30 rules: 10 not-null, 6 ranges, 3 value lists, 2 patterns, 2 lengths, a key, a comparison, a row count and
+4 aggregates. Tickets are mostly text, with shuffled and composite keys; the planner was profiled on them too. About one
+row in a thousand has a fault.
+
+Each contender runs in a new process, in interleaved rounds. Imports are off the clock, while reading the rules and
+connecting are on it. The hand-written SQL is the best of several plans.
+
+Where our time goes:
+
+- On Parquet, the e-mail pattern takes a third, and imports take a seventh.
+- On S3, making Python's client takes a quarter, and each request costs more than in Polars.
+- CSV is stored as text, and each cell is checked against its column's type. The hand-written queries would round or
+  miss an odd cell.
 """
 
 import argparse

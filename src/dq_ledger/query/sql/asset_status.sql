@@ -1,4 +1,5 @@
 -- Each asset's scores, with the status that its open faults give it.
+-- For a damaged asset the scores are NULL. A dimension's rolling scores cover only the runs that score it.
 
 CREATE VIEW asset_status AS
 WITH faults AS (

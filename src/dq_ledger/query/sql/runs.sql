@@ -25,6 +25,7 @@ WHERE kind = 'task_run' AND stored.among(executions.asset, wanted);
 
 CREATE VIEW stored.attempts AS FROM stored.attempts_of(NULL);
 
+-- A staged task run belongs to no run. Its promotion is a second task run, whose `promotes` is the first one's position.
 CREATE VIEW task_runs AS
 SELECT
     asset, ruleset, dag_id, run_id, task_id, map_index, try_number, position, as_of, checked_at, score, blocked,
@@ -87,6 +88,7 @@ SELECT
 FROM stored.results
 JOIN (FROM stored.attempts LEFT JOIN stored.new_names USING (asset, ruleset)) USING (event);
 
+-- `unfinished`: a check of the input was still to come when the build read it.
 CREATE VIEW lineage_edges AS
 SELECT
     asset, position, upstream, inputs.first AS upstream_from, inputs.last AS upstream_position, inferred, inherited,
