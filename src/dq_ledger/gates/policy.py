@@ -39,7 +39,7 @@ class QualityPolicy(BaseModel):
             those that the triggering runs checked, or else each ruleset's newest run. A period such as "7d" is those
             whose `as_of` is that recent. A fault on the whole table, or a failed load, always counts.
         last: How many runs the window has. By default 1.
-        within: Make the window a period up to now, such as "24h", instead of the `last` runs.
+        within: Make the window a period up to now, such as "24h", instead of the `last` runs. Its start is included.
         aggregate: "mean" holds the window's mean score against `min_score`. By default "min", the lowest score.
         min_runs: The fewest runs that the window may have. By default `last`.
         max_age: How old the newest run's `as_of` may be, such as "26h".

@@ -125,8 +125,10 @@ def record(
 
     Args:
         asset: The asset or its name.
-        results: A list of dicts, each with a `rule` and a `status` ("pass", "warn", "fail", "error" or "skipped"), and
-            perhaps `observed` and `message`. Or a dict from each rule's name to its status, `True` or `False`.
+        results: A list of dicts, each with a `rule` and a `status` ("pass", "warn", "fail", "error" or "skipped"), or a
+            dict from each rule's name to its status. `True` and `False` are statuses too. A result may also have
+            `observed` (a number, date or truth value), `expected`, `message`, and a rule's keys `check`, `column`,
+            `severity`, `id`, `previous_name`, `dimension`, `weight`, `owner` and `response`.
         ruleset: The name under which these rules are recorded.
         ledger: A `Ledger`, a folder or a URL. By default the one in `DQ_LEDGER`, or else the one that Airflow is set up
             with.

@@ -31,7 +31,12 @@ def init(
     query_timeout: TimeoutOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Draft a project: dq.yaml, and rules for each table. Run again, it only adds the new tables."""
+    """Draft a project: dq.yaml, and rules for each table. Run again, it only adds the new tables.
+
+    It reads up to 56 recent loads of each table or view, and goes on past one that it cannot read. A URL is written
+    without its password. With both SOURCE and --dbt, the drafts are added to dbt's tests. A table that you removed from
+    dq.yaml stays out as long as its rule file exists.
+    """
     from dq_ledger.project.drafting import init_project
 
     if source is None and dbt is None:

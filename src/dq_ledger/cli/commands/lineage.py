@@ -20,7 +20,12 @@ def replay(
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Send history from the ledger, such as what the server missed while it was down. It is safe to repeat."""
+    """Send history from the ledger, such as what the server missed while it was down. It is safe to repeat.
+
+    Ids and times come from the ledger, so the server gets the same runs again. A check that Airflow's provider reported
+    keeps its job and run id, and a decision is sent as a run of dq.gate.ASSET. It uses the standard client's
+    configuration, or else Airflow's, and stops with status 2 at the first event that is refused.
+    """
     from dq_ledger.lineage import replay as replaying
 
     start = None if since is None else now() - parse_duration(since)

@@ -37,6 +37,10 @@ def mend(
 
     To reach Airflow it takes your token from AIRFLOW_CLI_TOKEN. With --user, it takes your password from
     DQ_AIRFLOW_PASSWORD, or asks for it. With neither, it plans from the ledger alone.
+
+    --apply assumes that you have repaired the rows, and leaves out steps that someone else has taken. It stops with
+    status 1 if a task fails or does not help, a step needs a person or takes too long, or a DAG is paused. It also
+    stops if the plan gains a DAG or a failed load that you did not see.
     """
     from dq_ledger.cli.viewing import open_views
     from dq_ledger.gates.applying import AirflowApiError, StepFailedError, apply_plan, tasks_to_clear

@@ -20,7 +20,11 @@ def report(
     replace: ReplaceOption = False,
     ledger: LedgerOption = None,
 ) -> None:
-    """Report on a period: time free of faults, time to mend, and the noisiest rules."""
+    """Report on a period: time free of faults, time to mend, and the noisiest rules.
+
+    Only faults that close an asset's own gates count. A waiver that still stands ends a fault from when it was granted,
+    but does not count as a repair. The output file is self-contained.
+    """
     from dq_ledger.authoring.exchange.translation import write_files
     from dq_ledger.cli.viewing import open_views
     from dq_ledger.query.period import review_period

@@ -43,7 +43,11 @@ def review(
     ] = False,
     json: JsonOption = False,
 ) -> None:
-    """Promote, adjust or reject drafted rules: one by one at a terminal, or by options."""
+    """Promote, adjust or reject drafted rules: one by one at a terminal, or by options.
+
+    Given a project, it reviews all its rule files, and options name a rule like orders.id_unique. Rules that are
+    written in the project file itself are only listed.
+    """
     from dq_ledger.authoring import reviewing
     from dq_ledger.authoring.editing import edit
     from dq_ledger.cli.review_dialogue import walk

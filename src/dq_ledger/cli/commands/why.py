@@ -45,6 +45,9 @@ def why(
     """Explain a decision, down to its root causes.
 
     With no policy, it walks the lineage and takes any failed rule as bad.
+
+    It prints SQL for the failing rows of the first three rules; --json has `failing_sql` for each. --decision uses the
+    records, waivers and time of that decision, and takes what only Airflow knew as it was recorded.
     """
     from dq_ledger.gates.explaining import explain, replay, with_plan
 
