@@ -84,7 +84,7 @@ class DQScreenOperator(CheckTask):
     def screen(self, context: Any, data: Any) -> dict[str, Any]:
         """Judge the data or else the task's files, record the verdict, and fail if it blocks."""
         from dq_ledger.airflow.task_context import announce
-        from dq_ledger.producers.checks import waived_rules
+        from dq_ledger.producers.task_runs import waived_rules
         from dq_ledger.screening.screens import CHECKED, Screen
 
         refuse_contents(data)

@@ -1,11 +1,10 @@
 """Evaluate a ruleset on a source."""
 
 import os
-from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from threading import Lock
+from functools import lru_cache
 from typing import Any
 
 from dq_ledger.base.redact import without_secrets
@@ -22,8 +21,6 @@ from dq_ledger.engine.sql.table import Rows
 from dq_ledger.errors import DQError, NoSuchFileError, SourceError
 from dq_ledger.rules.ruleset import RuleSet
 
-_CACHED_PLANS = 32
-
 
 @dataclass
 class _Prepared:
@@ -35,8 +32,10 @@ class _Prepared:
     failing: dict[int, str | None] = field(default_factory=dict)
 
 
-_plans: OrderedDict[tuple[str, Rows], _Prepared] = OrderedDict()
-_plans_lock = Lock()
+@lru_cache(maxsize=32)
+def _cached_plan(fingerprint: str, rows: Rows) -> list[_Prepared]:
+    """A list that holds the plan for these rules and rows, once `_prepare` has made one that can be used again."""
+    return []
 
 
 def evaluate(
@@ -70,11 +69,11 @@ def evaluate(
     limits = Limits(tag or {}, timeout, cancel or Cancellation())
     files: dict[str, Any] = {"storage_options": storage_options, "reader": reader}
     files["only_for"] = None if afterwards else ruleset
-    files["prune"] = not any(rule.reads_whole_table for rule in ruleset.rules)
+    files["prune"] = not ruleset.reads_whole_table
 
     def work() -> Evaluation:
         with open_source(
-            source, table, where, related=_related(ruleset), limits=limits, connections=connections, **files
+            source, table, where, related=ruleset.related, limits=limits, connections=connections, **files
         ) as data:
             prepared = _prepare(ruleset, data)
             answers = fetch(prepared.plan, data.source, data.connection)
@@ -111,7 +110,7 @@ def explain(
         source,
         table,
         where,
-        related=_related(ruleset),
+        related=ruleset.related,
         connections=connections,
         storage_options=storage_options,
         reader=reader,
@@ -121,16 +120,9 @@ def explain(
     return [query.sql for query in prepared.plan.queries] + [" ".join(note.split()) for note in notes]
 
 
-def _related(ruleset: RuleSet) -> list[str]:
-    return list(dict.fromkeys(name for rule in ruleset.rules if not rule.skipped for name in rule.related))
-
-
 def _prepare(ruleset: RuleSet, data: Opened) -> _Prepared:
-    key = (ruleset.fingerprint, data.rows)
-    with _plans_lock:
-        if key in _plans:
-            _plans.move_to_end(key)
-            return _plans[key]
+    if cached := _cached_plan(ruleset.fingerprint, data.rows):
+        return cached[0]
     requests: list[Request] = [{"rows": Builder(data.rows).count()}]
     settled = {}
     for number, rule in enumerate(ruleset.rules, 1):
@@ -145,11 +137,8 @@ def _prepare(ruleset: RuleSet, data: Opened) -> _Prepared:
         except DQError as error:
             settled[number] = RuleResult(rule, "error", message=without_secrets(str(error)))
     prepared = _Prepared(QueryPlan(requests), settled)
-    if not data.looked_elsewhere:  # Another table's columns are no part of the key.
-        with _plans_lock:
-            _plans[key] = prepared
-            if len(_plans) > _CACHED_PLANS:
-                _plans.popitem(last=False)
+    if not data.looked_elsewhere:  # Another table's columns may change, and the cache would not notice.
+        cached.append(prepared)
     return prepared
 
 

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from dq_ledger.base.names import first_few
+from dq_ledger.engine.slices.slicing import SLICES_AT_ONCE
 from dq_ledger.errors import LedgerDamageError
 from dq_ledger.gates.conditions import task_name
 from dq_ledger.gates.facts import Facts, gather_facts
@@ -19,7 +20,6 @@ from dq_ledger.ledger.decisions import Action, Reason, Step
 from dq_ledger.ledger.holds import Hold
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import CheckEvent, Execution, Fault, OfRun, Pin, RunKey, Slice, TaskRun, Wiring
-from dq_ledger.producers.rechecks import SLICES_AT_ONCE
 
 # The state of each instance of a task, by map index; nothing if Airflow no longer has the run or the task.
 StatesOf = Callable[[RunKey, str], Mapping[int, str | None]]

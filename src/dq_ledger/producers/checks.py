@@ -8,8 +8,8 @@ from datetime import date, datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dq_ledger.base.redact import refuse_contents, source_address, without_secrets
-from dq_ledger.base.scoring import FailOn, as_fail_on, blocks
+from dq_ledger.base.redact import refuse_contents
+from dq_ledger.base.scoring import FailOn, as_fail_on
 from dq_ledger.base.times import now, parse_duration, to_utc
 from dq_ledger.engine.compile import refuse_template
 from dq_ledger.engine.evaluate import evaluate
@@ -17,20 +17,18 @@ from dq_ledger.engine.rejects.dead_letter import BrokenOffError, DeadLetter
 from dq_ledger.engine.rejects.quarantine import Quarantine
 from dq_ledger.engine.rejects.split import split
 from dq_ledger.engine.result import Evaluation, RuleResult
-from dq_ledger.engine.slices.slicing import Slicing, end_of
+from dq_ledger.engine.slices.slicing import Slicing
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.errors import DQError
-from dq_ledger.ledger.ledger import Ledger, LedgerLike, find_ledger
-from dq_ledger.ledger.reader import Reader
-from dq_ledger.ledger.runs import QueryTiming, Result, TaskRun, rule_key
+from dq_ledger.ledger.ledger import LedgerLike, find_ledger
+from dq_ledger.ledger.runs import TaskRun, rule_key
 from dq_ledger.lineage.sending import checked_dataset, send_check
 from dq_ledger.producers.address import address_of
-from dq_ledger.producers.ledger_history import CheckedData, with_history
 from dq_ledger.producers.rechecks import Rechecks
 from dq_ledger.producers.report import Report
 from dq_ledger.producers.run_context import RunContext, begin
-from dq_ledger.producers.table_history import TableHistory
-from dq_ledger.rules.rule import DQRule
+from dq_ledger.producers.task_runs import scrubbed, stored_definition, task_run_of, waived_rules
+from dq_ledger.rules.checks.history import HistoryCheck
 from dq_ledger.rules.ruleset import RuleSet, RuleSetLike, as_ruleset
 
 if TYPE_CHECKING:
@@ -113,9 +111,9 @@ def run_checks(
     """
     refuse_contents(source)
     check = Check(as_ruleset(ruleset), table=table, where=where, fail_on=fail_on, diagnose=diagnose)
-    check.slicing = Slicing.of(
-        by, lookback, changed, progress, partition=partition, whole=whole, dead_letter=dead_letter
-    )
+    if (by, lookback, changed) != (None, None, None):
+        excluded = {"partition": partition, "whole": whole, "dead_letter": dead_letter}
+        check.slicing = Slicing.of(by, lookback, changed, progress, **excluded)
     if query_timeout is not None:
         engine_options["timeout"] = parse_duration(query_timeout)
     engine_options["reader"] = reader
@@ -137,9 +135,19 @@ def run_checks(
             return check.by_slices(source, **engine_options).run(now() if as_of is None else min(to_utc(as_of), now()))
         return check.run(source, moment=check.moment(as_of, partition), **engine_options)
     check.address = address_of(source, table)
-    run = {"run_id": run_id, "as_of": as_of, "partition": partition, "whole": whole, "checked": check.checked}
-    run |= {"every": every}  # type: ignore[dict-item]
-    run_context = begin(find_ledger(ledger), asset, upstream=upstream, reads=reads, view=view, **run)  # type: ignore[arg-type]
+    run_context = begin(
+        find_ledger(ledger),
+        asset,
+        run_id=run_id,
+        as_of=as_of,
+        partition=partition,
+        whole=whole,
+        every=every,
+        checked=check.checked,
+        upstream=upstream,
+        reads=reads,
+        view=view,
+    )
 
     def dataset(report: Report) -> dict[str, Any]:
         return {"dataset": checked_dataset(source, table, reachable=not report.unreachable)}
@@ -178,7 +186,6 @@ class Check:
         # The slice's source, location and table.
         self.address: Mapping[str, str | None] = {"table": table}
         self.slicing: Slicing | None = None
-        self._queries: tuple[QueryTiming, ...] = ()
 
     @property
     def checked(self) -> dict[str, Any]:
@@ -202,9 +209,9 @@ class Check:
 
     def under_way(self, run_context: RunContext, **options: Any) -> AbstractContextManager[RunContext]:
         """Record the check's start. See `RunContext.under_way`."""
-        checked = _scrubbed(self.checked, run_context)
+        checked = scrubbed(self.checked, run_context)
         rules = {
-            rule.uid: rule_key(_stored_definition(rule, run_context), checked["rendered"], run_context.as_of)
+            rule.uid: rule_key(stored_definition(rule, run_context), checked["rendered"], run_context.as_of)
             for rule in self.ruleset.rules
             if rule.enforce and not rule.skipped
         }
@@ -230,9 +237,9 @@ class Check:
                 run_context, recheck=recheck, describe=describe
             )
         with self.under_way(run_context) as started:
-            moment, kept = self.moment(started.as_of, started.partition), (quarantine, dead_letter)
+            moment = self.moment(started.as_of, started.partition)
             report = self.run(
-                source, moment=moment, run_context=started, quarantine=kept[0], dead_letter=kept[1], **options
+                source, moment=moment, run_context=started, quarantine=quarantine, dead_letter=dead_letter, **options
             )
             fields = describe(report)
             rechecks = Rechecks(self, started, source, options, recheck and not (self.table and report.unreachable))
@@ -263,33 +270,46 @@ class Check:
                 source = dead_letter.hold(source, self.table)
             except BrokenOffError as error:
                 return _with_dead_letter(self.unreachable(str(error)), dead_letter, error.given, options)
-        own = TableHistory(
-            CheckedData(source, self.table, self.where), run_context.partition if run_context else None, options
-        )
         diagnosed: list[Evaluation] = []
+        judged = partial(self._with_history, source, moment, run_context, options)
 
-        def judged(evaluation: Evaluation) -> Evaluation:
-            if run_context:
-                return with_history(evaluation, self.ruleset, run_context, own.scope, own.judge)
-            return own.without_ledger(evaluation, moment)
-
-        def afterwards(data: Opened, evaluation: Evaluation) -> None:
+        def while_open(data: Opened, evaluation: Evaluation) -> None:
             if quarantine:
                 quarantine.take(data, evaluation)
-            if self.diagnose:  # History checks need their verdicts first, while the source is still open.
+            if self.diagnose:  # Only rules that failed are diagnosed, so history checks must be judged first.
                 from dq_ledger.producers.diagnoses import with_diagnoses
 
                 diagnosed.append(with_diagnoses(data, judged(evaluation), moment))
 
-        take = afterwards if quarantine or self.diagnose else None
+        afterwards = while_open if quarantine or self.diagnose else None
         evaluation = evaluate(
-            self.rendered, source, table=self.table, where=self.where, now=moment, afterwards=take, **options
+            self.rendered, source, table=self.table, where=self.where, now=moment, afterwards=afterwards, **options
         )
         evaluation = diagnosed[0] if diagnosed else judged(evaluation)
         kept = {"quarantine": quarantine.file, "quarantine_note": quarantine.note} if quarantine else {}
         splitter = None if self.table else partial(split, source, self.where, options, evaluation)
         report = self.report_of(evaluation, splitter=splitter, **kept)
         return _with_dead_letter(report, dead_letter, source, options)
+
+    def _with_history(
+        self,
+        source: Any,
+        moment: datetime,
+        run_context: RunContext | None,
+        options: Mapping[str, Any],
+        evaluation: Evaluation,
+    ) -> Evaluation:
+        """The evaluation with its history checks compared with earlier runs, if it has any such checks."""
+        if not any(isinstance(rule, HistoryCheck) for rule in self.ruleset.rules):
+            return evaluation
+        from dq_ledger.producers.ledger_history import CheckedData, with_history  # Other checks need none of it.
+        from dq_ledger.producers.table_history import TableHistory
+
+        data = CheckedData(source, self.table, self.where)
+        if run_context is None:
+            return TableHistory(data, None, options).without_ledger(evaluation, moment)
+        judge = TableHistory(data, run_context.partition, options).judge
+        return with_history(evaluation, self.ruleset, run_context, data, judge)
 
     def unreachable(self, why: str) -> Report:
         """The report of a source that could not even be opened."""
@@ -304,35 +324,11 @@ class Check:
         return replace(report, task_run=task_run, waived_rules=waived, blocked=blocked, **place)  # type: ignore[arg-type]
 
     def task_run(self, report: Report, run_context: RunContext, **fields: Any) -> TaskRun:
-        """The event that holds the report."""
-        kept = {
-            name: path and source_address(path)
-            for name, path in [("quarantine", report.quarantine), ("dead_letter", report.dead_letter)]
-        }
-        return TaskRun(
-            **run_context.event_fields(),
-            **_scrubbed(self.checked | kept, run_context) | fields,
-            checked_at=run_context.started_at,
-            started=run_context.started,
-            rows=report.rows,
-            slice_end=end_of(run_context.partition) if self.slicing else None,
-            table_version=report.table_version,
-            fail_on=self.fail_on,
-            unreachable=report.unreachable is not None,
-            unreadable=report.unreadable,
-            stopped=report.stopped,
-            stream=run_context.stream,
-            staged=run_context.staged,
-            wiring=run_context.wiring,
-            queries=self._queries,
-            results=tuple(self._stored(result, run_context) for result in report.results),
-        )
+        """The ledger event that holds the report."""
+        return task_run_of(report, run_context, self.checked, self.ruleset.owner, **fields)
 
     def report_of(self, evaluation: Evaluation, **fields: Any) -> Report:
         """The report of an evaluation of these rules."""
-        self._queries = tuple(
-            QueryTiming(rules=query.rules, duration_ms=query.duration_ms) for query in evaluation.queries
-        )
         pairs = zip(evaluation.results, self.ruleset.rules, strict=True)
         results = [replace(result, definition=written, groups=()) for result, written in pairs]
         return Report.of(
@@ -340,40 +336,12 @@ class Check:
             results,
             self.fail_on,
             rows=evaluation.rows,
+            queries=evaluation.queries,
             unreachable=evaluation.unreachable,
             unreadable=evaluation.unreadable,
             left_out=dict(evaluation.left_out),
             table_version=evaluation.version,
             **fields,
-        )
-
-    def _stored(self, result: RuleResult, run_context: RunContext) -> Result:
-        rule = result.definition
-        same = (
-            "previous_name",
-            "check",
-            "column",
-            "severity",
-            "dimension",
-            "weight",
-            "enforce",
-            "response",
-        )
-        return Result(
-            **{key: getattr(rule, key) for key in same},
-            rule=rule.name,
-            expected=result.expected,
-            state=None if result.state is None else dict(result.state),
-            rule_uid=rule.uid,
-            status=result.status,
-            observed=result.observed if isinstance(result.observed, int | float) else None,
-            observed_text=result.observed_text,
-            message=result.message and run_context.scrub(without_secrets(result.message)),
-            owner=rule.owner or self.ruleset.owner,
-            duration_ms=result.duration_ms,
-            failing_sql=result.failing_sql and run_context.scrub(result.failing_sql),
-            every_row=rule.holds_for_every_row,
-            definition=_stored_definition(rule, run_context),
         )
 
 
@@ -382,32 +350,3 @@ def _with_dead_letter(report: Report, dead_letter: DeadLetter | None, data: Any,
         return report
     dead_letter.take(data, options)
     return replace(report, dead_letter=dead_letter.path, dead_letter_note=dead_letter.note)
-
-
-def waived_rules(ledger: Ledger, task_run: TaskRun) -> tuple[list[str], bool]:
-    """The blocking rules that are waived, and whether the task run blocks all the same."""
-    blocking = [result for result in task_run.results if task_run.blocked and blocks(result, task_run.fail_on)]
-    waivers = [each for each in Reader(ledger).waivers(task_run.asset, now()) if each.rule] if blocking else []
-    waived = [result.rule for result in blocking if any(each.covers_result(task_run, result) for each in waivers)]
-    return waived, len(waived) < len(blocking) or (task_run.blocked and task_run.stopped)
-
-
-def _scrubbed(values: Mapping[str, Any], run_context: RunContext) -> dict[str, Any]:
-    def scrub(value: Any) -> Any:
-        return (
-            run_context.scrub(value)
-            if isinstance(value, str)
-            else _scrubbed(value, run_context)
-            if isinstance(value, dict)
-            else value
-        )
-
-    return {key: scrub(value) for key, value in values.items()}
-
-
-def _stored_definition(rule: DQRule, run_context: RunContext) -> dict[str, Any]:
-    definition = rule.definition()
-    # A rule may name another table by a URL that holds a password.
-    urls = {key: value for key in ("to", "table") if isinstance(value := definition.get(key), str) and "://" in value}
-    texts = {key: value for key, value in definition.items() if isinstance(value, str)}
-    return definition | _scrubbed(texts | {key: source_address(url) for key, url in urls.items()}, run_context)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from dq_ledger.base.times import now
 from dq_ledger.engine.cancel import CancelledError
 from dq_ledger.engine.lakes.lake import format_of_object
-from dq_ledger.engine.slices.slicing import Slicing
+from dq_ledger.engine.slices.slicing import SLICES_AT_ONCE, Slicing
 from dq_ledger.errors import DQError
 from dq_ledger.ledger.faults import changes_of, cover, is_own, is_retry
 from dq_ledger.ledger.history import summed
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from dq_ledger.producers.report import Report
 
 log = logging.getLogger(__name__)
-
-SLICES_AT_ONCE = 3
 
 
 class Rechecks:

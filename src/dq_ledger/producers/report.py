@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from dq_ledger.base import scoring
 from dq_ledger.base.names import first_few
 from dq_ledger.base.text import counted, score_text, table
-from dq_ledger.engine.result import RuleResult
+from dq_ledger.engine.result import QueryRun, RuleResult
 from dq_ledger.engine.slices.slicing import end_of
 from dq_ledger.errors import DataQualityError, DQError, SourceError
 from dq_ledger.ledger.runs import TaskRun
@@ -71,6 +71,7 @@ class Report:
     errored: int
     skipped: int
     fail_on: scoring.FailOn
+    queries: tuple[QueryRun, ...] = field(default=(), repr=False, compare=False)
     # A stream was not read to its end.
     stopped: bool = False
     # Why the source could not be reached, if it could not.

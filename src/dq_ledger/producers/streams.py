@@ -189,7 +189,9 @@ class StreamCheck:
             else replace(result, status="skipped", message=stopped, **unknown)
             for result in report.results
         ]
-        return Report.of(report.ruleset, results, report.fail_on, rows=report.rows, stopped=True)
+        return Report.of(
+            report.ruleset, results, report.fail_on, rows=report.rows, queries=report.queries, stopped=True
+        )
 
     def _run_context_now(self) -> RunContext | None:
         if not (self._window and (start := self._run_context)):

@@ -123,6 +123,16 @@ class RuleSet:
         vars(result)["rules"] = tuple(rule.rendered(render) for rule in self.rules)
         return result
 
+    @property
+    def related(self) -> list[str]:
+        """The other tables or files that the rules read."""
+        return list(dict.fromkeys(name for rule in self.rules if not rule.skipped for name in rule.related))
+
+    @property
+    def reads_whole_table(self) -> bool:
+        """Whether a rule looks at rows that the check's `where` leaves out, so that no file may be skipped."""
+        return any(rule.reads_whole_table for rule in self.rules)
+
     @cached_property
     def fingerprint(self) -> str:
         """Text that two rulesets share only if their rules are the same."""

@@ -40,8 +40,6 @@ class Partitions:
 def partitions(work: ReadContext, files: list[File], where: str | None, name: str) -> Partitions:
     """Type the keys as cells are typed, and leave out the files whose keys fail a part of `where`."""
     keys = list({key.lower(): key for file in files for key in file.keys}.values())
-    if not keys:
-        return Partitions(files, {})
     staged = Staged(replace(work, options=ReaderOptions(null_values=())), f"{name}_keys")
     lists = (sql("UNNEST([{x}])", x=[file.keys.get(key) for file in files]) for key in keys)
     staged.add(keys, f"SELECT UNNEST(RANGE({len(files)})), {', '.join(lists)}")

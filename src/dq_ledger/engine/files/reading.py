@@ -41,24 +41,13 @@ def attach(
     among the `words`, if those are given. `only` has the files, if they were listed already.
     """
     listing = only or find(os.fspath(location), storage_options, work.options.format)
-    parts = partitions(work, listing.files, where, name)
+    is_hive = any(file.keys for file in listing.files)
+    parts = partitions(work, listing.files, where, name) if is_hive else Partitions(listing.files, {})
     listing = replace(listing, files=parts.files)
-    if is_object_store(listing.fs) and all(file.format == "parquet" and not file.compression for file in parts.files):
-        reachable = remote.served(work, listing.fs, parts.files, name)
-    else:
-        reachable = downloaded(work, listing)
-    pairs = [(given, each) for given, file in zip(parts.files, reachable, strict=True) for each in unpacked(work, file)]
+    pairs = _readable(work, listing, name)
     files, origins = [file for _, file in pairs], tuple(given.path for given, _ in pairs)
     parts, kind = replace(parts, files=files), _one_format(files, listing.location)
-    # Where users can point DuckDB at the file themselves.
-    originals = [
-        None
-        if given.compression not in (None, "gz", "zst")
-        else given.path
-        if is_local(listing.fs)
-        else _url(listing, given)
-        for given, _ in pairs
-    ]
+    originals = [_original(listing, given) for given, _ in pairs]
     if kind == "parquet":
         own = parquet.columns_of(work, files)
         if wide := parquet.wide_decimals(work, files, own):
@@ -90,9 +79,24 @@ def attach(
     return load(Staged(work, f"{name}_cells"))
 
 
-def _url(listing: Listing, file: File) -> str:
-    url: str = listing.fs.unstrip_protocol(file.path)
-    return source_address(url)
+def _readable(work: ReadContext, listing: Listing, name: str) -> list[tuple[File, File]]:
+    """Each listed file, paired with a file that DuckDB can read. A zip archive has a pair for each of its members."""
+    files, compressed = listing.files, any(file.compression for file in listing.files)
+    if is_local(listing.fs):
+        reachable = files
+    elif is_object_store(listing.fs) and not compressed and all(file.format == "parquet" for file in files):
+        reachable = remote.served(work, listing.fs, files, name)
+    else:
+        reachable = downloaded(work, listing)
+    pairs = list(zip(files, reachable, strict=True))
+    return [(given, each) for given, file in pairs for each in unpacked(work, file)] if compressed else pairs
+
+
+def _original(listing: Listing, file: File) -> str | None:
+    """The path or URL at which users can read the file in their own DuckDB, if it knows the compression."""
+    if file.compression not in (None, "gz", "zst"):
+        return None
+    return file.path if is_local(listing.fs) else source_address(listing.fs.unstrip_protocol(file.path))
 
 
 def _one_format(files: Sequence[File], location: str) -> str:
@@ -136,7 +140,7 @@ def _of_parquet(
     columns = describe(work.connection, name)[: len(own) + len(keys)] if keys else own
     parquet.require_true_counts(work, parts.files, own)
     rows, repetitive, sparse = parquet.survey(work, parts.files)
-    conditions = simple_conditions(where, about=names)
+    conditions = simple_conditions(where, about=names) if where else []
     if order and conditions and rows >= SMALL_ROWS:
         some = f"{every} WHERE {parquet.span(work, name, order, conditions)}"
         work.rows(f"CREATE OR REPLACE VIEW {name} AS FROM {parquet.unpruned(some)}")

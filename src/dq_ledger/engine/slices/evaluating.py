@@ -123,7 +123,7 @@ class Slices:
         """
         if self._data:
             return self._evaluate(self._data, moments, afterwards)
-        reads_all = any(rule.reads_whole_table for rule in self._ruleset.rules)
+        reads_all = self._ruleset.reads_whole_table
         paths = {path for path, held in self._holding.items() if not moments.keys().isdisjoint(held)}
         with self._open(None if reads_all else paths, prune=not reads_all) as data:
             self._groups(data, _oldest(moments), lambda sql: [])  # For the values that the labels stand for.
@@ -131,9 +131,8 @@ class Slices:
 
     def _open(self, paths: Collection[str] | None = None, *, prune: bool = True) -> Any:
         self._key = None
-        related = [*dict.fromkeys(name for rule in self._ruleset.rules if not rule.skipped for name in rule.related)]
         only = None if paths is None else self._stored.only(paths)
-        how: dict[str, Any] = {"related": related, "limits": self.limits, "only": only, "prune": prune}
+        how: dict[str, Any] = {"related": self._ruleset.related, "limits": self.limits, "only": only, "prune": prune}
         return open_source(self._source, self._table, self._where, **how, **self._options)
 
     def _by(self, data: Opened) -> LoadKey:

@@ -10,6 +10,8 @@ from dq_ledger.base.times import parse_duration, to_utc
 from dq_ledger.errors import DQError
 
 MOST_SLICES = 5_000
+SLICES_AT_ONCE = 3
+"""How many earlier slices with a fault each check looks at again."""
 NULL = "NULL"
 """The label of the rows whose `by` is NULL."""
 DAY = timedelta(days=1)
