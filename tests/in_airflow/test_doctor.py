@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from textwrap import dedent
 from types import SimpleNamespace
 
@@ -86,3 +88,12 @@ def test_another_provider_that_claims_our_names_is_found(examine, tmp_path, monk
     monkeypatch.setattr(doctor, "entry_points", lambda group: [SimpleNamespace(load=lambda: lambda: info)])
     [(code, where, message)] = examine("pass")
     assert (code, where) == ("name_clash", "rival") and "@task.dq_check, the [dq] settings" in message
+
+
+def test_nothing_of_airflows_own_log_is_printed(tmp_path):
+    (tmp_path / "broken.py").write_text("import nope  # An Airflow DAG.")
+    # In a process of its own, since Airflow binds its log to a stream when it is imported.
+    program = [sys.executable, "-c", "from dq_ledger.cli.app import main; main()", "doctor", tmp_path, "--no-ledger"]
+    ran = subprocess.run(program, capture_output=True, text=True)
+    assert "No module named 'nope'" in ran.stdout and "1 problem in 0 DAGs" in ran.stdout
+    assert "DagBag" not in ran.stderr and "nope" not in ran.stderr

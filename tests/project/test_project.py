@@ -186,3 +186,12 @@ def test_a_server_lists_a_schemas_tables_by_names_that_a_check_takes(dq, tmp_pat
         with engine.begin() as connection:
             connection.execute(text(f"DROP SCHEMA {schema}" + " CASCADE" * ("POSTGRES" in variable)))
         engine.dispose()
+
+
+def test_run_fails_and_says_so_while_an_asset_has_no_rule_in_force(dq, shop, tmp_path):
+    drafted = "[{column: id, check: unique, confidence: observed}]"
+    project(tmp_path, f"source: {shop.url}\nassets:\n  regions: {{rules: {UNIQUE}}}\n  stores: {{rules: {drafted}}}")
+    for assets in (["stores"], []):
+        ran = dq("run", *assets)
+        assert ran.status == 2 and "no rule is in force for stores," in ran.err and "dq review" in ran.err
+    assert dq("run", "regions").status == 0

@@ -2,11 +2,14 @@ import subprocess
 import sys
 
 from fastapi.testclient import TestClient
-from support.web import OPEN_PATHS, SECRET_PATHS, all_paths, assert_nothing_secret, fill
+from support.histories import record, result
+from support.web import OPEN_PATHS, SECRET_PATHS, all_paths, assert_nothing_secret, decide, fill
 
 from dq_ledger.query.connection import Views
 from dq_ledger.web.app import create_app
+from dq_ledger.web.faults import plan
 from dq_ledger.web.standalone import standalone_app
+from dq_ledger.web.viewer import Viewer
 
 TOKEN = "0123456789abcdef"
 
@@ -68,3 +71,13 @@ def test_the_plugin_is_light_and_links_every_check_and_gate():
     """
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
+
+
+def test_a_plan_whose_steps_are_all_for_a_hidden_consumer_is_not_called_done(ledger):
+    record(ledger, "r0", [result("ids", "fail")], table="t", dag_id="load", task_id="check")
+    decide(ledger, "orders", "secret_report")
+    record(ledger, "r0", [result("ids")], table="t", dag_id="load", task_id="check", try_number=2)
+    with Views(ledger).connection() as connection:
+        everyone, guest = (plan(Viewer(ledger, connection, rights), "orders") for rights in (None, NoSecrets()))
+    assert [step.dag_id for step in everyone.steps] == ["secret_report"] and not everyone.partial
+    assert not guest.steps and guest.partial

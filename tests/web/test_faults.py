@@ -1,7 +1,10 @@
 """The pages lead with what is wrong, and never say "pass" of something that failed."""
 
+import html
 import re
+import shlex
 from datetime import timedelta
+from unittest.mock import Mock
 
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
@@ -9,12 +12,14 @@ from support.damage import file_of
 from support.histories import build, day, record, result
 from support.web import decide, links, page, words
 
-from dq_ledger import Ledger, waive
-from dq_ledger.alerts.links import asset_path, dag_run_path, decision_path, rule_path, run_path
+from dq_ledger import Ledger, revoke_waiver, waive
+from dq_ledger.alerts.links import asset_path, dag_run_path, decision_path, fault_path, rule_path, run_path
 from dq_ledger.authoring.profiling import profile
 from dq_ledger.base.times import now
+from dq_ledger.gates import mending
 from dq_ledger.ledger.decisions import DECISIONS, Reason
 from dq_ledger.ledger.runs import CheckStart, LoadFailure
+from dq_ledger.query import gates as query_gates
 from dq_ledger.query.connection import Views
 from dq_ledger.web.app import create_app
 from dq_ledger.web.pages import rule
@@ -182,3 +187,41 @@ def test_paging_is_stable_and_each_value_of_a_filter_counts(client, ledger):
     assert (
         links(listed, "assets") == [asset_path("fail"), asset_path("warn")] and 'name="status" value="warn"' in listed
     )
+
+
+def test_a_faults_page_says_only_what_is_known_of_how_it_ended(ledger, client):
+    record(ledger, "r0", [BAD], table="t", **TASK)
+    build(ledger, "mart", "m1", ["orders"], dag_id="build", task_id="check")
+    [path] = links(page(client, "/"), "fault")
+    invented = client.get(fault_path("orders", "0123456789abcdef"))
+    assert invented.status_code == 404 and "No open fault has this id" in invented.text
+    assert "mended" not in invented.text and "waived" not in invented.text
+    waiver = waive("orders", run_id="r0", dag_id="load", reason="test orders", ledger=ledger)
+    assert "It has been waived" in page(client, path)
+    revoke_waiver("orders", waiver.id, ledger=ledger)
+    record(ledger, "r1", [result("ids")], table="t", on=1, **TASK)
+    assert "It has been mended" in page(client, path)
+
+
+def test_commands_name_the_ledger_unless_it_is_airflows(ledger, client):
+    record(ledger, "r0", [BAD], **TASK)
+    decide(ledger, "orders")
+    paths = [asset_path("orders"), decision_path("orders", 1), links(page(client, "/"), "fault")[0]]
+
+    def commands(client):
+        found = [each for path in paths for each in re.findall("<code>(dq [a-z]+ .*?)</code>", page(client, path))]
+        return [shlex.split(html.unescape(each)) for each in found]
+
+    assert {"mend", "waive", "profile"} <= {command[1] for command in commands(client)}
+    assert all(command[-2:] == ["--ledger", ledger.location] for command in commands(client))
+    assert not any("--ledger" in command for command in commands(in_airflow(ledger, Airflow("report"))))
+
+
+def test_a_decisions_page_works_out_the_held_runs_and_the_plan_once(ledger, client, monkeypatch):
+    record(ledger, "r0", [BAD], **TASK)
+    decide(ledger, "orders")
+    holds_of, plan_of = Mock(wraps=query_gates.holds_of), Mock(wraps=mending.plan_of)
+    monkeypatch.setattr(query_gates, "holds_of", holds_of)
+    monkeypatch.setattr(mending, "plan_of", plan_of)
+    assert "Release report" in page(client, decision_path("orders", 1))
+    assert (holds_of.call_count, plan_of.call_count) == (1, 1)

@@ -1,5 +1,6 @@
 """What `dq doctor` finds: problems in the set-up, in how DAGs wire their checks and gates, and in a project."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -8,6 +9,8 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
+
+from structlog.testing import capture_logs
 
 from dq_ledger.airflow import internals, settings, wiring
 from dq_ledger.airflow.assets import quality_settings
@@ -41,11 +44,22 @@ _DATED = re.compile(
 
 @dataclass(frozen=True)
 class SetupProblem:
-    """One fault, where it is, and what to do."""
+    """One problem: its kind, where it is, and what to do."""
 
     code: str
     where: str
     message: str
+
+
+def load_quietly(folder: Path | None) -> tuple[list[Any], dict[str, str]]:
+    """The DAGs, and each broken file's error. Airflow's log of the loading would only repeat those, and bury them."""
+    before = logging.root.manager.disable
+    logging.disable()
+    try:
+        with capture_logs():
+            return internals.load_dags(folder)
+    finally:
+        logging.disable(before)
 
 
 def examine_ledger(ledger: Ledger) -> Iterator[SetupProblem]:

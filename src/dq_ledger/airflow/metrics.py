@@ -57,7 +57,7 @@ def send_after_check(ledger: "Ledger", asset: str) -> None:
         faults = reader.unwaived(
             asset, [*history.faults(history.head).values(), *overdue(history.carry(history.head), moment)], moment
         )
-        closing = [fault for fault in faults if fault.kind_at(moment) not in ("failed", "running", "tainted")]
+        closing = [fault for fault in faults if fault.closes_gates(moment)]
         newest = max(history.carry(history.head).rulesets.values(), key=lambda run: (run.as_of, run.last), default=None)
         runs = pool(history.latest_of_run(newest.key)) if newest else []
         scores = [("score", asset, float(run.score)) for run in runs if run.score is not None]

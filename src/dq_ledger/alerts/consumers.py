@@ -1,12 +1,12 @@
 """Alerts about held consumers: from a closed gate, or from a failed check whose consumers never reached theirs."""
 
-import shlex
 from typing import Any
 
 from dq_ledger.alerts import links
 from dq_ledger.alerts.alert import Alert, Routes
 from dq_ledger.alerts.outbox import Outbox, log_errors
 from dq_ledger.base.names import first_few
+from dq_ledger.base.text import dq_command
 from dq_ledger.base.times import now
 from dq_ledger.gates.mending import MendPlan, plan_of
 from dq_ledger.gates.message import first_steps
@@ -38,7 +38,7 @@ def plan_lines(plan: MendPlan) -> list[str]:
     """Who is held and what to do, for an alert."""
     held = [f"{hold} (owner: {hold.owner})" if hold.owner else str(hold) for hold in plan.held]
     lines = [f"Held: {first_few(held, 5)}"] if held else []
-    command = shlex.join(["dq", "mend", plan.asset])
+    command = dq_command("mend", plan.asset)
     return lines + ([f"To mend it (`{command}`):", *first_steps(plan.steps)] if plan.steps else [])
 
 

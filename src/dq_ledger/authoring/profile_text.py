@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from dq_ledger.base.text import counted, printable, table
+from dq_ledger.base.times import format_time
 from dq_ledger.ledger.profiles import ColumnProfile, Profile
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -18,7 +19,7 @@ def percent(part: float, whole: float = 1) -> str:
 def brief(value: float | datetime | None) -> str:
     """A number or a time, in few characters."""
     if isinstance(value, datetime):
-        return f"{value:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+        return format_time(value).removesuffix(" 00:00")
     return f"{value:.6g}" if isinstance(value, float) and abs(value) < 1e5 else f"{value:.0f}" if value else "0"
 
 

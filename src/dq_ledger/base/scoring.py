@@ -13,6 +13,9 @@ Severity = Literal["error", "warn"]
 FailOn = Literal["error", "warn", "never"]
 Dimension = Literal["completeness", "uniqueness", "validity", "freshness", "volume", "consistency"]
 
+# The statuses of assets and of results, in the order in which every list shows them.
+WORST_FIRST = ("damaged", "blocked", "unchecked", "tainted", "overdue", "error", "fail", "warn", "pass", "skipped")
+
 _COUNTS: dict[str, Status] = {
     "passed": "pass",
     "warned": "warn",

@@ -2,6 +2,7 @@
 
 import re
 import reprlib
+import shlex
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
@@ -23,10 +24,17 @@ def printable(text: str) -> str:
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Aligned columns, one line a row. None is an empty cell."""
+    # Not a library: every check logs a table. For 2,000 rows tabulate took 5 times as long, and 70 ms to import;
+    # rich took over 100 times as long.
     lines = [["" if cell is None else " ".join(printable(str(cell)).splitlines()) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(headers, *lines, strict=True)]
     ruled = [list(headers), ["-" * min(width, 80) for width in widths], *lines]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in ruled)
+
+
+def dq_command(*words: str, ledger: str | None = None) -> str:
+    """A command that can be pasted into a shell. Give `ledger` if the command would not find it by itself."""
+    return shlex.join(["dq", *words, *(("--ledger", ledger) if ledger else ())])
 
 
 def score_text(score: float | Fraction | None) -> str:

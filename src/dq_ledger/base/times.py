@@ -68,6 +68,15 @@ def format_duration(duration: timedelta) -> str:
     return " ".join(parts[:2]).strip() or "0s"
 
 
+def format_time(moment: datetime) -> str:
+    """A moment to the minute, as every message, table and page shows it.
+
+    >>> format_time(to_utc("2024-01-31T06:00:59Z"))
+    '2024-01-31 06:00'
+    """
+    return f"{moment:%Y-%m-%d %H:%M}"
+
+
 def to_utc(value: str | date | datetime) -> datetime:
     """A moment in UTC. A date counts from its midnight, and a time without a zone is UTC.
 

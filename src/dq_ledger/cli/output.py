@@ -1,13 +1,14 @@
 """How commands print. Standard output holds the answer alone; notes, progress and errors go to standard error."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
-from datetime import datetime
 from time import monotonic
 from typing import Any
 
-from dq_ledger.base.text import printable, table
+from dq_ledger.base.redact import without_secrets
+from dq_ledger.base.text import dq_command, printable, table
 
 # Bound now, because `main` sends whatever libraries print to standard error.
 answer_stream = sys.stdout
@@ -45,9 +46,10 @@ def say_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     say(table(headers, rows))
 
 
-def minute(moment: datetime | None) -> str:
-    """A moment as tables show it."""
-    return "" if moment is None else f"{moment:%Y-%m-%d %H:%M}"
+def command(ledger: str | None, *words: str) -> str:
+    """A `dq` command to paste. `ledger` is the present command's --ledger, which DQ_LEDGER may have supplied."""
+    named = ledger and ledger != os.environ.get("DQ_LEDGER")
+    return dq_command(*words, ledger=without_secrets(str(ledger)) if named else None)
 
 
 def ask(question: str) -> str:

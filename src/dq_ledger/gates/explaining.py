@@ -8,6 +8,7 @@ from typing import Any
 
 from dq_ledger.base.names import asset_name
 from dq_ledger.base.text import printable, score_text
+from dq_ledger.base.times import format_time
 from dq_ledger.errors import DQError
 from dq_ledger.gates.deciding import Assessment, assess, reassess
 from dq_ledger.gates.facts import Facts
@@ -19,6 +20,7 @@ from dq_ledger.ledger.ancestors import Ancestor
 from dq_ledger.ledger.decisions import DECISIONS, Decision, Reason, Step
 from dq_ledger.ledger.events import FORMAT_VERSION, Record
 from dq_ledger.ledger.history import History
+from dq_ledger.ledger.holds import Hold
 from dq_ledger.ledger.ledger import Ledger
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.streaks import Streak, streak_of, streak_text
@@ -93,7 +95,7 @@ class Explanation:
         if decision.position:
             who = f" by {decision.dag_id}.{decision.task_id} in run {decision.run_id}" if decision.task_id else ""
             said = _REPLAYS[self.same_as_recorded]
-            lines.append(f"Decision {decision.position}, {decision.decided_at:%Y-%m-%d %H:%M} UTC{who}; {said}")
+            lines.append(f"Decision {decision.position}, {format_time(decision.decided_at)} UTC{who}; {said}")
         lines += [f"Waiver: {waiver}" for waiver in decision.waived]
         lines += ["", *_drawn(_branch(self.tree))]
         if self.is_over:
@@ -141,12 +143,14 @@ def replay(ledger: Ledger, asset: object, position: int | None = None) -> Explan
     return Explanation(again, _tree(reader, assessment, again), same)
 
 
-def with_plan(ledger: Ledger, explanation: Explanation) -> Explanation:
+def with_plan(
+    ledger: Ledger, explanation: Explanation, *, views: Any = None, holds: Sequence[Hold] | None = None
+) -> Explanation:
     """The explanation with what is still to do. A decision from outside a task keeps the steps of its own policy."""
     decision = explanation.decision
     if (decision.position and not decision.task_id) or not decision.evidence.position:
         return explanation
-    return replace(explanation, plan=make_plan(ledger, decision.asset))
+    return replace(explanation, plan=make_plan(ledger, decision.asset, views=views, holds=holds))
 
 
 def _as_recorded(decision: Decision) -> Node:

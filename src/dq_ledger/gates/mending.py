@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from dq_ledger.base import times
 from dq_ledger.base.names import asset_name
 from dq_ledger.base.text import counted, printable
+from dq_ledger.base.times import format_time
 from dq_ledger.errors import DQError
 from dq_ledger.gates.deciding import assess
 from dq_ledger.gates.message import numbered
@@ -66,7 +67,7 @@ class MendPlan:
             lines += ["", f"Held ({counted(len(self.held), 'run')}):"]
             for hold in self.held:
                 owner = f" (owner: {hold.owner})" if hold.owner else ""
-                lines.append(f"  {hold}{owner}: {hold.state.replace('_', ' ')}, {hold.since:%Y-%m-%d %H:%M} UTC")
+                lines.append(f"  {hold}{owner}: {hold.state.replace('_', ' ')}, {format_time(hold.since)} UTC")
         return "\n".join(printable(line).replace("\n", " ") for line in lines)
 
 

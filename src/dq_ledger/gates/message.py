@@ -1,11 +1,11 @@
 """A decision in a few lines, for someone who was just woken by it."""
 
 import json
-import shlex
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from functools import partial
 
-from dq_ledger.base.text import counted, printable, score_text
+from dq_ledger.base.text import counted, dq_command, printable, score_text
 from dq_ledger.base.times import format_duration, parse_duration
 from dq_ledger.gates.policy import QualityPolicy
 from dq_ledger.ledger.decisions import Decision, Reason, Step, WindowRun
@@ -55,8 +55,7 @@ def first_steps(steps: Sequence[Step]) -> list[str]:
 def advice(decision: Decision, policy: QualityPolicy, ledger: str | None = None) -> Iterator[tuple[str, str]]:
     """The plan, and commands that work as printed, each with a label. `ledger` is given if they would not find it."""
 
-    def dq(*words: str) -> str:
-        return shlex.join(["dq", *words, *(("--ledger", ledger) if ledger else ())])
+    dq = partial(dq_command, ledger=ledger)
 
     asset, reasons, steps = decision.asset, decision.reasons, first_steps(decision.steps)
     if [reason.code for reason in reasons] != ["no_runs"]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from dq_ledger.base.times import TimeError, format_duration, to_utc
+from dq_ledger.base.times import TimeError, format_duration, format_time, to_utc
 from dq_ledger.ledger.layout import digest
 from dq_ledger.ledger.runs import (
     Arrival,
@@ -42,7 +42,7 @@ def overdue(carry: Carry, moment: datetime) -> list[Fault]:
         slice=Slice(),
         since=last.overdue_at,
         started=last.position,
-        message=f"no new data since {last.checked_at:%Y-%m-%d %H:%M} UTC, and a load is due {pace}",
+        message=f"no new data since {format_time(last.checked_at)} UTC, and a load is due {pace}",
     )
     return [fault]
 

@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import AwareDatetime, Field, field_serializer
 
 from dq_ledger.base.scoring import FailOn, Severity, Status
+from dq_ledger.base.times import format_time
 from dq_ledger.ledger.events import Event, Record, Stream
 from dq_ledger.ledger.layout import digest
 
@@ -78,7 +79,7 @@ class Slice(Record):
             self.partition and f"partition {self.partition}",
             place,
             self.where and f"where {self.where}",
-            f"as of {self.as_of:%Y-%m-%d %H:%M}" if self.as_of else None,
+            f"as of {format_time(self.as_of)}" if self.as_of else None,
         ]
         return ", ".join(filter(None, parts)) or "all rows"
 

@@ -5,6 +5,7 @@ from itertools import islice
 
 from dq_ledger.base import scoring
 from dq_ledger.base.text import counted
+from dq_ledger.base.times import format_time
 from dq_ledger.ledger.decisions import FailedRule
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.runs import Fault, Result, TaskRun
@@ -83,4 +84,4 @@ def since_text(streak: Streak) -> str:
     if streak.since is None:
         return "since an earlier run"
     length = f"{counted(streak.runs, 'run')}{' or more' if streak.or_longer else ''}"
-    return f"since {streak.since:%Y-%m-%d %H:%M} ({length})"
+    return f"since {format_time(streak.since)} ({length})"

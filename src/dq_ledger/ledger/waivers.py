@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
+from dq_ledger.base.times import format_time
 from dq_ledger.ledger.events import Event, Record, Stream
 from dq_ledger.ledger.runs import Fault, OfRun, Result, RunKey, TaskRun
 
@@ -75,9 +76,9 @@ class Waiver(Record):
 
     def __str__(self) -> str:
         subject = f"rule {self.rule}" if self.rule else f"run {self.run_id}"
-        subject = f"each fault before {self.before:%Y-%m-%d %H:%M} UTC" if self.before else subject
+        subject = f"each fault before {format_time(self.before)} UTC" if self.before else subject
         subject += f" of {self.dag_id}" if self.dag_id else ""
-        until = f"until {self.expires_at:%Y-%m-%d %H:%M} UTC" if self.expires_at else "for good"
+        until = f"until {format_time(self.expires_at)} UTC" if self.expires_at else "for good"
         return f"{subject} is waived by {self.by} {until}: {self.reason}"
 
 

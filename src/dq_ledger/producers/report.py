@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 _NAMES_IN_SUMMARY = 100
 _FAULTS_IN_HEADLINE = 5
 _SLICES_SHOWN = 10
-_WORST_FIRST = ("error", "fail", "warn", "pass", "skipped")
 
 
 @dataclass(frozen=True)
@@ -109,7 +108,9 @@ class Report:
     def of_slices(cls, slices: "Sequence[Report]", since: datetime) -> "Report":
         """One report of several slices. Each rule has its worst slice's result, and the score is of all results."""
         last, numbers = slices[-1], range(len(slices[-1].results))
-        worst = [min(reversed(slices), key=lambda each: _WORST_FIRST.index(each.results[n].status)) for n in numbers]
+        worst = [
+            min(reversed(slices), key=lambda each: scoring.WORST_FIRST.index(each.results[n].status)) for n in numbers
+        ]
         results = [_of_worst(slices, each, number) for number, each in enumerate(worst)]
         score = scoring.score(result for each in slices for result in each.results)
         pooled: dict[str, Any] = {
@@ -230,7 +231,7 @@ class Report:
                 result.expected,
                 result.message,
             )
-            for result in sorted(self.results, key=lambda result: _WORST_FIRST.index(result.status))
+            for result in sorted(self.results, key=lambda result: scoring.WORST_FIRST.index(result.status))
         ]
         left_out = ", ".join(f"{count:,} {where}" for where, count in self.left_out.items())
         ending: list[str | None] = [left_out and f"Rows left out: {left_out}"]

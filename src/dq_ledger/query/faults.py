@@ -86,6 +86,7 @@ def _rows(asset: str, fault: Fault, moment: datetime) -> Iterator[Row]:
     if fault.kind != "tainted":
         row = fault.model_dump(mode="json", include=_SAME) | {"asset": asset, "kind": fault.kind_at(moment)}
         row |= {"slice": str(fault.slice), "partition": fault.slice.partition, "blocks": fault.kind != "failed"}
+        row |= {"closes_gates": fault.closes_gates(moment)}
         yield from (row | {"rule": fault.rule or uid, "rule_uid": uid} for uid in fault.rules or [None])
 
 

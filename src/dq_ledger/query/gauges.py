@@ -40,7 +40,7 @@ def readings(
     assets: Iterable[Mapping[str, Any]], faults: Iterable[Mapping[str, Any]], holds: Iterable[Hold]
 ) -> Iterator[GaugeValue]:
     """Each gauge of each asset, from rows of `statuses` and of `open_faults`. A zero is given, so that alarms end."""
-    closing = {(fault["asset"], fault["id"]) for fault in faults if fault["blocks"] and fault["kind"] != "running"}
+    closing = {(fault["asset"], fault["id"]) for fault in faults if fault["closes_gates"]}
     open_faults = Counter(asset for asset, _ in closing)
     held = Counter(asset for asset, _ in {(hold.asset, hold.dag_id) for hold in holds})
     for row in assets:

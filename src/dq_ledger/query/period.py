@@ -104,7 +104,7 @@ def _outages(reader: Reader, asset: str, states: list[tuple[int, datetime]], unt
     standing: dict[str, Outage] = {}
     for (position, _), (_, end) in pairwise([*states, (0, until)]):
         faults = [*history.faults(position).values(), *overdue(history.carry(position), end)]
-        closing = {fault.id: fault for fault in faults if fault.kind_at(end) not in ("failed", "running", "tainted")}
+        closing = {fault.id: fault for fault in faults if fault.closes_gates(end)}
         for name in standing.keys() - closing.keys():
             outage = standing.pop(name)
             outage.ending = "mended" if outage.ending == "open" else outage.ending

@@ -35,10 +35,12 @@ def create_app(
     *,
     airflow: Airflow | None = None,
     airflow_url: str | None = None,
+    ledger_option: str | None = None,
 ) -> FastAPI:
     """`login` is a FastAPI dependency that refuses a stranger, and gives the user's Permissions, or None for all.
 
     A browser that it refuses is sent to `login_page`, if there is one. Links into Airflow start with `airflow_url`.
+    The commands that the pages show get `ledger_option` as their --ledger.
     """
 
     async def admit(request: Request, permissions: Annotated[Permissions | None, Depends(login)]) -> None:
@@ -49,6 +51,7 @@ def create_app(
     )
     app.state.views, app.state.login_page = views, login_page
     app.state.airflow, app.state.airflow_url = airflow, airflow_url
+    app.state.ledger_option = ledger_option
     app.include_router(api.router)
     for page in (assets, asset, fault, run, rule, decision, dag_run, metrics):
         app.include_router(page.router, include_in_schema=False)

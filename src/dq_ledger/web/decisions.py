@@ -19,7 +19,7 @@ COLUMNS = (
     'uid, asset, position, open, decided_at, dag_id, run_id, task_id, map_index, action, policy, reasons, "window", '
     "waived, message, event_starts_a_run, evidence"
 )
-_WITHHELD = "a cause lies in an asset or a DAG that you may not read"
+_WITHHELD = "a cause is in an asset or a DAG that you may not read"
 
 R = TypeVar("R", bound=Reason)
 
@@ -32,7 +32,7 @@ def decision_of(viewer: Viewer, row: Row) -> Decision:
 
 def explanation_of(viewer: Viewer, explanation: Explanation) -> Explanation:
     if not viewer.restricted:
-        return with_plan(viewer.ledger, explanation)
+        return with_plan(viewer.ledger, explanation, views=viewer.connection, holds=viewer.all_holds())
     decision, tree = _decision(viewer, explanation.decision), _node(viewer, explanation.tree)
     withheld = [Cause(**reason.model_dump()) for reason in _withheld(viewer, explanation.decision)]
     tree = tree.model_copy(update={"causes": [*tree.causes, *withheld]})

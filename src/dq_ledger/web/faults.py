@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dq_ledger.errors import DQError
-from dq_ledger.gates.mending import make_plan
+from dq_ledger.gates.mending import MendPlan, make_plan
 from dq_ledger.ledger.decisions import Step
 from dq_ledger.ledger.holds import Hold
 from dq_ledger.query.database import literals
@@ -91,11 +91,14 @@ def _holding(viewer: Viewer, holds: Sequence[Hold]) -> dict[tuple[str, str | int
     return found
 
 
-def plan(viewer: Viewer, asset: str, holds: Sequence[Hold]) -> VisiblePlan:
-    """What `dq mend` would say now, less the steps in assets and DAGs that are hidden."""
+def plan(viewer: Viewer, asset: str, whole: MendPlan | None = None) -> VisiblePlan:
+    """What `dq mend` would say now, less the steps in hidden assets and DAGs. `whole` is that, if it is known."""
     try:
-        steps = make_plan(viewer.ledger, asset, views=viewer.connection, holds=holds).steps
+        whole = shown = whole or make_plan(viewer.ledger, asset, views=viewer.connection, holds=viewer.all_holds())
+        if hides_a_hold := not all(map(viewer.may_read_hold, whole.held)):
+            # A hidden gate's policy must not show in the steps that it asks of assets which the user may read.
+            shown = make_plan(viewer.ledger, asset, views=viewer.connection, holds=viewer.holds())
     except DQError:
         return VisiblePlan(asset, [], unreadable=True)
-    seen = viewer.steps(steps)
-    return VisiblePlan(asset, seen, partial=len(seen) < len(steps))
+    steps = viewer.steps(shown.steps)
+    return VisiblePlan(asset, steps, partial=hides_a_hold or len(steps) < len(shown.steps))

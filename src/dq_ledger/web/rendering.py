@@ -1,7 +1,6 @@
 """Fill the templates. Everything that is put into one is escaped."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import partial
@@ -15,13 +14,14 @@ from markupsafe import Markup, escape
 
 from dq_ledger.alerts import links
 from dq_ledger.base.names import first_few
-from dq_ledger.base.text import counted, printable, score_text
-from dq_ledger.base.times import format_duration, now
+from dq_ledger.base.scoring import WORST_FIRST
+from dq_ledger.base.text import counted, dq_command, printable, score_text
+from dq_ledger.base.times import format_duration, format_time, now
 
 PageNumber = Annotated[int, Query(ge=1, le=10**6)]
 Span = Literal["30", "90", "365"]
 
-# Worst first. Each has a sign of its own, so that colour is never alone.
+# Each status has a sign of its own, so that colour is never alone.
 SIGNS = {
     "damaged": "?",
     "blocked": "■",
@@ -32,9 +32,9 @@ SIGNS = {
     "fail": "✕",
     "warn": "▲",
     "pass": "✓",
+    "skipped": "–",
 }
-SIGNS["skipped"] = "–"
-RANK = {status: rank for rank, status in enumerate(SIGNS)}
+RANK = {status: rank for rank, status in enumerate(WORST_FIRST)}
 # The statuses of a result that missed.
 MISSED = ("error", "fail", "warn")
 # For each kind of fault: the status that it is drawn as, its word, and what happened.
@@ -55,6 +55,7 @@ KINDS = {
 def render(request: Request, template: str, status_code: int = 200, **values: Any) -> HTMLResponse:
     values |= {"root": root(request), "airflow_url": request.app.state.airflow_url}
     values |= {"warnings": getattr(request.state, "warnings", ()), "with_query": partial(with_query, request)}
+    values |= {"dq": partial(dq_command, ledger=request.app.state.ledger_option)}
     return HTMLResponse(templates.get_template(f"{template}.html").render(values), status_code)
 
 
@@ -121,9 +122,8 @@ templates = Environment(
 templates.globals |= {"links": links, "signs": SIGNS, "missed_statuses": MISSED, "kinds": KINDS}
 templates.filters |= {
     "ago": _ago,
-    "command": shlex.join,
     "counted": counted,
-    "minute": lambda moment: f"{moment:%Y-%m-%d %H:%M}",
+    "minute": format_time,
     "first_few": first_few,
     "number": number,
     "observed": _observed,

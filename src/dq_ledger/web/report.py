@@ -6,7 +6,7 @@ from importlib.resources import files
 from markupsafe import Markup
 
 from dq_ledger.base.text import counted, printable
-from dq_ledger.base.times import format_duration
+from dq_ledger.base.times import format_duration, format_time
 from dq_ledger.query.period import PeriodReport, median_duration
 from dq_ledger.web.rendering import templates
 
@@ -44,7 +44,7 @@ def _summary(period: PeriodReport) -> str:
     clean = sum(each.free_share == 1 and not each.outages for each in assets)
     waived, still_open = (sum(each.count(ending) for each in assets) for ending in ("waived", "open"))
     text = (
-        f"{period.since:%Y-%m-%d %H:%M} to {period.until:%Y-%m-%d %H:%M} UTC. "
+        f"{format_time(period.since)} to {format_time(period.until)} UTC. "
         f"{clean:,} of {counted(len(assets), 'asset')} had no fault. "
         f"Faults: {len(mended):,} mended, {waived:,} waived, {still_open:,} still open."
     )

@@ -20,9 +20,18 @@ _SHORTEST_TOKEN = 16
 
 
 def standalone_app(
-    views: Views, token: str | None = None, hosts: Sequence[str] = (), airflow_url: str | None = None, prefix: str = ""
+    views: Views,
+    token: str | None = None,
+    hosts: Sequence[str] = (),
+    airflow_url: str | None = None,
+    prefix: str = "",
+    *,
+    is_airflows_ledger: bool = False,
 ) -> FastAPI:
-    """It answers to the names of loopback and to `hosts` alone, so that no web site can point its own name at it."""
+    """It answers to the names of loopback and to `hosts` alone, so that no web site can point its own name at it.
+
+    The commands on its pages name the ledger, unless it is Airflow's: that one they find, with its credentials.
+    """
 
     # Not Starlette's TrustedHostMiddleware: in the version that Airflow 3.3 pins, it refuses every IPv6 address.
     allowed = {"localhost", "127.0.0.1", "[::1]", *hosts}
@@ -39,7 +48,8 @@ def standalone_app(
             challenge = {"WWW-Authenticate": 'Basic realm="dq-ledger"'}
             raise HTTPException(401, "Give the token as the password, with any user name.", challenge)
 
-    app = create_app(lambda: views, login, airflow_url=airflow_url and airflow_url.rstrip("/"))
+    option = None if is_airflows_ledger else views.ledger.location
+    app = create_app(lambda: views, login, airflow_url=airflow_url and airflow_url.rstrip("/"), ledger_option=option)
     app.root_path = prefix
     return app
 
@@ -68,11 +78,13 @@ def serve(
     hosts: Sequence[str] = (),
     airflow_url: str | None = None,
     prefix: str = "",
+    *,
+    is_airflows_ledger: bool = False,
 ) -> None:
     """Tell `ready` the address, and answer until interrupted."""
     address, port = listener.getsockname()[:2]
     host = f"[{address}]" if ":" in address else address
-    app = standalone_app(views, token, [host, *hosts], airflow_url, prefix)
+    app = standalone_app(views, token, [host, *hosts], airflow_url, prefix, is_airflows_ledger=is_airflows_ledger)
     config = uvicorn.Config(app, log_level="warning", server_header=False)
     ready(f"http://{host}:{port}{prefix}/")
     with suppress(KeyboardInterrupt):

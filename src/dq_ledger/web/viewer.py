@@ -8,6 +8,7 @@ import duckdb
 from fastapi import Depends, HTTPException, Query, Request
 
 from dq_ledger.base.names import first_few
+from dq_ledger.base.text import dq_command
 from dq_ledger.ledger.decisions import Step
 from dq_ledger.ledger.holds import Hold
 from dq_ledger.ledger.ledger import Ledger
@@ -53,6 +54,7 @@ class Viewer:
     ) -> None:
         self.ledger, self.connection, self.airflow, self._permissions = ledger, connection, airflow, permissions
         self.restricted = permissions is not None
+        self._holds: dict[str, list[Hold]] = {}
 
     def rows(self, query: str) -> list[Row]:
         """A query's rows. The caller confines it to what is seen."""
@@ -91,15 +93,20 @@ class Viewer:
         hidden = [row["dag_id"] for row in gates if not self.may_read_dag(row["dag_id"])]
         return f"(dag_id IS NULL OR dag_id NOT IN {literals(hidden)})" if hidden else "true"
 
+    def all_holds(self, of_assets: str = "true") -> list[Hold]:
+        """The held runs of the DAGs that are still there, hidden ones too. They are worked out once for a request."""
+        if of_assets not in self._holds:
+            holds = held(self.connection, of_assets)
+            dags = self.airflow.dags() if holds and self.airflow else None
+            self._holds[of_assets] = [hold for hold in holds if dags is None or hold.dag_id in dags]
+        return self._holds[of_assets]
+
     def holds(self, of_assets: str = "true") -> list[Hold]:
-        """The held runs that are seen, of the DAGs that are still there."""
-        seen = [
-            each
-            for each in held(self.connection, of_assets)
-            if self.may_read(each.asset) and self.may_read_dag(each.dag_id)
-        ]
-        dags = self.airflow.dags() if seen and self.airflow else None
-        return [hold for hold in seen if dags is None or hold.dag_id in dags]
+        """Those of them that the user may see."""
+        return list(filter(self.may_read_hold, self.all_holds(of_assets)))
+
+    def may_read_hold(self, hold: Hold) -> bool:
+        return self.may_read(hold.asset) and self.may_read_dag(hold.dag_id)
 
     def waivers(self, condition: str) -> list[Row]:
         """The waivers that meet an SQL condition and name no hidden DAG: those in force first, then the newest."""
@@ -113,7 +120,7 @@ class Viewer:
         seen = (step for step in steps if self.may_read(step.asset) and self.may_read_dag(step.dag_id))
         return [step.model_copy(update={"why": ""}) for step in seen]
 
-    def warnings(self) -> list[str]:
+    def warnings(self, ledger_option: str | None) -> list[str]:
         """Why nothing that is shown can be taken as complete."""
         if not self.recorded:
             where = "that [dq] results_path names" if self.restricted else f"at {self.ledger.location}"
@@ -122,7 +129,8 @@ class Viewer:
         damaged = [f"the {row['stream']} of {row['asset']}" for row in rows if self.may_read(row["asset"])]
         if not damaged:
             return []
-        return [f"The ledger is damaged in {first_few(damaged)}. What is shown may lack a failure; run `dq verify`."]
+        verify = dq_command("verify", ledger=ledger_option)
+        return [f"The ledger is damaged in {first_few(damaged)}. A failure may be missing here. Run: {verify}"]
 
     @cached_property
     def _dags(self) -> dict[str, list[str]]:
@@ -156,7 +164,7 @@ def _current_viewer(request: Request) -> Iterator[Viewer]:
         # One state of the ledger for the whole request, so that no run arrives after the permissions were checked.
         connection.execute("BEGIN")
         viewer = Viewer(views.ledger, connection, permissions, request.app.state.airflow)
-        request.state.warnings = viewer.warnings()
+        request.state.warnings = viewer.warnings(request.app.state.ledger_option)
         yield viewer
 
 

@@ -29,8 +29,8 @@ def doctor(
         examine_ledger,
         examine_project,
         examine_providers,
+        load_quietly,
     )
-    from dq_ledger.airflow.internals import load_dags
     from dq_ledger.project.file import read_project
 
     if dags is not None and not dags.exists():
@@ -44,7 +44,7 @@ def doctor(
             faults = [SetupProblem("ledger", "settings", str(error))]
         findings, found = findings + faults, None if faults else found
     with output.working("Loading the DAGs"):
-        loaded, broken = load_dags(dags)
+        loaded, broken = load_quietly(dags)
     findings += [SetupProblem("import_error", file, _gist(error)) for file, error in broken.items()]
     findings += examine_dags(loaded, found, settings.setting("on_block") or "skip")
     covered, mode = None, settings.attach_mode()
@@ -68,7 +68,7 @@ def doctor(
         for finding in findings:
             output.say(f"{finding.code}: {finding.where}: {finding.message}")
         examined = f"{counted(len(loaded), 'DAG')}{f' and the ledger at {found.location}' if found else ''}"
-        output.say(f"{counted(len(findings), 'fault')} in {examined}.")
+        output.say(f"{counted(len(findings), 'problem')} in {examined}.")
     raise typer.Exit(output.BLOCKED if findings else output.PASSED)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dq_ledger.base.text import counted
-from dq_ledger.base.times import format_duration, parse_duration
+from dq_ledger.base.times import format_duration, format_time, parse_duration
 from dq_ledger.cli import output
 from dq_ledger.cli.options import JsonOption, LedgerOption, open_ledger, takes_policy
 from dq_ledger.errors import PolicyError
@@ -50,8 +50,8 @@ def _show(replayed: "GateBacktest", since: str) -> None:
         return
     rows = [
         (
-            output.minute(closure.closed_at),
-            output.minute(closure.opened_at) or "not yet",
+            format_time(closure.closed_at),
+            format_time(closure.opened_at) if closure.opened_at else "not yet",
             format_duration(timedelta(seconds=closure.seconds)),
             len(closure.run_ids),
             f"{', '.join(closure.codes)}: {closure.why}",

@@ -6,9 +6,9 @@ import typer
 
 from dq_ledger.base.names import asset_name, first_few, suggestion
 from dq_ledger.base.text import counted, score_text
+from dq_ledger.base.times import format_time
 from dq_ledger.cli import output
 from dq_ledger.cli.options import AssetArgument, JsonOption, LedgerOption, open_ledger
-from dq_ledger.cli.output import minute
 from dq_ledger.errors import DQError, LedgerDamageError
 
 _RULES_SHOWN = 4
@@ -57,7 +57,7 @@ def _say_runs(asset: str, runs: list[dict[str, Any]]) -> None:
         missed = [*run["failed_rules"], *(f"{rule} (warn)" for rule in run["warned_rules"])]
         scores = map(score_text, (run["score"], run["mean_last_3"]))
         blocked = "blocked" if run["blocked"] else None
-        lines.append([minute(run["as_of"]), run["run_id"], *scores, blocked, first_few(missed, _RULES_SHOWN)])
+        lines.append([format_time(run["as_of"]), run["run_id"], *scores, blocked, first_few(missed, _RULES_SHOWN)])
     output.say_table(["as of (UTC)", "run", "score", "mean of 3", "", "missed"], lines)
 
 
@@ -74,7 +74,7 @@ def _say_results(asset: str, results: list[dict[str, Any]]) -> None:
             ["as of (UTC)", "run", "status", "observed", "expected", "message"],
             (
                 [
-                    *(minute(row["as_of"]), row["run_id"], row["status"] + ("" if row["enforce"] else " (trial)")),
+                    *(format_time(row["as_of"]), row["run_id"], row["status"] + ("" if row["enforce"] else " (trial)")),
                     *(row["observed_text"], row["expected"], row["message"]),
                 ]
                 for row in rows

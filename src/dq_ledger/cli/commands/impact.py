@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dq_ledger.base.times import parse_duration
+from dq_ledger.base.times import format_time, parse_duration
 from dq_ledger.cli import output
 from dq_ledger.cli.options import AssetArgument, JsonOption, LedgerOption, open_ledger, takes_policy
 
@@ -45,7 +45,7 @@ def impact(
         output.say(f"Nothing is recorded as built from them.{views}")
     if found.held:
         held = [
-            (each.dag_id, each.run_id, output.minute(each.decided_at), each.asset, each.decision) for each in found.held
+            (each.dag_id, each.run_id, format_time(each.decided_at), each.asset, each.decision) for each in found.held
         ]
         output.say_table(("held DAG", "run", "at (UTC)", "gate on", "decision"), held)
     else:

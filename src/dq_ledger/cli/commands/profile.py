@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from dq_ledger.base.times import format_time
 from dq_ledger.cli import output
 from dq_ledger.cli.options import (
     JsonOption,
@@ -74,7 +75,7 @@ def profile(
         output.say_json(found.to_dict() | ({"moved": [asdict(move) for move in moved]} if before else {}))
     elif before:
         output.say(
-            f"Since profile {before.position}, of {before.recorded_at:%Y-%m-%d %H:%M} UTC:\n\n{describe_changes(moved)}"
+            f"Since profile {before.position}, of {format_time(before.recorded_at)} UTC:\n\n{describe_changes(moved)}"
         )
     else:
         output.say(describe(found))

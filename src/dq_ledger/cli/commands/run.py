@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dq_ledger.base.names import first_few
 from dq_ledger.base.text import counted
 from dq_ledger.cli import output
 from dq_ledger.cli.options import AsOfOption, JsonOption, LedgerOption, RunIdOption, open_ledger
@@ -46,20 +47,27 @@ def run(
     if json:
         output.say_json([report.to_dict() for report in reports])
     else:
-        _say(reports, found)
+        _say(reports, found, ledger)
     for report in (report for report in reports if report.unreachable):
         output.note(f"dq: {report.asset} was not checked: {report.unreachable}")
+    idle = [str(report.asset) for report in reports if _has_no_rule_in_force(report)]
+    if idle:
+        output.note(f"dq: no rule is in force for {first_few(idle)}, so nothing was checked there.")
     _note_unknown_inputs(entries, read.names, found)
     if waiting := sum(report.awaiting_review for report in reports):
-        output.note(f"{counted(waiting, 'rule')} not in force. Run: dq review {shlex.quote(str(project))}")
+        output.note(f"{counted(waiting, 'rule')} awaiting review. Run: dq review {shlex.quote(str(project))}")
     if any(report.blocked and not report.unreachable for report in reports):
         raise typer.Exit(output.BLOCKED)
-    raise typer.Exit(output.COULD_NOT_RUN if any(report.unreachable for report in reports) else output.PASSED)
+    raise typer.Exit(output.COULD_NOT_RUN if idle or any(report.unreachable for report in reports) else output.PASSED)
 
 
-def _say(reports: list["Report"], ledger: "Ledger") -> None:
+def _has_no_rule_in_force(report: "Report") -> bool:
+    """Whether each of its rules awaits review, or was rejected."""
+    return not report.unreachable and all(result.definition.skipped for result in report.results)
+
+
+def _say(reports: list["Report"], ledger: "Ledger", ledger_option: str | None) -> None:
     """The results of the assets that are blocked, a line for each asset, and what became of earlier faults."""
-    from dq_ledger.base.names import first_few
     from dq_ledger.base.text import score_text
     from dq_ledger.base.times import now
     from dq_ledger.ledger.reader import Reader
@@ -67,6 +75,8 @@ def _say(reports: list["Report"], ledger: "Ledger") -> None:
     def verdict(report: "Report") -> str:
         if report.unreachable or report.blocked:
             return "not checked" if report.unreachable else "BLOCKED"
+        if _has_no_rule_in_force(report):
+            return "no rule in force"
         if report.still_blocked:
             return "STILL BLOCKED"
         if Reader(ledger).overdue(str(report.asset), now()):
@@ -92,7 +102,7 @@ def _say(reports: list["Report"], ledger: "Ledger") -> None:
         if report.still_blocked:
             output.say(
                 f"{report.asset}: An earlier run blocked {first_few(report.still_blocked)}, and that is not repaired. "
-                f"Run: dq why {shlex.quote(str(report.asset))}"
+                f"Run: {output.command(ledger_option, 'why', str(report.asset))}"
             )
 
 

@@ -41,7 +41,9 @@ def serve(
     with standalone.listen(host, port, token) as listener:
         with output.working("Reading the ledger"):
             views.connection().close()
-        standalone.serve(views, listener, announce, token, allow_host or (), airflow_url, prefix)
+        standalone.serve(
+            views, listener, announce, token, allow_host or (), airflow_url, prefix, is_airflows_ledger=not ledger
+        )
 
 
 def announce(url: str) -> None:

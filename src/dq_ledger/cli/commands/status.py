@@ -4,27 +4,23 @@ from collections import Counter
 from typing import Any
 
 from dq_ledger.base.names import first_few
+from dq_ledger.base.scoring import WORST_FIRST
 from dq_ledger.base.text import counted, score_text
 from dq_ledger.base.times import format_duration, now
 from dq_ledger.cli import output
 from dq_ledger.cli.options import JsonOption, LedgerOption, open_ledger
 
-_WORST_FIRST = """
-FROM asset_status
-ORDER BY list_position(['damaged', 'blocked', 'unchecked', 'tainted', 'overdue', 'fail', 'warn', 'pass'], status),
-    score, asset
-"""
-
 
 def status(ledger: LedgerOption = None, json: JsonOption = False) -> None:
     """Show how each asset stands, worst first."""
     from dq_ledger.cli.viewing import open_views
-    from dq_ledger.query.database import records
+    from dq_ledger.query.database import literals, records
     from dq_ledger.query.gates import held
 
     source = open_ledger(ledger)
     views = open_views(source)
-    assets = records(views.execute(_WORST_FIRST))
+    order = f"list_position({literals(WORST_FIRST)}, status), score, asset"
+    assets = records(views.execute(f"FROM asset_status ORDER BY {order}"))
     columns = [name for name, *_ in views.description]
     holding: dict[str, set[str]] = {}
     for hold in held(views):

@@ -1,6 +1,5 @@
 """dq waive"""
 
-import shlex
 from typing import Annotated
 
 import typer
@@ -70,4 +69,4 @@ def waive(
             output.say(
                 f"It covers {counted(covered, 'open fault')}." + f" Still at fault or tainted: run {runs}." * bool(left)
             )
-            output.say(f"To see what releases a held consumer: dq mend {shlex.quote(waiver.asset)}")
+            output.say(f"A waiver restarts no held run. Next, run: {output.command(ledger, 'mend', waiver.asset)}")

@@ -55,7 +55,7 @@ CREATE TABLE stored.faults (
     asset VARCHAR, slice VARCHAR, kind VARCHAR, rule VARCHAR, owner VARCHAR, since TIMESTAMPTZ, dag_id VARCHAR,
     run_id VARCHAR, task_id VARCHAR, map_index BIGINT, ruleset VARCHAR, rule_uid VARCHAR, partition VARCHAR,
     as_of TIMESTAMPTZ, position BIGINT, blocks BOOLEAN, observed VARCHAR, expected VARCHAR, message VARCHAR,
-    response VARCHAR, id VARCHAR
+    response VARCHAR, id VARCHAR, closes_gates BOOLEAN
 );
 
 CREATE TABLE stored.taints (

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field, PlainValidator, WithJsonSchema
 
 from dq_ledger.base.text import counted
-from dq_ledger.base.times import to_utc
+from dq_ledger.base.times import format_time, to_utc
 from dq_ledger.rules.rule import DQRule, Observation
 from dq_ledger.rules.values import Names
 
@@ -133,4 +133,4 @@ def require_runs(runs: Sequence[Measurement], least: int) -> list[Measurement]:
 
 def when(seen: Measurement) -> str:
     """A run's time, for a message."""
-    return f"{seen.as_of:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+    return format_time(seen.as_of).removesuffix(" 00:00")

@@ -70,7 +70,7 @@ def _page(request: Request, viewer: Viewer, asset: str, runs: Span) -> Response:
         taints=list({(row["upstream"], row["rule"]): row for row in causes}.values()),
         hidden_taint=len(causes) < len(taints),
         holds=own_holds,
-        plan=plan(viewer, asset, holds) if taints or own_holds or any(each["blocks"] for each in faults) else None,
+        plan=plan(viewer, asset) if taints or own_holds or any(each["blocks"] for each in faults) else None,
         most=_LISTED,
         slices=_slices(viewer, asset, faults, is_tainted=bool(taints)),
         most_slices=_SLICES,

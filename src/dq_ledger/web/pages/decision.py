@@ -48,6 +48,10 @@ def decision(request: Request, viewer: CurrentViewer, asset: str, position: int)
         hold=hold or missing,
         awaited=awaited_faults(viewer, hold or missing),
         is_over=is_over,
-        plan=plan(viewer, asset, holds) if stands or missing else None,
-        other_ways=[pair for pair in advice(recorded, policy) if pair[0] in _OTHER_WAYS] if stands else [],
+        plan=plan(viewer, asset, explanation.plan if explanation else None) if stands or missing else None,
+        other_ways=[
+            pair for pair in advice(recorded, policy, request.app.state.ledger_option) if pair[0] in _OTHER_WAYS
+        ]
+        if stands
+        else [],
     )
