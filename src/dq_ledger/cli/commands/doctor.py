@@ -20,7 +20,20 @@ def doctor(
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Check the set-up, the wiring of checks and gates, and a project's coverage. Exits with 1 on a fault."""
+    """Check the set-up, the wiring of checks and gates, and a project's coverage. Exits with 1 on a fault.
+
+    Each finding has a code. `ledger`: the ledger is not set, cannot be read or written, or lets objects be overwritten.
+    `settings`: `[dq] attach` is misspelt, and so taken for enforce. `name_clash`: another provider claims the same
+    decorators or settings. `missing_provider`: OpenLineage has a transport, but its provider is not installed.
+
+    `import_error`, `bad_rules` and `bad_project`: a DAG file, a rule file or the project has a mistake. `unreviewed`:
+    an asset has no accepted rule. `two_rulesets`: `asset_quality` gives one asset different rulesets.
+    `no_logical_date`: a DAG that assets start uses `{{ ds }}` or the like, which such runs lack.
+
+    `unchecked_asset`: nothing checks a gate's asset; with --no-ledger, only this folder's checks count. `unknown_rule`
+    and `unknown_ruleset`: a gate's `must_pass` or `ruleset` names nothing. `bypass`: a task is neither before nor after
+    its DAG's gate, or its trigger rule lets it run while the gate is closed.
+    """
     from dq_ledger.airflow import settings
     from dq_ledger.airflow.doctor import (
         SetupProblem,

@@ -26,7 +26,12 @@ def gate(
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Decide whether an asset has a scored run and no open fault, and meets any further policy."""
+    """Decide whether an asset has a scored run and no open fault, and meets any further policy.
+
+    --backtest lists when the gate would have been closed, for how long, and how many runs it would have held. It
+    decides after each record, and whenever --max-age or --within could change the answer. It leaves out waivers, and
+    what only Airflow knew at the time.
+    """
     from dq_ledger.gates.deciding import evaluate_gate
     from dq_ledger.gates.policy import QualityPolicy
 

@@ -24,6 +24,8 @@ def impact(
     """List what was built from an asset's bad runs, and the consumers that they held.
 
     With no policy, it takes any failed rule as bad.
+
+    It starts from the open faults and the recent bad runs, including those that are waived.
     """
     from dq_ledger.gates.impact import find_impact
 

@@ -32,7 +32,11 @@ def run(
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Check a project's assets, and record the results."""
+    """Check a project's assets, and record the results.
+
+    Inputs are checked first. It exits with 1 if an asset is blocked, or else with 2 if one could not be checked or has
+    no accepted rule. --json prints an array of reports.
+    """
     from dq_ledger.project.file import Project
     from dq_ledger.project.running import run_project
 
