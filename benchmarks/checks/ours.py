@@ -6,7 +6,7 @@ from benchmarks import in_airflow
 from benchmarks.checks.rulesets import RULES
 from benchmarks.timing import Taken
 
-ENGINE = ("dq_ledger.producers.checks", "dq_ledger.engine.sources.local")
+ENGINE = ("dq_ledger.producers.running", "dq_ledger.engine.sources.local")
 FOR_POSTGRES = ("psycopg", "sqlalchemy.dialects.postgresql", "sqlglot.dialects.postgres")
 FOR_FILES = ("dq_ledger.engine.files.reading", "fsspec.implementations.local", "sqlglot.dialects.duckdb")
 

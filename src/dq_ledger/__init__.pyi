@@ -39,10 +39,10 @@ from .ledger.decisions import Decision as Decision
 from .ledger.ledger import Ledger as Ledger
 from .ledger.profiles import Profile as Profile
 from .ledger.waivers import Waiver as Waiver
-from .producers.checks import run_checks as run_checks
 from .producers.dbt import record_dbt as record_dbt
 from .producers.external import record as record
 from .producers.report import Report as Report
+from .producers.running import run_checks as run_checks
 from .producers.streams import check_stream as check_stream
 from .query.connection import LedgerDamageWarning as LedgerDamageWarning
 from .query.connection import connect as connect

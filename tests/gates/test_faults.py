@@ -25,6 +25,7 @@ from dq_ledger.ledger.runs import RUNS, CheckStart, Wiring
 from dq_ledger.producers.address import address_of
 from dq_ledger.producers.checks import Check
 from dq_ledger.producers.run_context import begin
+from dq_ledger.producers.running import execute
 
 NOT_NULL = {"name": "email", "column": "email", "check": "not_null"}
 # One failure among these still scores over 0.95.
@@ -296,7 +297,7 @@ def test_a_check_that_has_no_results_is_not_excused_by_another_of_its_run(shop, 
     never_ended.__enter__()
     for task, reasons in [(other, ["incomplete"]), ({"task_id": "check", "map_index": 1, "try_number": 2}, [])]:
         check, run = of_task(**task)
-        check.execute(shop.url, run)
+        execute(check, shop.url, run)
         assert codes(shop.gate()) == reasons
 
 
@@ -522,7 +523,7 @@ def in_task(shop, rules, run_id, *, where=None, asset="orders", dag_id="load", *
     check = Check(rules, table="orders", where=where)
     check.address = address_of(shop.url, "orders")
     task = {"dag_id": dag_id, "task_id": "check", "map_index": -1, "run_id": run_id, "checked": check.checked}
-    return check.execute(shop.url, begin(shop.ledger, asset, **task, **more))
+    return execute(check, shop.url, begin(shop.ledger, asset, **task, **more))
 
 
 @pytest.mark.parametrize("saturday", ["day = 5", None])

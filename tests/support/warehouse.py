@@ -23,6 +23,7 @@ from dq_ledger.ledger.runs import RUNS, Lineage, LoadFailure, RunKey
 from dq_ledger.producers.address import address_of
 from dq_ledger.producers.checks import Check
 from dq_ledger.producers.run_context import begin
+from dq_ledger.producers.running import execute
 
 DATABASE = "postgresql://db/shop"
 SOURCES = ("events", "customers")
@@ -144,7 +145,7 @@ class Warehouse:
         self.running.add(task := (asset, run_id, checker))
         before = History(self.ledger, asset).head
         with suppress(Killed):
-            check.execute(source, run_context, recheck=self.heals)
+            execute(check, source, run_context, recheck=self.heals)
         self.note_rechecks(asset, before)
         vars(self.ledger.store).pop("claim", None)
         self.running.discard(task)

@@ -155,6 +155,8 @@ class CheckTask(SourceTask, ReportsLineage):
 
     def evaluate(self, context: Any, data: Any = None) -> "Report":
         """Check the task's source or `data`, and record the start and the results."""
+        from dq_ledger.producers.running import execute
+
         check, source, options = self.prepare(context, data)
         run_context = self.begin(context, check.checked, builds=data is not None)
 
@@ -162,8 +164,8 @@ class CheckTask(SourceTask, ReportsLineage):
             self.log.info("Results\n%s", report)
             return self.lineage_fields(context, self._read, check.table, reachable=not report.unreachable)
 
-        return check.execute(
-            source, run_context, recheck=self.recheck, describe=describe, **self.keeping(run_context), **options
+        return execute(
+            check, source, run_context, recheck=self.recheck, describe=describe, **self.keeping(run_context), **options
         )
 
     def keeping(self, run_context: "RunContext") -> dict[str, Any]:

@@ -1,18 +1,16 @@
-"""Check by slices: each value of `by` that is new or has changed, and always the newest."""
+"""Evaluate a check that has `by`: on each value of `by` that is new or has changed, and always on the newest."""
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
-from itertools import takewhile
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dq_ledger.base.redact import without_secrets
 from dq_ledger.base.text import counted
 from dq_ledger.engine.judge import measurement_of
-from dq_ledger.engine.lakes.lake import format_of_object
 from dq_ledger.engine.rejects.quarantine import Quarantine
 from dq_ledger.engine.result import Evaluation, RuleResult
 from dq_ledger.engine.slices.evaluating import Evaluated, Found, Slices, too_many
@@ -31,17 +29,14 @@ from dq_ledger.engine.slices.slicing import (
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.ledger.layout import digest
-from dq_ledger.ledger.runs import CheckStart, Marks, Pin, TaskRun, marks_key
+from dq_ledger.ledger.runs import Marks
+from dq_ledger.producers.checks import Check
 from dq_ledger.producers.ledger_history import CheckedData, with_history
-from dq_ledger.producers.rechecks import Rechecks
 from dq_ledger.producers.report import Report
 from dq_ledger.producers.run_context import RunContext
 from dq_ledger.producers.table_history import TableHistory
 from dq_ledger.rules.checks.history import HistoryCheck, Measurement, State
 from dq_ledger.rules.checks.monitor import Monitor
-
-if TYPE_CHECKING:
-    from dq_ledger.producers.checks import Check
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +47,7 @@ _VANISHED = "the slice had rows, and has none now; restore them, waive the run, 
 
 
 @dataclass
-class _Choice:
+class Choice:
     """The slices that there are since some day, and which of them this check reads."""
 
     found: Found
@@ -70,7 +65,7 @@ class _Choice:
 class SlicedCheck:
     """One execution of a check that has `by`. `options` are the engine's."""
 
-    check: "Check"
+    check: Check
     source: Any
     options: Mapping[str, Any]
     quarantine: Quarantine | None = None
@@ -84,12 +79,12 @@ class SlicedCheck:
     def run(self, as_of: datetime) -> Report:
         """Check each slice within the lookback, and record nothing."""
         try:
-            choice, done = self._evaluate(as_of, None, (), ())
+            choice, done = self.evaluate(as_of, None, (), ())
         except SourceError as error:
             return self.check.unreachable(without_secrets(str(error)))
         if not choice.own:
-            return self._without_slices(as_of)
-        return Report.of_slices([self._report(label, done[label], as_of, None) for label in choice.own], choice.since)
+            return self.without_slices(as_of)
+        return Report.of_slices([self.report(label, done[label], as_of, None) for label in choice.own], choice.since)
 
     def run_one(self, run_context: RunContext) -> Report:
         """Check the run context's slice again, however old it is."""
@@ -100,47 +95,7 @@ class SlicedCheck:
                 slices.find(first_day([label], run_context.as_of), {})
                 return slices.evaluate({label: run_context.as_of})[label]
 
-        return self._report(label, slices.limits.cancel.run(work), self._now, run_context)
-
-    def execute(
-        self, run_context: RunContext, *, recheck: bool, describe: Callable[[Report], Mapping[str, Any]]
-    ) -> Report:
-        """Record the start, then each slice's results, and check some faulted slices again."""
-        check = self.check
-        with check.under_way(run_context) as started:
-            start = started.history.event(started.started or 0)
-            assert isinstance(start, CheckStart)
-            before, rechecks = self._marks(started, start), Rechecks(check, started, self.source, self.options, recheck)
-            # A later attempt must not pass just because nothing has changed since the one that was blocked.
-            redone = {str(each.slice.partition) for each in rechecks.of_slices() if each.key == started.run}
-            try:
-                choice, done = self._evaluate(started.as_of, before, redone, rechecks.slices_due())
-                whole = None if choice.own else self._without_slices(started.as_of)
-            except SourceError as error:
-                whole = check.unreachable(without_secrets(str(error)))
-            if whole:
-                return check.record(whole, replace(started, inputs=()), **rechecks.fields, **describe(whole))
-            unfinished = _unfinished_builds(started, start)
-            again = rechecks.before_results()
-            reports: list[Report] = []
-            for count, label in enumerate(choice.read, 1):
-                self._tell(f"Recording slice {count:,} of {len(choice.read):,}")
-                own = replace(started, partition=label)
-                report = self._report(label, done[label], started.as_of, own)
-                again += rechecks.with_report(label, report)
-                if label not in choice.own:
-                    continue
-                fields: dict[str, Any] = {"more": True}
-                if label == choice.own[-1]:
-                    pooled = Report.of_slices([*reports, report], choice.since)
-                    marks = self._new_marks(choice, done, [*reports, report], started.as_of)
-                    fields = {"slices": tuple(choice.own), "marks": marks, **rechecks.fields, **describe(pooled)}
-                built = _built(own, start, unfinished if label in choice.changed else ())
-                reports.append(check.record(report, built, **fields))
-        again += rechecks.after_results()
-        left = {str(each.slice.partition) for each in rechecks.of_slices() if each.kind == "blocked"}
-        faulted = in_order(left.difference(choice.own))
-        return replace(Report.of_slices(reports, choice.since), rechecked=tuple(again), still_blocked=faulted)
+        return self.report(label, slices.limits.cancel.run(work), self._now, run_context)
 
     @property
     def _slicing(self) -> Slicing:
@@ -159,33 +114,32 @@ class SlicedCheck:
         if isinstance(self.source, DQError):  # It could not even be opened.
             raise SourceError(str(self.source))
         check = self.check
-        slicing = replace(self._slicing, progress=self._tell)
+        slicing = replace(self._slicing, progress=self.tell)
         return Slices(check.rendered, self.source, slicing, check.table, check.where, self.options)
 
-    def _tell(self, step: str) -> None:
+    def tell(self, step: str) -> None:
+        """Report progress to the caller or, now and then, to the log."""
         if self._slicing.progress:
             self._slicing.progress(step)
         elif monotonic() - self._told_at >= _SECONDS_BETWEEN_LINES:
             self._told_at = monotonic()
             log.info("%s", step)
 
-    def _marks(self, run_context: RunContext, start: CheckStart) -> Marks | None:
-        """What the last such check saw. Each frame may be other data, so nothing is known of it."""
-        position = start.carry.marks.get(marks_key(start))
-        stays = start.slice.has_address or format_of_object(self.source)
-        event = run_context.history.event(position) if position and stays else None
-        return event.marks if isinstance(event, TaskRun) else None
-
-    def _evaluate(
+    def evaluate(
         self, as_of: datetime, before: Marks | None, redone: Collection[str], faulted: Sequence[str]
-    ) -> tuple[_Choice, dict[str, Evaluated]]:
+    ) -> tuple[Choice, dict[str, Evaluated]]:
+        """Choose the slices to read, and evaluate the rules on them.
+
+        `before` is what the last check saw. The slices in `redone` are checked even if they have not changed, and
+        those in `faulted` are read to see whether their faults were repaired.
+        """
         slices = self._slices()
 
-        def work() -> tuple[_Choice, dict[str, Evaluated]]:
+        def work() -> tuple[Choice, dict[str, Evaluated]]:
             with slices.opened():
-                self._tell("Finding the slices that have changed")
+                self.tell("Finding the slices that have changed")
                 choice = self._choose(self._find(slices, as_of, before), as_of, before, redone, faulted)
-                self._tell(f"Checking {counted(len(choice.read), 'slice')}")
+                self.tell(f"Checking {counted(len(choice.read), 'slice')}")
                 # The newest slice shows whether the table is fresh. An older one is as fresh as it was in its day.
                 ends = {label: None if label in choice.newest else end_of(label) for label in choice.read}
                 moments = {label: min(end or as_of, as_of) for label, end in ends.items()}
@@ -206,7 +160,7 @@ class SlicedCheck:
 
     def _choose(
         self, found: Found, as_of: datetime, before: Marks | None, redone: Collection[str], faulted: Sequence[str]
-    ) -> _Choice:
+    ) -> Choice:
         newest = newest_of(found.marks, as_of)
         since = first_day(newest, self._slicing.since(as_of))
         marks = {label: mark for label, mark in found.marks.items() if is_since(label, since)}
@@ -220,11 +174,12 @@ class SlicedCheck:
         others = [label for label in faulted if is_since(label, since)][:_FAULTED_AT_ONCE] if marks else []
         read = [*in_order({*own, *others} - set(newest)), *newest]
         own.update(newest)
-        return _Choice(replace(found, marks=marks), since, newest, changed, [x for x in read if x in own], read)
+        return Choice(replace(found, marks=marks), since, newest, changed, [x for x in read if x in own], read)
 
-    def _new_marks(
-        self, choice: _Choice, done: Mapping[str, Evaluated], reports: Sequence[Report], as_of: datetime
+    def new_marks(
+        self, choice: Choice, done: Mapping[str, Evaluated], reports: Sequence[Report], as_of: datetime
     ) -> Marks:
+        """What the next check needs in order to tell which slices have changed since this one."""
         errored = [str(report.partition) for report in reports if report.errored]
         arriving = [label for label in choice.own if self._waits(label, done[label], as_of)]
         files = {mark: [x for x in held if x in choice.found.marks] for mark, held in choice.found.files.items()}
@@ -237,7 +192,7 @@ class SlicedCheck:
             other_files=" ".join(mark for mark, held in files.items() if not held),
         )
 
-    def _without_slices(self, as_of: datetime) -> Report:
+    def without_slices(self, as_of: datetime) -> Report:
         """The report of a source that has no rows."""
         return self.check.run(self.source, moment=as_of, **self.options)
 
@@ -260,7 +215,7 @@ class SlicedCheck:
         compares = any(isinstance(rule, HistoryCheck) for rule in self.check.ruleset.rules)
         return compares and done.of_timestamps and (end_of(label) or as_of) > as_of
 
-    def _report(self, label: str, done: Evaluated, as_of: datetime, run_context: RunContext | None) -> Report:
+    def report(self, label: str, done: Evaluated, as_of: datetime, run_context: RunContext | None) -> Report:
         """A slice's report, with its history checks judged against the slices before it."""
         check, evaluation = self.check, done.evaluation
         if done.condition is None:
@@ -284,32 +239,6 @@ class SlicedCheck:
         judged = own.judge(result, moment, past)
         past += [measurement_of(moment, judged.state, blocked=False)] if judged.state else []
         return judged
-
-
-def _unfinished_builds(run_context: RunContext, start: CheckStart) -> list[Pin]:
-    """The inputs, if not clean, of the builds whose checks never got to say which slices they had changed."""
-    unchecked = (each for each in run_context.open_faults() if each.kind in ("running", "died", "unreachable"))
-    if not any(each.slice.by and each.position != start.position for each in unchecked):
-        return []
-    finished = start.carry.marks.get(marks_key(start), 0)
-    pins: dict[object, Pin] = {}
-    for event in takewhile(lambda each: each.position > finished, run_context.history.backwards(start.position - 1)):
-        if not (isinstance(event, CheckStart) and event.by) or event.position == start.started:
-            continue
-        # A decorated task starts before its function has named the rules or the data.
-        same_task = start.task_id and (event.dag_id, event.task_id) == (start.dag_id, start.task_id)
-        redone = event.key == start.key and start.inputs and (start.load is None or start.load != event.load)
-        if (same_task or marks_key(event) == marks_key(start)) and (start.incremental or not redone):
-            pins |= {(pin.asset, pin.saw): pin for pin in event.inputs if pin.state != "clean"}
-    return list(pins.values())
-
-
-def _built(run_context: RunContext, start: CheckStart, earlier: Sequence[Pin]) -> RunContext:
-    """The run context with what its slice was built from, now and by `earlier` builds."""
-    if run_context.inputs and run_context.pins_of:
-        inputs, cleared = run_context.pins_of(start.slice.model_copy(update={"partition": run_context.partition}))
-        run_context = replace(run_context, inputs=inputs, cleared=cleared)
-    return replace(run_context, inputs=(*earlier, *run_context.inputs))
 
 
 def _may_vanish(label: str, as_of: datetime) -> bool:

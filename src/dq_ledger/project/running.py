@@ -10,8 +10,8 @@ from dq_ledger.base.times import now, to_utc
 from dq_ledger.errors import DQError, LedgerError
 from dq_ledger.host import host
 from dq_ledger.ledger.ledger import Ledger
-from dq_ledger.producers.checks import run_checks
 from dq_ledger.producers.report import Report
+from dq_ledger.producers.running import run_checks
 from dq_ledger.project.file import Entry, ProjectError
 
 

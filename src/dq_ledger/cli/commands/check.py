@@ -68,7 +68,7 @@ def check(
 ) -> None:
     """Check a file or a table against rules."""
     from dq_ledger.engine import evaluate
-    from dq_ledger.producers.checks import run_checks
+    from dq_ledger.producers.running import run_checks
     from dq_ledger.rules.ruleset import RuleSet
 
     ruleset, data = RuleSet.from_file(rules), open_source(source, table)
