@@ -253,7 +253,7 @@ def test_another_partition_that_passes_is_no_recovery(ledger):
 
 def test_an_owner_that_no_target_takes_is_logged(ledger, caplog):
     Series(ledger, fail={"crm": print}).run(result("a", "fail", owner="CRM"))
-    assert "Nobody is told of a" in caplog.text
+    assert "Nobody is alerted to a" in caplog.text
 
 
 @pytest.mark.parametrize(

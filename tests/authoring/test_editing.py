@@ -64,7 +64,7 @@ def test_json_stays_json_and_a_rule_is_changed_where_it_is_written(tmp_path):
     assert [rule.name for rule in edited.rules] == ["a_unique", "b_unique"]
 
 
-@pytest.mark.parametrize(("keys", "message"), [({"severity": "warn"}, "by an anchor"), ({"maks": 1}, "unknown key")])
+@pytest.mark.parametrize(("keys", "message"), [({"severity": "warn"}, "a YAML anchor"), ({"maks": 1}, "unknown key")])
 def test_a_change_that_is_wrong_or_would_reach_other_rules_writes_nothing(tmp_path, keys, message):
     path, text = tmp_path / "r.yaml", "rules:\n- &first {column: a, check: unique}\n- {<<: *first, column: b}\n"
     path.write_text(text)

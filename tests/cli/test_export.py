@@ -61,8 +61,8 @@ def test_a_file_is_replaced_only_on_request(dq, rules):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["sql", "--table", "a; DROP TABLE b"], "is no table name"),
-        (["dbt", "--model", "a') }}"], "is no name for a dbt model"),
+        (["sql", "--table", "a; DROP TABLE b"], "is not a table name"),
+        (["dbt", "--model", "a') }}"], "is not a valid name for a dbt model"),
         (["dbt", "--dialect", "oracle"], "the dialects are"),
         (["sql", "--dialect", "mysql"], "constraints are for Postgres"),
         (["gx", "--macros", "macros"], "--macros is only for dbt"),

@@ -38,11 +38,11 @@ def test_a_decision_is_recorded_on_request_only(dq, ledger):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (("--reads", "some"), "not what reads takes"),
+        (("--reads", "some"), "not a value for reads"),
         (("--min-score", 95), "0.95"),
         (("--min-score", 1, "--dimension", "volume"), "NAME=SCORE"),
         (("--min-score", 1, "--upstream-policy", "strict"), "takes JSON"),
-        (("--min-score", 1, "--backtest", "--record"), "records nothing"),
+        (("--min-score", 1, "--backtest", "--record"), "cannot be used with --record"),
         (("--min-score", 1, "--backtest", "--since", "May"), "not a duration"),
     ],
 )

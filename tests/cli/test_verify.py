@@ -216,10 +216,10 @@ def test_a_newer_format_is_no_loss_to_accept(dq, ledger):
     [
         (("oders",), "did you mean 'orders'"),
         (("--ledger", "nowhere"), "holds nothing"),
-        (("--accept-loss", "--reason", "all"), "for one asset"),
-        (("orders", "--accept-loss"), "with a reason"),
+        (("--accept-loss", "--reason", "all"), "needs an asset"),
+        (("orders", "--accept-loss"), "and a reason"),
         (("--against", "nothing.txt"), "cannot be read"),
-        (("--against", __file__), "holds no heads"),
+        (("--against", __file__), "is not the output of dq verify"),
     ],
 )
 def test_a_mistake_is_not_a_clean_bill(dq, arguments, words):

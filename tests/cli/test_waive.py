@@ -16,8 +16,8 @@ def test_a_waiver_is_granted_listed_and_revoked(dq, ledger):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (("orders",), "give one of"),
-        (("orders", "--list", "--rule", "r0"), "give one of"),
+        (("orders",), "say what to do"),
+        (("orders", "--list", "--rule", "r0"), "say what to do"),
         (("--rule", "r0"), "name the asset"),
         (("orders", "--rule", "r0", "--for", "1d"), "needs --reason"),
         (("orders", "--rule", "r0", "--reason", "known"), "needs an end"),

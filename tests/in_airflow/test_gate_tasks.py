@@ -208,7 +208,7 @@ def test_gates_in_one_dag_get_their_own_ids_and_show_their_asset_as_an_inlet():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"reads": "yesterday"}, "not what reads takes"),
+        ({"reads": "yesterday"}, "not a value for reads"),
         ({"min_score": 95}, "min_score"),
         ({"min_score": 1, "on_block": "hold"}, "must be 'skip', 'fail', 'wait' or 'warn'"),
     ],

@@ -112,7 +112,7 @@ def test_a_run_is_held_until_it_is_released_or_its_dag_is_gone(ledger):
     decide(ledger, "orders", run_id="older", covers=("older",))
     assert links(page(client, "/"), "decision") == [decision_path("orders", 2)]
     over, held = (words(page(client, decision_path("orders", position))) for position in (1, 2))
-    assert "This is over" in over and "clear the task" not in over
+    assert "This run is no longer held" in over and "clear the task" not in over
     assert "Still held" in held and "in run newer of report, clear the task gate" in held
     airflow.live = ()
     assert links(page(client, "/"), "decision") == []
@@ -127,7 +127,7 @@ def test_a_quiet_skip_is_held_by_the_check_that_then_fails(client, ledger):
     assert "Holds report" in words(page(client, "/"))
     for path in (decision_path("orders", 1), dag_run_path("report", "held")):
         text = words(page(client, path))
-        assert "skipped the run quietly" in text and "3 ids are missing" in text and "✕ bad" not in text
+        assert "skipped the run without an alert" in text and "3 ids are missing" in text and "✕ bad" not in text
 
 
 def test_damage_and_a_wrong_path_are_told_on_every_page(client, ledger, tmp_path):

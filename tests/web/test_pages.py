@@ -82,7 +82,7 @@ def test_an_asset_without_runs_or_with_damage_says_what_to_do(client, ledger):
     file_of(ledger, 2).write_bytes(b"spoilt")
     fail_load(ledger, "r1", asset="unloaded")
     assert "dq verify" in attention(client)
-    assert "cannot be replayed" in page(client, decision_path("orders", 1))
+    assert "cannot be decided again" in page(client, decision_path("orders", 1))
     assert "Load and check run r1 again" in attention(client, "unloaded")
 
 

@@ -101,7 +101,7 @@ def promote(asset: object) -> Callback:
         if not promoted:
             _record_failure(context, name, None)
             raise DQError(
-                f"{name!r} was published, but this run has no staged check of it to promote, so its gates are closed; "
+                f"{name!r} was published, but this run has no staged check of it, so its gates are closed; "
                 "put a check with staged=True upstream of this task"
             )
         announce(context, asset, promoted[0], run_context.ledger)

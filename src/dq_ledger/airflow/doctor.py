@@ -77,18 +77,20 @@ def examine_ledger(ledger: Ledger) -> Iterator[SetupProblem]:
 def examine_providers() -> Iterator[SetupProblem]:
     """Whether an Airflow provider is missing, or another claims our decorators, settings or command."""
     if provider_is_missing():
-        message = f"no event is sent without the provider: {install_extra('openlineage')}"
+        message = f"no OpenLineage event is sent until its provider is installed: {install_extra('openlineage')}"
         yield SetupProblem("missing_provider", "[openlineage]", message)
     ours = get_provider_info()
     for entry in entry_points(group="apache_airflow_provider"):
         theirs = entry.load()()
         if theirs["package-name"] != ours["package-name"] and (shared := sorted(_claims(ours) & _claims(theirs))):
-            message = f"it also claims {', '.join(shared)}, and Airflow uses only one of us; uninstall one"
+            message = (
+                f"it also claims {', '.join(shared)}, and Airflow can use only one package for that; uninstall one"
+            )
             yield SetupProblem("name_clash", theirs["package-name"], message)
 
 
 def examine_dags(dags: Iterable[Any], ledger: Ledger | None, on_block: str) -> Iterator[SetupProblem]:
-    """The faults in these DAGs' wiring. Checks from outside them are looked for in the ledger, if there is one."""
+    """The problems in these DAGs' wiring. Checks from outside them are looked for in the ledger, if there is one."""
     tasks = sorted((task for dag in dags for task in dag.tasks), key=_where)
     # For each checked asset, its rulesets; None stands for one that is only known at run time.
     checked: dict[str, list[RuleSet | None]] = {}
@@ -145,7 +147,9 @@ def _unsatisfiable(
     elif gate.policy and None not in checked.get(asset, ()):
         for rule in (rule for rule in gate.policy.must_pass if rule not in rules):
             hint = suggestion(rule, filter(None, rules))
-            yield SetupProblem("unknown_rule", _where(gate), f"must_pass names {rule!r}, no rule of {asset!r}{hint}")
+            yield SetupProblem(
+                "unknown_rule", _where(gate), f"must_pass names {rule!r}, which is not a rule of {asset!r}{hint}"
+            )
         if (name := gate.policy.ruleset) and name not in names:
             hint = suggestion(name, names)
             yield SetupProblem("unknown_ruleset", _where(gate), f"{asset!r} has no ruleset {name!r}{hint}")
@@ -233,10 +237,10 @@ class Coverage:
     def __str__(self) -> str:
         consumers = counted(len(self.gated) + len(self.ungated), "consumer")
         gaps = {
-            "No DAG checks": self.unchecked,
-            "No gate holds": self.ungated,
-            "Loaded, and not in the project": self.not_in_project,
-            "Left alone": [f"{dag_id} ({why})" for dag_id, why in self.left_alone.items()],
+            "Assets that no DAG checks": self.unchecked,
+            "Consumers without a gate": self.ungated,
+            "Assets that DAGs load, but the project lacks": self.not_in_project,
+            "DAGs to which nothing is attached": [f"{dag_id} ({why})" for dag_id, why in self.left_alone.items()],
         }
         return "\n  ".join(
             [

@@ -52,7 +52,9 @@ class GateTask(BaseOperator, ReportsLineage):
         if self.do_xcom_push:
             context["ti"].xcom_push("return_value", result.decision.to_dict())
         if result.decision.action == "quiet_skip":
-            self.skip_downstream(context, "The producer has a check to come, whose event will bring another run.")
+            self.skip_downstream(
+                context, "The asset is about to be checked. If it passes, its event starts another run."
+            )
         # A check that is under way is nothing to wake anyone for.
         if self.alert_routes and not result.awaits_check:
             from dq_ledger.alerts.consumers import alert_on_decision

@@ -67,7 +67,7 @@ class DQScreenOperator(CheckTask):
         if asset_name(asset := kwargs.pop("asset", None) or Asset(name)) != name:
             raise DQError(f"task {task}: a screen of {source!r} is recorded as the asset {name}; leave asset out")
         if refused := [key for key in _OF_CHECKS if kwargs.get(key)]:
-            raise DQError(f"task {task}: a screen takes no {refused[0]}; that is for DQCheckOperator")
+            raise DQError(f"task {task}: a screen does not take {refused[0]}; use DQCheckOperator for that")
         super().__init__(asset=asset, **kwargs)
         self.rows, self.rebaseline, self.thresholds = rows, rebaseline, checked(thresholds, fail_on)
         if not hasattr(self, "python_callable") and (rows is None) == (self.data_path is None):

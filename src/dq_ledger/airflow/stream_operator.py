@@ -51,7 +51,7 @@ class DQStreamOperator(DQCheckOperator):
         if given := next((name for name in _OF_STORED_DATA if kwargs.get(name) is not None), None):
             raise DQError(f"task {self.task_id}: a stream takes no {given}; leave it out, or use DQCheckOperator")
         if window is not None and self.staged:
-            raise DQError(f"task {self.task_id}: windows are runs of their own, so they cannot be staged")
+            raise DQError(f"task {self.task_id}: window and staged cannot be combined, since each window is a run")
         self.require_rules()
         Window.of(window)
         self.op_kwargs, self.stop_on_block, self.window = op_kwargs or {}, stop_on_block, window

@@ -105,8 +105,8 @@ def alert_on_decision(context: Any, routes: Routes, reader: Reader, decision: De
                 if fault:
                     with log_errors("Finding since when"):
                         since = since_text(streak_of(reader.history(reason.asset), fault))
-                        streaks.append(f"{reason.asset}: {fault.rule} misses {since}")
-            verb = "goes on despite" if decision.action == "warn" else "is held by"
+                        streaks.append(f"{reason.asset}: {fault.rule} has not passed {since}")
+            verb = "runs despite a closed gate on" if decision.action == "warn" else "is held by"
             return Alert(
                 kind="close",
                 asset=decision.asset,

@@ -34,7 +34,7 @@ def log_errors(what: str) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit):
-        log.exception("%s failed. The verdict stands, and the next run tries again.", what)
+        log.exception("%s failed. That does not change this task's result, and the next run tries again.", what)
 
 
 class Outbox:
@@ -68,7 +68,10 @@ class Outbox:
                 by_route.setdefault(route, []).append(told)
             elif kind in self._routes.targets:
                 log.warning(
-                    'Nobody is told of %s: on_%s has neither its owner, %r, nor "*"', told.name, kind, told.owner
+                    'Nobody is alerted to %s: on_%s has no entry for its owner, %r, and none for "*"',
+                    told.name,
+                    kind,
+                    told.owner,
                 )
         reached: set[SentAlert] = set()
         for route, each in by_route.items():

@@ -113,7 +113,7 @@ class _Writer:
             said = [(self._line(kind, told), self._notes.get(told.name)) for told in news[:_RULES_LISTED]]
             lines = [f"- {line.rstrip('.')}. {note}" if note else f"- {line}" for line, note in said]
             if kind == "recover" and (left := self._still_missing(news)):
-                headline = f"{run.asset} passes on new rows, and earlier ones are not mended: {first_few(names)}"
+                headline = f"{run.asset} passes on new rows, but earlier rows still have a fault: {first_few(names)}"
                 last = [f"Still at fault: {'runs' if left[1:] else 'run'} {first_few(left)}"]
             lines += [f"- and {counted(len(news) - len(lines), 'more rule')}"] * (len(news) > len(lines))
         partition = f", partition {run.partition}" if run.partition else ""
@@ -143,7 +143,7 @@ class _Writer:
     def _line(self, kind: str, told: SentAlert) -> str:
         result = self._results.get(told.subject)
         if result is None or not result.enforce:
-            return f"{told.name} no longer counts among the results"
+            return f"{told.name} was removed, or is no longer enforced"
         if kind == "recover":
             return f"{told.name} passes: observed {result.observed_text}, expected {result.expected}"
         fault = fault_of(self._task_run, result)
@@ -172,7 +172,9 @@ def alert_on_overdue(context: Any, routes: Routes, ledger: Ledger, task_run: Tas
                 outbox.standing["overdue"] = told
         if not faults and (over := outbox.standing.get("overdue")):
             line = f"Run {last.run_id} has checked new data."
-            reached = outbox.send("recover", [over], lambda owner, _: alert("recover", owner, "is loaded again", line))
+            reached = outbox.send(
+                "recover", [over], lambda owner, _: alert("recover", owner, "is no longer overdue", line)
+            )
             if reached or routes.route("recover", over.owner) is None:
                 del outbox.standing["overdue"]
         outbox.remember()

@@ -118,7 +118,7 @@ class Backtest:
             days = counted(len(self.gaps), "day")
             yield f"No rows on {days}, which a daily check would block: {first_few(self.gaps)}"
         if waiting := sum(record.review == "open" for record in self.rules):
-            yield f"{counted(waiting, 'rule')} awaiting `dq review`, and counted here as if promoted."
+            yield f"{counted(waiting, 'rule')} awaiting `dq review`. This backtest counts such rules as accepted."
 
 
 def _loudness(record: RuleRecord) -> int:

@@ -59,7 +59,7 @@ def backtest(
     run = _Run([in_force(rule) for rule in given.rules], samples)
     loads = PastLoads(given, source, by, options).visit(run.judge, run.unreadable)
     if not loads:
-        raise DQError("there are no rows to backtest on; check the source and its where")
+        raise DQError("there are no rows to backtest on; check the source and the where condition")
     counting = [rule for rule in given.rules if not (rule.review and rule.review.verdict == "rejected")]
     blocked = judge_in_order(run.rules, counting, loads, fail_on)
     return Backtest(

@@ -99,7 +99,7 @@ def _edit_one(path: Path, changes: Mapping[str, Keys], additions: Sequence[Keys]
 
     def require_just_that(ruleset: RuleSet) -> None:
         if [DQRule(**rule.to_dict()).to_dict() for rule in ruleset.rules[-len(expected) :]] != expected:
-            raise RuleError(f"{path} shares these keys between rules, by an anchor; write the rule out in full")
+            raise RuleError(f"{path} shares these keys between rules through a YAML anchor; write the rule out in full")
 
     save(path, editor.text.replace("\n", "\r\n") if "\r\n" in original else editor.text, require_just_that)
 

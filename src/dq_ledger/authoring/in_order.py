@@ -42,7 +42,7 @@ def judge_in_order(
                 load.results[rule.name] = replace(judged, state=state)
                 states[rule.name] = judged.state
             elif not day and found.status != "error":
-                why = "the loads have no dates to count an age from"
+                why = "freshness cannot be judged, since the loads have no dates"
                 load.results[rule.name] = RuleResult(rule, "skipped", message=why)
         results = [_Scored(r.name, load.results[r.name].status, r.severity, r.weight, r.enforce) for r in counting]
         if blocking := [result.rule for result in results if blocks(result, fail_on)]:

@@ -26,7 +26,7 @@ Work = Callable[[GroupedEvaluator], list[Load]]
 Unreadable = Callable[[str, str], Load]
 _BATCH_FILES, _BATCH_BYTES = 24, 64_000_000
 _OWN_NAME = re.compile(r"(?i)\bdata\b")
-_NEEDS_BY = "say what tells the loads apart with by, like --by day; or give a glob of files, one for each load"
+_NEEDS_BY = "name the column that tells loads apart, like --by day, or give a glob with one file for each load"
 
 
 @dataclass
@@ -117,7 +117,7 @@ class PastLoads:
         given = reader_options(self.options.get("reader")).format
         listing = find(os.fspath(self.source), self.options.get("storage_options") or {}, given)
         if keys := next((file.keys for file in listing.files if file.keys), None):
-            raise DQError(f"say which folders' key tells the loads apart, like --by {','.join(keys)}")
+            raise DQError(f"name the folder key that tells the loads apart, like --by {','.join(keys)}")
         if len(listing.files) > MOST_LOADS:
             problem = f"{listing.location} has {len(listing.files):,} files, and the limit is {MOST_LOADS:,}"
             raise DQError(f"{problem}; narrow the glob")

@@ -30,7 +30,7 @@ def settings(pairs: Iterable[str]) -> dict[str, Any]:
     for pair in pairs:
         key, equals, text = (part.strip() for part in pair.partition("="))
         if not (equals and key.isidentifier()):
-            raise RuleError(f"{pair!r} is no setting; write KEY=VALUE, like max=500 or 'condition={{leq_to: 0.1}}'")
+            raise RuleError(f"{pair!r} is not a setting; write KEY=VALUE, like max=500 or 'condition={{leq_to: 0.1}}'")
         is_text = key in ("pattern", "sql", "where", "response", "description", "owner", "op")
         keys[key] = text or None if is_text else read_value(text, key)
     return keys

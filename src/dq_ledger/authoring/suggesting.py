@@ -122,7 +122,7 @@ def suggest(
     def work(data: Opened) -> tuple[Profile, Revision]:
         profile = profiler(data)
         if not profile.rows:
-            raise DQError("there are no rows to learn from; check the source and its where")
+            raise DQError("there are no rows to learn from; check the source and the where condition")
         sound = passing(data, drafts(profile, Expressions(data.rows), now()))
         standing = _standing(data, profile, [rule.rendered(render or str) for rule in old])
         return profile, revise(old, standing, sound, limit)
@@ -192,5 +192,5 @@ def _comment(profile: Profile, source: Any, where: str | None) -> str:
     scope = f"{counted(profile.rows, 'row')}{origin}{f' where {where}' if where else ''}"
     return (
         f"Drafted on {now():%Y-%m-%d} from {scope}.\n"
-        "An observed rule is not enforced until it has a verdict: see `dq backtest` and `dq review`."
+        "A drafted rule is not enforced until `dq review` accepts it. Try it first with `dq backtest`."
     )

@@ -110,6 +110,6 @@ def as_reads(value: object) -> str:
         period = parse_duration(value)  # type: ignore[arg-type]
     except TimeError:
         raise TimeError(
-            f'{brief(value)} is not what reads takes; give "all", "new", or a period such as "7d"'
+            f'{brief(value)} is not a value for reads; give "all", "new", or a period such as "7d"'
         ) from None
     return value.strip() if isinstance(value, str) else f"{period.total_seconds():f}s"

@@ -29,7 +29,8 @@ def build_app() -> typer.Typer:
     app = typer.Typer(
         name="dq",
         help="Check data, read the ledger of results, and ask gates. "
-        "Exits with 0 if passed or open, 1 if blocked or closed, 2 if it could not run.",
+        "A command exits with 0 if the data passed or the gate is open, with 1 if the data is blocked or the gate is "
+        "closed, and with 2 if it could not run.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -42,7 +43,8 @@ def build_app() -> typer.Typer:
             if isinstance(command, typer.Typer):
                 app.add_typer(command, name=name)
             else:
-                app.command(name.rstrip("_"))(command)
+                # Left to itself, the list of commands would cut each summary short.
+                app.command(name.rstrip("_"), short_help=command.__doc__.splitlines()[0])(command)
     return app
 
 

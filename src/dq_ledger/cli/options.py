@@ -23,24 +23,35 @@ LedgerOption = Annotated[
         "--ledger",
         envvar="DQ_LEDGER",
         metavar="URL",
-        help="The ledger's folder or URL. By default, Airflow's results_path setting.",
+        help="The ledger's folder or URL. By default it is Airflow's [dq] results_path setting.",
     ),
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the answer as one JSON value, and nothing else.")]
 AssetArgument = Annotated[str, typer.Argument(metavar="ASSET", help="The asset's name.")]
 RulesArgument = Annotated[Path, typer.Argument(metavar="RULES", help="A rule file.")]
-ByOption = Annotated[str | None, typer.Option("--by", metavar="NAME", help="Who decides this. By default, your login.")]
+ByOption = Annotated[
+    str | None,
+    typer.Option(
+        "--by", metavar="NAME", help="The person to record as having decided this. By default it is your login."
+    ),
+]
 ReplaceOption = Annotated[bool, typer.Option("--replace", help="Write over the file if it exists.")]
-FailOnOption = Annotated[FailOn, typer.Option(help="What blocks.")]
+FailOnOption = Annotated[
+    FailOn, typer.Option(help="What blocks the run: a failed rule of severity error, a warning too, or nothing.")
+]
 
 # What a run is recorded with.
 RunIdOption = Annotated[
-    str | None, typer.Option(metavar="ID", help="The run that this is part of. By default a new one.")
+    str | None, typer.Option(metavar="ID", help="The run that the results belong to. By default a new run is made.")
 ]
-AsOfOption = Annotated[str | None, typer.Option(metavar="TIME", help="The time that the data stands for.")]
-PartitionOption = Annotated[str | None, typer.Option(metavar="LABEL", help="The partition that the data is.")]
+AsOfOption = Annotated[
+    str | None, typer.Option(metavar="TIME", help="The date or time that the data stands for. By default it is now.")
+]
+PartitionOption = Annotated[
+    str | None, typer.Option(metavar="LABEL", help="A label for these rows, such as their day. Gates can select on it.")
+]
 UpstreamOption = Annotated[
-    list[str] | None, typer.Option(metavar="ASSET", help="An asset that it was built from. Repeatable.")
+    list[str] | None, typer.Option(metavar="ASSET", help="An asset that this one was just built from. Repeatable.")
 ]
 
 
@@ -66,15 +77,27 @@ def refuse_unless(applies: bool, what: str, **options: object) -> None:
 
 SourceArgument = Annotated[
     str,
-    typer.Argument(metavar="SOURCE", help="A path, glob or fsspec URL; with --table, a SQLAlchemy URL or conn:ID."),
+    typer.Argument(
+        metavar="SOURCE",
+        help="A path, glob or URL of files. With --table, a database: its SQLAlchemy URL, or conn:ID for "
+        "an Airflow connection.",
+    ),
 ]
-TableOption = Annotated[str | None, typer.Option("--table", metavar="NAME", help="The table, in a database SOURCE.")]
-WhereOption = Annotated[str | None, typer.Option("--where", metavar="SQL", help="Read only these rows.")]
+TableOption = Annotated[
+    str | None, typer.Option("--table", metavar="NAME", help="The table to read, if SOURCE is a database.")
+]
+WhereOption = Annotated[
+    str | None, typer.Option("--where", metavar="SQL", help="Read only the rows that meet this SQL condition.")
+]
 ReaderOption = Annotated[
     list[str] | None,
-    typer.Option("--reader", metavar="KEY=VALUE", help="How files are read, like encoding=cp1252. Repeatable."),
+    typer.Option(
+        "--reader", metavar="KEY=VALUE", help="An option for reading files, such as encoding=cp1252. Repeatable."
+    ),
 ]
-TimeoutOption = Annotated[str | None, typer.Option(metavar="1h", help="The time limit of each query.")]
+TimeoutOption = Annotated[
+    str | None, typer.Option(metavar="1h", help="The time limit of each query. By default it is one hour.")
+]
 
 
 def reader_options(given: list[str] | None) -> dict[str, str]:
@@ -102,15 +125,26 @@ def database_hook(conn_id: str) -> Any:
 
 LoadsOption = Annotated[
     str | None,
-    typer.Option("--by", metavar="COLUMN", help="What tells loads apart: a column, several with commas, or SQL."),
+    typer.Option(
+        "--by",
+        metavar="COLUMN",
+        help="The column that tells one load from another, such as its day. It may also be several columns"
+        " with commas, or SQL.",
+    ),
 ]
 RelatedOption = Annotated[
     list[str] | None,
-    typer.Option("--related", metavar="TABLE", help="A table or file that columns may refer to. Repeatable."),
+    typer.Option(
+        "--related", metavar="TABLE", help="Another table or file, whose keys the columns may refer to. Repeatable."
+    ),
 ]
 ReferenceOption = Annotated[
     list[str] | None,
-    typer.Option("--reference", metavar="COLUMN=TABLE:COLUMN", help="What a column refers to. Repeatable."),
+    typer.Option(
+        "--reference",
+        metavar="COLUMN=TABLE:COLUMN",
+        help="Say which key of another table a column refers to. Repeatable.",
+    ),
 ]
 
 
@@ -127,22 +161,46 @@ def _option(name: str, kind: Any, metavar: str | None, about: str, flag: str | N
 
 
 _OPTIONS = (
-    _option("min_score", float, "0..1", "The least score of a run."),
-    _option("reads", str, "all|new|7d", "Which slices' faults count. By default all."),
-    _option("last", int, "N", "How many runs the window holds. By default 1."),
-    _option("aggregate", str, "min|mean", "Judge each run of the window (the default), or their mean."),
-    _option("within", str, "24h", "A window of a period, instead of a count."),
-    _option("min_runs", int, "N", "How many runs the window needs. By default --last."),
-    _option("max_age", str, "26h", "How old the newest run may be."),
+    _option("min_score", float, "0..1", "The lowest score that a run in the window may have."),
+    _option(
+        "reads",
+        str,
+        "all|new|7d",
+        "Which slices the consumer reads, and so whose faults count: all (the default), those of the "
+        "newest run, or those of a recent period.",
+    ),
+    _option("last", int, "N", "How many recent runs are judged; this is the window. By default it is 1."),
+    _option(
+        "aggregate",
+        str,
+        "min|mean",
+        "Hold each run of the window to --min-score (min, the default), or only their mean.",
+    ),
+    _option("within", str, "24h", "Judge the runs of this period, instead of the --last runs."),
+    _option("min_runs", int, "N", "The fewest runs that the window may have. By default it is --last."),
+    _option("max_age", str, "26h", "How old the data of the newest run may be."),
     _option("max_failed", int, "N", "How many rules may fail in a slice, or in a run of the window."),
-    _option("must_pass", list[str], "RULE", "A rule that must have passed. Repeatable."),
-    _option("dimensions", list[str], "NAME=SCORE", "A dimension's own least score. Repeatable.", "--dimension"),
+    _option(
+        "must_pass", list[str], "RULE", "A rule that must have passed; a warning or a skip is not enough. Repeatable."
+    ),
+    _option(
+        "dimensions",
+        list[str],
+        "NAME=SCORE",
+        "The lowest score allowed for one dimension, such as completeness=0.99. Repeatable.",
+        "--dimension",
+    ),
     _option("ruleset", str, "NAME", "Count only this ruleset's results."),
-    _option("partition", list[str], "LABEL", "Count only this partition's runs. Repeatable."),
-    _option("upstream", bool, None, "Also require that it was built from good data."),
-    _option("upstream_policy", str, "JSON", "Like --upstream, with the keys of a policy that ancestors must meet."),
-    _option("ignore", list[str], "ASSET", "An ancestor that is not judged. Repeatable."),
-    _option("depth", int, "N", "How many levels of ancestors are judged."),
+    _option("partition", list[str], "LABEL", "Count only the runs and faults with this label. Repeatable."),
+    _option("upstream", bool, None, "Also require that the asset was built from data without faults."),
+    _option(
+        "upstream_policy",
+        str,
+        "JSON",
+        "Like --upstream, but each ancestor must meet this policy, which is given in JSON.",
+    ),
+    _option("ignore", list[str], "ASSET", "With --upstream, an ancestor that is not judged. Repeatable."),
+    _option("depth", int, "N", "With --upstream, how many levels of ancestors are judged. By default all are."),
     _option("allow_updates_from", list[str], "DAG", "A DAG whose failed loads do not close the gate. Repeatable."),
 )
 

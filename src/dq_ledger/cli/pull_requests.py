@@ -14,8 +14,13 @@ from dq_ledger.errors import DQError
 if TYPE_CHECKING:
     from dq_ledger.producers.report import Report
 
-JunitOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the results as JUnit XML.")]
-MarkdownOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the results as Markdown.")]
+JunitOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also write the results to this file as JUnit XML, for CI.")
+]
+MarkdownOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Also write the results to this file as Markdown, for a pull request."),
+]
 
 # GitHub refuses a comment of over 65,536 characters.
 _ROOM, _CELL = 30_000, 200

@@ -51,7 +51,7 @@ def _show(rule: DQRule, place: str) -> None:
     output.say(f"\n{rule.name} ({place}): {'blocks' if reviewing.blocks(rule) else 'does not block'} when it fires")
     output.say("  " + rule_text(keys | {"evidence": rule.evidence}, 0)[2:].rstrip())
     if change := proposal(rule):
-        output.say(f"Proposed change: {inline(change)}. To reject it keeps the rule as it is.")
+        output.say(f"Proposed change: {inline(change)}. If you reject it, the rule stays as it is.")
 
 
 def _decide(

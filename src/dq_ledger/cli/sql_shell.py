@@ -120,7 +120,7 @@ def _text(value: Any) -> str:
 
 Connection = duckdb.DuckDBPyConnection
 
-_HELP = "End a statement with ;  DESCRIBE runs; shows columns.  .refresh reads new runs.  .quit or Ctrl-D leaves."
+_HELP = "End each statement with a semicolon. `DESCRIBE runs;` lists columns, `.refresh` reads new runs, `.quit` exits."
 
 
 def prompt(connect: Callable[[], Connection], answer: Callable[[Connection, str], None]) -> None:

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from dq_ledger.base.names import first_few
+from dq_ledger.base.times import format_time
 from dq_ledger.engine.slices.slicing import SLICES_AT_ONCE
 from dq_ledger.errors import LedgerDamageError
 from dq_ledger.gates.conditions import task_name
@@ -229,7 +230,7 @@ class Planner:
         asset, run, gate = hold.asset, RunKey(hold.dag_id, hold.run_id or ""), (hold.task_id, hold.map_index)
         why = f"its gate on {asset} {_HELD[hold.state]}"
         if _waits(hold):
-            end = f" (at {hold.waits_until:%Y-%m-%d %H:%M} UTC)" if hold.waits_until else ""
+            end = f" (at {format_time(hold.waits_until)} UTC)" if hold.waits_until else ""
             text = f"The gate of {hold} is waiting, and will open by itself."
             text += f" If it times out first{end}, clear {_instances(*gate)}."
             self._add("wait", asset, text, why, run, task_id=hold.task_id, map_index=hold.map_index)

@@ -105,7 +105,7 @@ def _missing(done: Drafted, existing: Project | None, wanted: dict[str, tuple[st
             done.kept.append(by_table[table])
         elif existing and asset in existing:
             way_out = "give --asset-name '{schema}.{name}'"
-            done.unreadable[asset] = f"the project has that name for another table than {table}; {way_out}"
+            done.unreadable[asset] = f"the project already uses that name for a table other than {table}; {way_out}"
         elif existing and path.exists():
             done.removed.append(asset)
         else:

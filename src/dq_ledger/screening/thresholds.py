@@ -61,10 +61,12 @@ def _limits(given: object, field: str | None) -> dict[str, float | None]:
     limits = {}
     for key, value in _mapping(given, f"the thresholds of field {field!r}").items():
         if key not in _KEYS:
-            advice = "a field's own go under 'fields'" if isinstance(value, Mapping) else "see docs/screening.md"
+            advice = (
+                "thresholds for one field go under 'fields'" if isinstance(value, Mapping) else "see docs/screening.md"
+            )
             raise RuleError(f"there is no threshold {key!r}{suggestion(str(key), _KEYS)}; {advice}")
         if field is not None and _KEYS[key].of_batch:
-            raise RuleError(f"threshold {key} is of the whole batch, so it cannot be set for field {field!r}")
+            raise RuleError(f"threshold {key} applies to the whole batch, so it cannot be set for field {field!r}")
         try:
             limits[key] = _limit(value, _KEYS[key].unit)
         except (DQError, ValueError, KeyError):

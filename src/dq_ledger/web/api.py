@@ -245,7 +245,7 @@ def _page(viewer: Viewer, paging: Paging, columns: str, rows: str, order: tuple[
                 literal(each) if isinstance(each, str) else str(each) for each in _PLACE.validate_json(paging.after)
             ]
         except ValueError:
-            raise HTTPException(422, "after: follow the `next` of the page before, unchanged") from None
+            raise HTTPException(422, "after is not valid; use the previous page's `next` address unchanged") from None
         after = "false"
         for expression, value in reversed(list(zip(order, last, strict=True))):
             after = f"({expression} > {value} OR ({expression} = {value} AND {after}))"

@@ -45,10 +45,10 @@ KINDS = {
     "running": ("unchecked", "running", "The check is under way"),
     "died": ("error", "died", "The check ended without a result"),
     "stopped": ("error", "stopped", "The check stopped before the end of its stream"),
-    "failed_load": ("error", "failed load", "A load failed, and nothing has checked what it left"),
-    "lost": ("damaged", "lost", "Records are lost that may have held faults"),
+    "failed_load": ("error", "failed load", "A load failed, and the asset has not been checked since"),
+    "lost": ("damaged", "lost", "Part of the ledger was lost, and it may have held faults"),
     "overdue": ("overdue", "overdue", "The asset is overdue"),
-    "skipped": ("skipped", "skipped", "The check was called off"),
+    "skipped": ("skipped", "skipped", "The check was skipped"),
 }
 
 

@@ -42,7 +42,7 @@ def standalone_app(
         basic: Annotated[HTTPBasicCredentials | None, Depends(HTTPBasic(auto_error=False))],
     ) -> None:
         if re.sub(r":\d+$", "", request.headers.get("host", "")) not in allowed:
-            raise HTTPException(400, "This server does not answer to that name; see --allow-host.")
+            raise HTTPException(400, "This server does not answer to that host name. Add it with --allow-host.")
         given = bearer.credentials if bearer else basic.password if basic else ""
         if token and not compare_digest(given.encode(), token.encode()):
             challenge = {"WWW-Authenticate": 'Basic realm="dq-ledger"'}
@@ -61,7 +61,7 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
     try:
         is_loopback = host == "localhost" or ip_address(host).is_loopback
     except ValueError:
-        raise DQError(f"--host is {host!r}; give an IP address, and any name of it with --allow-host") from None
+        raise DQError(f"--host is {host!r}; give an IP address here, and host names with --allow-host") from None
     if not is_loopback and token is None:
         raise DQError(f"on {host} others could read the whole ledger; set DQ_SERVE_TOKEN, or leave out --host")
     try:

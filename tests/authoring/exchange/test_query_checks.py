@@ -84,7 +84,7 @@ def test_an_imported_check_gives_airflows_verdict(tmp_path, task, today, before)
 @pytest.mark.parametrize(
     ("call", "reason"),
     [
-        ("SQLValueCheckOperator(sql='SELECT a FROM t', pass_value='open')", "pass_value is no number"),
+        ("SQLValueCheckOperator(sql='SELECT a FROM t', pass_value='open')", "pass_value is not a number"),
         ("SQLValueCheckOperator(sql='SELECT ?', pass_value=1, parameters=[1])", "has parameters"),
         ("SQLValueCheckOperator(sql='count.sql', pass_value=1)", "not in this file"),
         ("SQLThresholdCheckOperator(sql='SELECT 1', min_threshold='SELECT 0', max_threshold=2)", "min_threshold is no"),

@@ -81,7 +81,7 @@ def test_all_faults_come_at_once(measured):
         "remove the key 'include'", "rule 1 (id): unknown check 'betwen'; did you mean 'between'?",
         "rule 2 (emial): unknown key 'mostly'", "rule 2 (emial): severity", "did you mean 'email'?",
         "rule 3 (id): min: 'low' is no number", "rule 4 (id): max needs a condition", "rule 6 (id): an earlier rule",
-        "rule 7: it is no mapping",
+        "rule 7: it is not a mapping",
     ]  # fmt: skip
     for part, problem in zip(expected, problems(draft, measured), strict=True):
         assert part in problem

@@ -20,7 +20,7 @@ class DagFile:
     def __init__(self, path: Path) -> None:
         try:
             if path.stat().st_size > MAX_BYTES:
-                raise RuleError(f"{path}: a DAG file to import may have {MAX_BYTES:,} bytes; split it")
+                raise RuleError(f"{path}: a DAG file to import may have at most {MAX_BYTES:,} bytes; split it")
             self.nodes = list(ast.walk(ast.parse(path.read_bytes())))
         except (OSError, SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise RuleError(f"{path} cannot be read as Python: {error}") from None

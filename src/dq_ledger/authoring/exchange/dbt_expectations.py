@@ -172,7 +172,7 @@ def _pair(test: Test, sign: str) -> Meaning:
 def _pair_in_set(test: Test) -> Meaning:
     a, b, pairs = test.column("column_A"), test.sql("column_B"), test.listed("value_pairs_set")
     if not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
-        raise UntranslatableError("its value_pairs_set is no list of pairs")
+        raise UntranslatableError("its value_pairs_set is not a list of pairs")
     return each_row(all_of((f"{a} = {left} AND {b} = {right}" for left, right in pairs), "OR"))
 
 

@@ -128,7 +128,7 @@ class Test:
         """A moment, moved by some days or other units."""
         unit, count = str(datepart).lower(), as_number(interval)
         if unit not in _UNITS or not isinstance(count, int):
-            raise UntranslatableError("its interval is no whole number of seconds, days, months or the like")
+            raise UntranslatableError("its interval is not a whole number of seconds, days, months or the like")
         span = exp.Interval(this=exp.Literal.string(count * _UNITS[unit][0]), unit=exp.var(_UNITS[unit][1].upper()))
         return f"{moment} {sign} {span.sql(self.warehouse.dialect)}"
 

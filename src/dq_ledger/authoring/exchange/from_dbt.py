@@ -37,7 +37,7 @@ _TESTS = dbt_utils.TESTS | dbt_expectations.TESTS
 _IDLE_JINJA = re.compile(r"\{#.*?#\}|\{\{-?\s*config\(.*?\)\s*-?\}\}", re.DOTALL)
 _MACRO = re.compile(r"\s*\{%-?\s*(?:test|macro)\s.*?%\}(.*)\{%-?\s*end(?:test|macro)\s*-?%\}\s*", re.DOTALL)
 _NOT_READ = {
-    "constraints": "the database enforces a constraint, and it is no test",
+    "constraints": "it is a constraint that the database enforces, not a test",
     "freshness": "record `dbt source freshness` with `dq record dbt`, or write a freshness rule",
     "versions": "each version's own tests are read only from a manifest; run `dbt parse`, and import the project",
 }
@@ -94,7 +94,7 @@ def import_dbt_project(
             files = [path / "dbt_project.yml", *_files(path, "model", "seed", "snapshot", "test", ending="*.[sy]*l")]
             if edited := [file for file in files if file.stat().st_mtime > parsed]:
                 found.leave_out(
-                    f"the changes to {edited[0].name}", "the manifest is older; run `dbt parse`, and import again"
+                    f"the changes to {edited[0].name}", "the manifest is out of date; run `dbt parse`, and import again"
                 )
     if not found.assets:
         raise RuleError(f"{path} has no model, seed, snapshot or source; is it the right project?")

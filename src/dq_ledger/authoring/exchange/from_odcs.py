@@ -152,7 +152,7 @@ def _element(reference: str, objects: Mapping[str, Keys]) -> tuple[Keys, str]:
         for part in (each for each in table.get("properties", ()) if each.get(key) == name):
             return table, _column(part)
     if by_id or not re.fullmatch(r"[\w-]+\.[\w-]+", reference):
-        raise UntranslatableError(f"{reference!r} is no column of this contract")
+        raise UntranslatableError(f"{reference!r} is not a column of this contract")
     return objects.get(owner, {"name": owner}), name
 
 
@@ -219,6 +219,6 @@ def _add_promise(promise: Keys, default: str | None, objects: Mapping[str, Keys]
     table, column = _element(str(promise.get("element") or default), objects)
     unit = _UNITS.get(str(promise.get("unit", "d")).lower())
     if unit is None or table["name"] not in found.assets:
-        raise UntranslatableError("it is no age of one of the contract's columns, in days, hours or minutes")
+        raise UntranslatableError("it is not the age of one of the contract's columns, in days, hours or minutes")
     keys = {"column": column, "check": "freshness", "max_age": f"{promise.get('value')}{unit}"}
     found.assets[table["name"]].found.add(keys)

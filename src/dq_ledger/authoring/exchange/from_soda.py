@@ -31,7 +31,7 @@ def import_soda(path: Path) -> Import:
     """The rules for the contract's checks."""
     contract = read_yaml(path)
     if not isinstance(contract, Mapping) or "dataset" not in contract:
-        raise RuleError(f"{path} has no 'dataset', so it is no contract of Soda 4; SodaCL's check files are not read")
+        raise RuleError(f"{path} has no 'dataset', so it is not a Soda 4 contract; SodaCL's check files are not read")
     found = Import(name=str(contract["dataset"]).rpartition("/")[2])
     try:
         for column, kind, given in _checks(contract):
@@ -132,7 +132,7 @@ def _rules(kind: str, given: Keys, column: Mapping[str, Any]) -> list[Keys]:
         case "freshness":
             limits = _limits(threshold, None, seconds)
             if (most := limits.pop("condition")).keys() - {"less_than", "leq_to"}:
-                raise UntranslatableError("its threshold is no greatest age")
+                raise UntranslatableError("its threshold is not a maximum age")
             return [{"column": name, "check": kind, "max_age": f"{as_text(min(most.values()))}s", **limits}]
     raise UntranslatableError("no check means the same")
 

@@ -56,7 +56,7 @@ def _query(task: Task) -> Keys:
 def _number(task: Task, key: str) -> int | Decimal:
     if isinstance(task.get(key), bool) or (number := as_number(task.get(key))) is None:
         raise UntranslatableError(
-            f"its {key} is no number; compare in the query of a custom_sql rule, with equal_to: 1"
+            f"its {key} is not a number; compare in the query of a custom_sql rule, with equal_to: 1"
         )
     return number
 

@@ -55,7 +55,7 @@ def export_dbt(ruleset: RuleSet, model: str | None = None, dialect: str = "duckd
     """A properties file for the model, by default the ruleset's name. Without the `macro`, only dbt's own tests."""
     model = model or ruleset.name
     if not _NAME.fullmatch(model):
-        raise DQError(f"{model!r} is no name for a dbt model; give the model's with --model")
+        raise DQError(f"{model!r} is not a valid name for a dbt model; give one with --model")
     export, tests = Export(), _Tests(Predicates(dialect_of(dialect)), model, macro, ruleset.allow_empty)
     columns: dict[str | None, list[Any]] = {}
 

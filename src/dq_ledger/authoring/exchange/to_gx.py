@@ -46,7 +46,7 @@ def _plain(value: Decimal | date) -> object:
 def _expectations(rule: Any) -> Iterator[dict[str, Any]]:
     require_exportable(rule)
     if rule.where:
-        raise UntranslatableError("its where is SQL, which a row condition is not")
+        raise UntranslatableError("its where is SQL, which Great Expectations' row conditions do not take")
     for name in filter(None, (rule.column, getattr(rule, "other", None), *getattr(rule, "key", ()))):
         require_plain_column(name)
     for condition, severity in ((rule.bound, rule.severity), (rule.warn_condition, "warn")):
@@ -60,7 +60,7 @@ def _of(rule: Any, condition: Condition) -> Iterator[Expectation]:
     limits, check = widened(condition), _AS_ROW_CHECK.get(rule.check, rule.check)
     if check in gx.OF_MEASURES:
         if check == "quantile" and rule.q != Decimal("0.5"):
-            raise UntranslatableError("but for the median, its quantiles are not interpolated")
+            raise UntranslatableError("Great Expectations interpolates only the median, and no other quantile")
         yield gx.OF_MEASURES[check], column | _range(limits, whole=check.endswith("count"))
     elif check == "not_null" and not allows_no_fault(rule):
         if getattr(rule, "measure", rule.check) not in ("ratio", "null_ratio") or [s for s, _ in limits] != ["<="]:

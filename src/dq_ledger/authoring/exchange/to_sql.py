@@ -36,7 +36,9 @@ def export_sql(ruleset: RuleSet, table: str | None = None) -> Export:
         with export.of(rule):
             require_exportable(rule)
             if rule.confidence == "observed":
-                raise UntranslatableError("it was observed in the data; if it is a law, set confidence: invariant")
+                raise UntranslatableError(
+                    "it was observed in the data; if it must always hold, set confidence: invariant"
+                )
             if not isinstance(rule, RowCheck):
                 raise UntranslatableError(f"a constraint judges rows as they are written, and {rule.check} does not")
             if rule.severity == "warn" or not allows_no_fault(rule):
@@ -93,7 +95,7 @@ def _table(name: str) -> exp.Table:
     except SqlglotError:
         table = None
     if not isinstance(table, exp.Table) or table.alias or not all(isinstance(p, exp.Identifier) for p in table.parts):
-        raise UntranslatableError(f'{name!r} is no table name; write it like sales.orders or "My Schema"."Orders"')
+        raise UntranslatableError(f'{name!r} is not a table name; write it like sales.orders or "My Schema"."Orders"')
     parts = [part.name if part.args.get("quoted") else part.name.lower() for part in reversed(table.parts)]
     return exp.table_(parts[0], parts[1] if parts[1:] else None, quoted=True)
 

@@ -39,7 +39,9 @@ class DraftError(RuleError):
 
     def __init__(self, problems: list[str]) -> None:
         self.problems = problems
-        opening = f"the draft has {counted(len(problems), 'fault')}; mend each, and answer with the whole rule file:"
+        opening = (
+            f"the draft has {counted(len(problems), 'mistake')}; correct each, and answer with the whole rule file:"
+        )
         super().__init__("\n- ".join([opening, *problems]))
 
     def __reduce__(self) -> Any:
@@ -124,7 +126,7 @@ def _label(entry: object) -> str:
 def _rule(entry: object) -> tuple[DQRule | None, list[str]]:
     """The rule without the keys that are at fault, if that is one, and what is wrong with each of those."""
     if not isinstance(entry, Mapping):
-        return None, ["it is no mapping; write it like {column: id, check: not_null}"]
+        return None, ["it is not a mapping; write it like {column: id, check: not_null}"]
     keys = {str(key): value for key, value in entry.items() if key != "review"} | {"confidence": "observed"}
     if isinstance(evidence := keys.get("evidence"), Mapping):
         # A review would put the proposed keys into the rule, and those have passed no critic.

@@ -28,7 +28,9 @@ def backtest(
     where: WhereOption = None,
     reader: ReaderOption = None,
     fail_on: FailOnOption = "error",
-    samples: Annotated[int, typer.Option(metavar="3", min=0, max=1000, help="Failing rows to show for a rule.")] = 3,
+    samples: Annotated[
+        int, typer.Option(metavar="3", min=0, max=1000, help="How many failing rows to show for each rule.")
+    ] = 3,
     query_timeout: TimeoutOption = None,
     json: JsonOption = False,
 ) -> None:

@@ -35,32 +35,75 @@ def check(
     table: TableOption = None,
     where: WhereOption = None,
     by: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Check each new or changed value as a slice of its own.")
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Check each value of this column, such as each day, as a slice of its own. Only the newest "
+            "slice, and new or changed ones, are checked.",
+        ),
     ] = None,
-    lookback: Annotated[str | None, typer.Option(metavar="30d", help="With --by, how far back to look.")] = None,
+    lookback: Annotated[
+        str | None,
+        typer.Option(metavar="30d", help="With --by, how far back to look for slices. By default it is 30 days."),
+    ] = None,
     changed: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="With --by, a column that rises when rows are updated.")
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="With --by, a column that rises when a row is updated, such as updated_at."
+        ),
     ] = None,
     reader: ReaderOption = None,
-    asset: Annotated[str | None, typer.Option(metavar="NAME", help="Record the results under this asset.")] = None,
+    asset: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Record the results under this asset. Without it, nothing is recorded."),
+    ] = None,
     run_id: RunIdOption = None,
     as_of: AsOfOption = None,
     partition: PartitionOption = None,
-    whole: Annotated[bool, typer.Option("--whole", help="These rows replace all earlier ones.")] = False,
-    recheck: Annotated[bool, typer.Option(help="Also check again a few slices that were at fault.")] = True,
+    whole: Annotated[
+        bool,
+        typer.Option(
+            "--whole", help="These rows replace all earlier rows of the partition or the asset, as a snapshot does."
+        ),
+    ] = False,
+    recheck: Annotated[
+        bool, typer.Option(help="Also check again a few earlier slices that have an open fault.")
+    ] = True,
     upstream: UpstreamOption = None,
     reads: Annotated[
         list[str] | None,
-        typer.Option(metavar="[ASSET=]all|new|7d", help="How much of its inputs, or of one, was read. Repeatable."),
+        typer.Option(
+            metavar="[ASSET=]all|new|7d",
+            help="How much of its inputs the build read. Give one value for all, or ASSET=VALUE for each. Repeatable.",
+        ),
     ] = None,
-    view: Annotated[bool, typer.Option("--view", help="It has no data of its own: gates judge its inputs.")] = False,
+    view: Annotated[
+        bool,
+        typer.Option(
+            "--view", help="The asset is a view with no data of its own, so gates judge its inputs as they are now."
+        ),
+    ] = False,
     fail_on: FailOnOption = "error",
     query_timeout: TimeoutOption = None,
-    quarantine: Annotated[str | None, typer.Option(metavar="DIR", help="Write the failing rows there.")] = None,
-    quarantine_limit: Annotated[int | None, typer.Option(metavar="100000", help="The most rows to write.")] = None,
-    dead_letter: Annotated[str | None, typer.Option(metavar="DIR", help="Copy blocked files there.")] = None,
-    diagnose: Annotated[bool, typer.Option("--diagnose", help="Say where each failed rule's rows lie.")] = False,
-    explain: Annotated[bool, typer.Option("--explain", help="Print the SQL, and run nothing.")] = False,
+    quarantine: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Write the failing rows to this folder or URL.")
+    ] = None,
+    quarantine_limit: Annotated[
+        int | None,
+        typer.Option(metavar="100000", help="With --quarantine, the most rows to write. By default it is 100,000."),
+    ] = None,
+    dead_letter: Annotated[
+        str | None, typer.Option(metavar="DIR", help="If the run is blocked, copy its files to this folder or URL.")
+    ] = None,
+    diagnose: Annotated[
+        bool,
+        typer.Option(
+            "--diagnose", help="For each failed rule, show sample rows and which groups of rows the failures are in."
+        ),
+    ] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Print the SQL that would be run, and check nothing.")
+    ] = False,
     junit: JunitOption = None,
     markdown: MarkdownOption = None,
     ledger: LedgerOption = None,

@@ -7,9 +7,9 @@ from dq_ledger.cli.options import JsonOption, LedgerOption, open_ledger
 
 
 def compact(ledger: LedgerOption = None, json: JsonOption = False) -> None:
-    """Add segments, so that a new machine reads the history in few requests.
+    """Pack the history into larger files, so that a new machine reads it quickly.
 
-    It deletes nothing, and is safe beside writers.
+    It deletes nothing, and is safe to run while checks are writing.
     """
     from dq_ledger.cli.viewing import warn
     from dq_ledger.query import segments

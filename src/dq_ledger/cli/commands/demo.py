@@ -15,12 +15,17 @@ from dq_ledger.errors import DQError
 
 def demo(
     port: PortOption = PORT,
-    days: Annotated[int, typer.Option(min=7, max=365, metavar="N", help="The year's last N days.")] = 60,
+    days: Annotated[
+        int,
+        typer.Option(
+            min=7, max=365, metavar="N", help="How many days to check, counted back from the end of the year."
+        ),
+    ] = 60,
     keep: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Make the ledger in this new folder, and serve nothing.")
     ] = None,
 ) -> None:
-    """Check New York's flights of 2013 into a ledger of its own, and serve it."""
+    """Try dq on sample data: check New York's flights of 2013, and serve the results."""
     from dq_ledger.query.connection import Views
     from dq_ledger.web import standalone
 

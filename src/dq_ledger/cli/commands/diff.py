@@ -18,7 +18,7 @@ from dq_ledger.errors import DQError, SourceError
 if TYPE_CHECKING:
     from dq_ledger.engine.sources.opening import Opened
 
-_SOURCE = "A path, glob or fsspec URL; or a database's SQLAlchemy URL or conn:ID."
+_SOURCE = "A path, glob or URL of files; or a database, as a SQLAlchemy URL or conn:ID."
 _Rows = Iterator[list[Any]]
 
 
@@ -28,22 +28,36 @@ def _names(flag: str, about: str) -> Any:
 
 def diff(
     left: Annotated[str, typer.Argument(metavar="LEFT", help=_SOURCE)],
-    right: Annotated[str, typer.Argument(metavar="RIGHT", help="The same.")],
+    right: Annotated[str, typer.Argument(metavar="RIGHT", help="The other side, in any of the same forms.")],
     key: Annotated[list[str], _names("--key", "The column by which rows are matched.")],
-    table: Annotated[str | None, typer.Option(metavar="NAME", help="The table, in each database.")] = None,
-    to_table: Annotated[str | None, typer.Option(metavar="NAME", help="The right's table, if it differs.")] = None,
-    to_key: Annotated[list[str] | None, _names("--to-key", "The right's name for --key.")] = None,
-    column: Annotated[
-        list[str] | None, _names("--column", "Compare only this. By default, all that both have.")
+    table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The table to read on each side that is a database.")
     ] = None,
-    ignore: Annotated[list[str] | None, _names("--ignore", "Do not compare this.")] = None,
-    where: Annotated[str | None, typer.Option(metavar="SQL", help="Compare only these rows, of each side.")] = None,
-    to_where: Annotated[str | None, typer.Option(metavar="SQL", help="The right's --where, if it differs.")] = None,
+    to_table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The table on the right side, if it has another name.")
+    ] = None,
+    to_key: Annotated[
+        list[str] | None, _names("--to-key", "The key column on the right side, if it has another name.")
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        _names("--column", "Compare only this column. By default, all columns that both sides have are compared."),
+    ] = None,
+    ignore: Annotated[list[str] | None, _names("--ignore", "Do not compare this column.")] = None,
+    where: Annotated[
+        str | None,
+        typer.Option(metavar="SQL", help="Compare only the rows that meet this SQL condition, on both sides."),
+    ] = None,
+    to_where: Annotated[
+        str | None, typer.Option(metavar="SQL", help="The condition for the right side, if it differs from --where.")
+    ] = None,
     reader: ReaderOption = None,
     query_timeout: TimeoutOption = None,
     out: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write the rows that differ: .csv, .jsonl or .parquet."),
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Write the rows that differ to this .csv, .jsonl or .parquet file."
+        ),
     ] = None,
     replace: ReplaceOption = False,
     json: JsonOption = False,
@@ -66,7 +80,7 @@ def diff(
             data = open_source(source, name)
             ready = stack.enter_context(opening.open_source(data, name, rows, limits=limits, reader=options))
             if rows and not _has_rows(ready):
-                output.note(f"No row on the {side} meets {rows}")
+                output.note(f"No row on the {side} side meets {rows}")
         except (SourceError, QueryError) as error:
             raise SourceError(f"on the {side}: {error}") from None
         return ready
@@ -123,7 +137,7 @@ def _writer(path: Path, replace: bool) -> Callable[[list[str], _Rows], None]:
     """What writes the file whole or not at all. A path that will not do is refused before the work starts."""
     write = {".csv": _csv, ".jsonl": _json_lines, ".parquet": _parquet}.get(path.suffix.lower())
     if write is None:
-        raise DQError(f"the format of {path} cannot be told; end its name in .csv, .jsonl or .parquet")
+        raise DQError(f"the name {path} does not show a format; end it in .csv, .jsonl or .parquet")
     if path.exists() and not replace:
         raise DQError(f"{path} exists; give --replace to write over it")
     if not os.access(path.parent, os.W_OK):

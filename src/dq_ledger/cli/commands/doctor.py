@@ -14,25 +14,39 @@ from dq_ledger.errors import DQError
 
 
 def doctor(
-    dags: Annotated[Path | None, typer.Argument(metavar="DAGS_FOLDER", help="By default, Airflow's.")] = None,
-    no_ledger: Annotated[bool, typer.Option("--no-ledger", help="Check the DAGs alone, as in CI.")] = False,
-    project: Annotated[Path | None, typer.Option(metavar="FILE", help="By default, Airflow's [dq] project.")] = None,
+    dags: Annotated[
+        Path | None, typer.Argument(metavar="DAGS_FOLDER", help="The folder of DAG files. By default it is Airflow's.")
+    ] = None,
+    no_ledger: Annotated[
+        bool, typer.Option("--no-ledger", help="Examine only the DAGs, as in CI where there is no ledger.")
+    ] = False,
+    project: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The project file. By default it is Airflow's [dq] project setting."),
+    ] = None,
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Check the set-up, the wiring of checks and gates, and a project's coverage. Exits with 1 on a fault.
+    """Find problems in the set-up, in how DAGs wire their checks and gates, and in a project.
 
-    Each finding has a code. `ledger`: the ledger is not set, cannot be read or written, or lets objects be overwritten.
-    `settings`: `[dq] attach` is misspelt, and so taken for enforce. `name_clash`: another provider claims the same
-    decorators or settings. `missing_provider`: OpenLineage has a transport, but its provider is not installed.
+    It exits with 1 if it finds one. With a project, it also lists the assets and consumers that are not covered.
+    Each problem has one of these codes:
 
-    `import_error`, `bad_rules` and `bad_project`: a DAG file, a rule file or the project has a mistake. `unreviewed`:
-    an asset has no accepted rule. `two_rulesets`: `asset_quality` gives one asset different rulesets.
-    `no_logical_date`: a DAG that assets start uses `{{ ds }}` or the like, which such runs lack.
-
-    `unchecked_asset`: nothing checks a gate's asset; with --no-ledger, only this folder's checks count. `unknown_rule`
-    and `unknown_ruleset`: a gate's `must_pass` or `ruleset` names nothing. `bypass`: a task is neither before nor after
-    its DAG's gate, or its trigger rule lets it run while the gate is closed.
+    \b
+    ledger            The ledger is not set, cannot be read or written, or overwrites its files.
+    import_error      A DAG file does not load.
+    bad_rules         A rule file does not load.
+    bad_project       The project file has a mistake.
+    unreviewed        An asset has no rule in force.
+    settings          [dq] attach is misspelt, and so is taken for enforce.
+    no_logical_date   A DAG that assets start uses {{ ds }} or the like, which such a run lacks.
+    unchecked_asset   Nothing checks the asset of a gate.
+    unknown_rule      A gate's must_pass names a rule that does not exist.
+    unknown_ruleset   A gate names a ruleset that does not exist.
+    bypass            A task does not wait for its DAG's gate, or its trigger rule lets it run anyway.
+    two_rulesets      asset_quality gives one asset different rulesets.
+    name_clash        Another provider claims the same decorators or [dq] settings.
+    missing_provider  OpenLineage is set up, but its Airflow provider is not installed.
     """
     from dq_ledger.airflow import settings
     from dq_ledger.airflow.doctor import (

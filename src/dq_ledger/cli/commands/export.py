@@ -12,20 +12,34 @@ from dq_ledger.errors import DQError
 
 
 def export(
-    kind: Annotated[Literal["gx", "dbt", "odcs", "sql"], typer.Argument(metavar="KIND", help="gx, dbt, odcs or sql.")],
+    kind: Annotated[
+        Literal["gx", "dbt", "odcs", "sql"],
+        typer.Argument(metavar="KIND", help="The format to write: gx, dbt, odcs or sql."),
+    ],
     rules: RulesArgument,
     to: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="The new file. By default it is printed.")
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="The file to write. By default the text is printed."),
     ] = None,
     target: Annotated[
-        str | None, typer.Option("--model", "--table", metavar="NAME", help="By default the ruleset's name.")
+        str | None,
+        typer.Option(
+            "--model",
+            "--table",
+            metavar="NAME",
+            help="The name of the dbt model or the table. By default it is the ruleset's name.",
+        ),
     ] = None,
     macros: Annotated[
         Path | None,
-        typer.Option(metavar="FOLDER", help="For dbt: the project's macros, to get the test that most rules need."),
+        typer.Option(
+            metavar="FOLDER",
+            help="For dbt: the project's macros folder. A generic test that most rules need is written there.",
+        ),
     ] = None,
     dialect: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For dbt and odcs: the SQL. By default duckdb.")
+        str | None,
+        typer.Option(metavar="NAME", help="For dbt and odcs: the SQL dialect to write. By default it is duckdb."),
     ] = None,
     replace: ReplaceOption = False,
     json: JsonOption = False,

@@ -18,19 +18,23 @@ if TYPE_CHECKING:
 
 @takes_policy
 def gate(
-    assets: Annotated[list[str], typer.Argument(metavar="ASSET...", help="The gate is open if each meets the policy.")],
+    assets: Annotated[
+        list[str],
+        typer.Argument(metavar="ASSET...", help="One or more assets. The gate is open only if each meets the policy."),
+    ],
     policy: "QualityPolicy | None",
     record: Annotated[bool, typer.Option("--record", help="Record the decision in the ledger.")] = False,
-    backtest: Annotated[bool, typer.Option("--backtest", help="Show when it would have been closed.")] = False,
+    backtest: Annotated[
+        bool, typer.Option("--backtest", help="Show when this gate would have been closed in the past.")
+    ] = False,
     since: Annotated[str, typer.Option(metavar="90d", help="How far back --backtest goes.")] = "90d",
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Decide whether an asset has a scored run and no open fault, and meets any further policy.
+    """Ask whether a gate on an asset would be open now.
 
-    --backtest lists when the gate would have been closed, for how long, and how many runs it would have held. It
-    decides after each record, and whenever --max-age or --within could change the answer. It leaves out waivers, and
-    what only Airflow knew at the time.
+    The asset needs a scored run and no open fault. The options add further conditions. It exits with 0 if the gate
+    is open, and with 1 if it is closed.
     """
     from dq_ledger.gates.deciding import evaluate_gate
     from dq_ledger.gates.policy import QualityPolicy
@@ -41,7 +45,7 @@ def gate(
         output.answer(decision, json)
         raise typer.Exit(output.PASSED if decision.open else output.BLOCKED)
     if record or len(assets) > 1:
-        raise PolicyError("--backtest takes one asset, and records nothing")
+        raise PolicyError("--backtest takes only one asset, and cannot be used with --record")
     from dq_ledger.gates.backtesting import backtest_gate
 
     with output.working("Replaying"):

@@ -16,8 +16,12 @@ _RULES_SHOWN = 4
 
 def history(
     asset: AssetArgument,
-    rule: Annotated[str | None, typer.Option(metavar="NAME", help="Show this rule's results, not the runs.")] = None,
-    last: Annotated[int, typer.Option(min=1, max=10**9, metavar="N", help="How many of the newest to show.")] = 30,
+    rule: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Show this rule's results instead of the runs.")
+    ] = None,
+    last: Annotated[
+        int, typer.Option(min=1, max=10**9, metavar="N", help="How many of the newest runs or results to show.")
+    ] = 30,
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:

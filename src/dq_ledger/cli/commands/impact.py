@@ -16,16 +16,14 @@ if TYPE_CHECKING:
 def impact(
     asset: AssetArgument,
     policy: "QualityPolicy | None",
-    run: Annotated[str | None, typer.Option(metavar="RUN_ID", help="Follow only this run.")] = None,
-    since: Annotated[str, typer.Option(metavar="30d", help="How far back bad runs are looked for.")] = "30d",
+    run: Annotated[str | None, typer.Option(metavar="RUN_ID", help="Show only what came of this run.")] = None,
+    since: Annotated[str, typer.Option(metavar="30d", help="How far back to look for bad runs.")] = "30d",
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """List what was built from an asset's bad runs, and the consumers that they held.
+    """List what was built from an asset's bad runs, and the consumers that were held.
 
-    With no policy, it takes any failed rule as bad.
-
-    It starts from the open faults and the recent bad runs, including those that are waived.
+    The policy's options say which runs are bad. Without them, a run is bad if any of its rules failed.
     """
     from dq_ledger.gates.impact import find_impact
 
@@ -43,7 +41,7 @@ def impact(
         output.say_table(("built from them", "run", "through", "bad runs"), built)
         output.say(f"\nStill to rebuild: {', '.join(found.tainted) or 'nothing'}\n")
     else:
-        views = f" These views show them: {', '.join(found.tainted)}" if found.tainted else ""
+        views = f" These views read them: {', '.join(found.tainted)}" if found.tainted else ""
         output.say(f"Nothing is recorded as built from them.{views}")
     if found.held:
         held = [

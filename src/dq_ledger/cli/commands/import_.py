@@ -18,12 +18,16 @@ if TYPE_CHECKING:
 def import_(
     kind: Annotated[
         Literal["common-sql", "dbt", "gx", "odcs", "soda", "draft"],
-        typer.Argument(metavar="KIND", help="common-sql, dbt, gx, odcs, soda, or draft for a language model's answer."),
+        typer.Argument(
+            metavar="KIND",
+            help="The format to read: common-sql, dbt, gx, odcs, soda, or draft for a language model's answer.",
+        ),
     ],
     file: Annotated[
         Path,
         typer.Argument(
-            metavar="FILE", help="A DAG file, a dbt project or schema.yml, a suite, a contract, or the answer."
+            metavar="FILE",
+            help="What to read: a DAG file, a dbt project or schema.yml, a suite, a contract, or a model's answer.",
         ),
     ],
     to: Annotated[
@@ -32,17 +36,23 @@ def import_(
             "--output",
             "-o",
             metavar="PATH",
-            help="The new rule file, which by default is printed; or a project's folder.",
+            help="The rule file to write or, for several tables, a project's folder. By default the rules are printed.",
         ),
     ] = None,
     only: Annotated[
-        str | None, typer.Option("--model", "--table", metavar="NAME", help="Which, if the file checks several.")
+        str | None,
+        typer.Option(
+            "--model", "--table", metavar="NAME", help="The model or table to import, if the file checks several."
+        ),
     ] = None,
     dialect: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The SQL of a draft or of dbt's warehouse.")
+        str | None, typer.Option(metavar="NAME", help="The SQL dialect of a draft, or of dbt's warehouse.")
     ] = None,
     asset_name: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="For a dbt project: each asset's name, as for `dq record dbt`.")
+        str | None,
+        typer.Option(
+            metavar="TEXT", help="For a dbt project: a pattern for each asset's name, as for `dq record dbt`."
+        ),
     ] = None,
     related: Annotated[
         list[str] | None, typer.Option(metavar="TABLE", help="Another table that a draft may read. Repeatable.")
@@ -50,7 +60,7 @@ def import_(
     replace: ReplaceOption = False,
     json: JsonOption = False,
 ) -> None:
-    """Make rules of another tool's checks. What has no translation is listed."""
+    """Turn another tool's checks into rules, and list those that cannot be translated."""
     from dq_ledger.authoring.exchange import from_common_sql, from_dbt, from_gx, from_odcs, from_soda
     from dq_ledger.authoring.exchange.project import ProjectImport
     from dq_ledger.authoring.exchange.translation import choose

@@ -13,9 +13,13 @@ lineage = typer.Typer(help="Send results and decisions to an OpenLineage server.
 
 @lineage.command()
 def replay(
-    assets: Annotated[list[str] | None, typer.Argument(metavar="[ASSET]...", help="By default, all assets.")] = None,
+    assets: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ASSET]...", help="The assets whose history is sent. By default it is all of them."),
+    ] = None,
     since: Annotated[
-        str | None, typer.Option(metavar="3d", help="Only what was recorded in this period. By default, all.")
+        str | None,
+        typer.Option(metavar="3d", help="Send only what was recorded in this period. By default everything is sent."),
     ] = None,
     ledger: LedgerOption = None,
     json: JsonOption = False,

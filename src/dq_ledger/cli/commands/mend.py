@@ -22,18 +22,20 @@ if TYPE_CHECKING:
 def mend(
     asset: AssetArgument,
     apply: Annotated[bool, typer.Option("--apply", help="Carry the steps out in Airflow.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="With --apply, do not ask for confirmation.")] = False,
     airflow_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="Airflow's address. By default, its [api] base_url.")
+        str | None, typer.Option(metavar="URL", help="Airflow's address. By default it is the [api] base_url setting.")
     ] = None,
     user: Annotated[
         str | None, typer.Option(metavar="NAME", envvar="DQ_AIRFLOW_USER", help="Your login in Airflow.")
     ] = None,
-    timeout: Annotated[str, typer.Option(metavar="DURATION", help="How long one step may take.")] = "1h",
+    timeout: Annotated[str, typer.Option(metavar="DURATION", help="With --apply, how long one step may take.")] = "1h",
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Plan the steps that close an asset's faults, rebuild what they tainted, and run each held consumer once.
+    """List the steps that close an asset's faults and get its consumers running again.
+
+    The steps check the asset again, rebuild what was built from bad data, and run each held consumer once.
 
     To reach Airflow it takes your token from AIRFLOW_CLI_TOKEN. With --user, it takes your password from
     DQ_AIRFLOW_PASSWORD, or asks for it. With neither, it plans from the ledger alone.
@@ -78,7 +80,7 @@ def mend(
             output.note(f"Stopped: {error}\nIt is safe to run this command again.\n")
             output.answer(plan_again(), json)
             raise typer.Exit(output.BLOCKED) from None
-        output.say_json(plan_again().to_dict()) if json else output.say(f"Done: {plan.asset} holds nobody.")
+        output.say_json(plan_again().to_dict()) if json else output.say(f"Done: {plan.asset} holds back no consumer.")
 
 
 def _sign_in(stack: ExitStack, url: str | None, user: str | None, *, needed: bool) -> "AirflowApi | None":
@@ -88,7 +90,7 @@ def _sign_in(stack: ExitStack, url: str | None, user: str | None, *, needed: boo
     if user:
         password = os.environ.get("DQ_AIRFLOW_PASSWORD")
         if password is None and not sys.stdin.isatty():
-            raise AirflowApiError("there is no terminal to ask for your password at; set DQ_AIRFLOW_PASSWORD")
+            raise AirflowApiError("your password cannot be asked for without a terminal; set DQ_AIRFLOW_PASSWORD")
         token, login = "", (user, password or getpass.getpass(f"Airflow password of {user}: "))
     if not (token or login):
         if needed:
@@ -102,7 +104,7 @@ def _sign_in(stack: ExitStack, url: str | None, user: str | None, *, needed: boo
 
 def _confirm(plan: "MendPlan") -> None:
     if not sys.stdin.isatty():
-        raise DQError("nothing was done: there is no terminal to ask at, so add --yes")
+        raise DQError("nothing was done, since there is no terminal at which to confirm the steps; add --yes")
     repaired = "Are the repairs done, and shall" if any(step.action == "repair" for step in plan.steps) else "Shall"
     if not typer.confirm(f"{repaired} Airflow take these steps?", err=True):
         raise typer.Exit(output.BLOCKED)

@@ -35,9 +35,17 @@ def profile(
     related: RelatedOption = None,
     reference: ReferenceOption = None,
     asset: Annotated[str | None, typer.Option(metavar="NAME", help="Record the profile under this asset.")] = None,
-    diff: Annotated[bool, typer.Option("--diff", help="Show what moved since the asset's last profile.")] = False,
+    diff: Annotated[
+        bool, typer.Option("--diff", help="Show what has changed since the asset's last recorded profile.")
+    ] = False,
     since: Annotated[
-        int | None, typer.Option("--since-position", metavar="N", min=1, help="Or since this earlier one.")
+        int | None,
+        typer.Option(
+            "--since-position",
+            metavar="N",
+            min=1,
+            help="Show what has changed since the recorded profile with this number.",
+        ),
     ] = None,
     query_timeout: TimeoutOption = None,
     ledger: LedgerOption = None,
@@ -55,7 +63,7 @@ def profile(
             raise DQError("earlier profiles are kept by asset; say which with --asset NAME")
         before = newest_profile(place, asset, until=since)
         if since and (before is None or before.position != since):
-            raise DQError(f"{asset} has no profile at position {since}; --diff alone takes the last")
+            raise DQError(f"{asset} has no profile at position {since}; use --diff to compare with its last one")
     with output.working("Profiling"):
         found = profiling.profile(
             open_source(source, table),

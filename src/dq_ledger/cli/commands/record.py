@@ -16,15 +16,27 @@ def dbt(
         list[str] | None,
         typer.Argument(
             metavar="[RUN_RESULTS]...",
-            help="dbt's run_results.json, sources.json or their folder; by default target. Several are one build.",
+            help="dbt's run_results.json or sources.json, or their folder. By default it is ./target. Several "
+            "are taken as one build.",
         ),
     ] = None,
-    manifest: Annotated[str | None, typer.Option(metavar="FILE", help="By default the one beside the results.")] = None,
+    manifest: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="dbt's manifest.json. By default it is the one beside the results."),
+    ] = None,
     asset_name: Annotated[
         str,
-        typer.Option(metavar="TEXT", help="Each asset's name, of {name}, {package}, {database}, {schema}, {table}."),
+        typer.Option(
+            metavar="TEXT",
+            help="A pattern for each asset's name. It may use {name}, {package}, {database}, {schema} and {table}.",
+        ),
     ] = "{name}",
-    run_id: Annotated[str | None, typer.Option(metavar="ID", help="By default Airflow's run, else dbt's.")] = None,
+    run_id: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID", help="The run to record under. By default it is Airflow's run, or else dbt's invocation."
+        ),
+    ] = None,
     as_of: AsOfOption = None,
     partition: PartitionOption = None,
     fail_on: FailOnOption = "error",

@@ -12,19 +12,19 @@ from dq_ledger.errors import DQError
 
 
 def report(
-    since: Annotated[str, typer.Option(metavar="TIME", help="A duration like 7d, or a date.")] = "7d",
+    since: Annotated[
+        str, typer.Option(metavar="TIME", help="When the period starts: a date, or a duration before now such as 7d.")
+    ] = "7d",
     file: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="FILE", help="An .html or .md file. By default it prints Markdown."),
+        typer.Option(
+            "-o", "--output", metavar="FILE", help="The .html or .md file to write. By default Markdown is printed."
+        ),
     ] = None,
     replace: ReplaceOption = False,
     ledger: LedgerOption = None,
 ) -> None:
-    """Report on a period: time free of faults, time to mend, and the noisiest rules.
-
-    Only faults that close an asset's own gates count. A waiver that still stands ends a fault from when it was granted,
-    but does not count as a repair. The output file is self-contained.
-    """
+    """Report on a period: how long assets were free of faults, and which rules failed most."""
     from dq_ledger.authoring.exchange.translation import write_files
     from dq_ledger.cli.viewing import open_views
     from dq_ledger.query.period import review_period
@@ -35,7 +35,7 @@ def report(
         raise DQError(f"a report is HTML or Markdown, so {file} must end in .html or .md")
     start = to_utc(since) if "-" in since[1:] else now() - parse_duration(since)
     if start >= now():
-        raise DQError(f"--since {since} has not come yet; give an earlier date, or a duration like 7d")
+        raise DQError(f"--since {since} is in the future; give an earlier date, or a duration like 7d")
     source = open_ledger(ledger)
     views = open_views(source)
     with output.working("Reading the period"):

@@ -16,9 +16,9 @@ def retire(
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """End a ruleset, so that its last run stops holding gates."""
+    """Retire a ruleset that no longer runs, so that its faults stop closing gates."""
     retired = open_ledger(ledger).retire(asset, ruleset, by=by, reason=reason)
     if json:
         output.say_json(retired.model_dump(mode="json", include={"asset", "ruleset", "position", "by", "reason"}))
     else:
-        output.say(f"Retired {ruleset} of {retired.asset}. Its runs stay in the history; running it again revives it.")
+        output.say(f"Retired {ruleset} of {retired.asset}. Its history is kept. If it runs again, it counts again.")

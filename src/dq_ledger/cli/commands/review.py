@@ -27,26 +27,54 @@ _FINDINGS = {
 
 def review(
     files: Annotated[list[Path], typer.Argument(metavar="RULES...", help="Rule files, or a project's dq.yaml.")],
-    promote: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Enforce it. Repeatable.")] = None,
-    reject: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Never enforce it. Repeatable.")] = None,
-    adjust: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Enforce it, changed by --set.")] = None,
-    changes: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Like max=500. Repeatable.")
+    promote: Annotated[
+        list[str] | None, typer.Option(metavar="RULE", help="Accept this rule, so that it is enforced. Repeatable.")
     ] = None,
-    accept_all: Annotated[bool, typer.Option("--accept-all", help="Promote each other new rule.")] = False,
+    reject: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RULE", help="Reject this rule. It stays in the file, and is skipped. Repeatable."),
+    ] = None,
+    adjust: Annotated[
+        list[str] | None, typer.Option(metavar="RULE", help="Accept this rule with the changes that --set gives.")
+    ] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="With --adjust, a key to change, such as max=500. An empty value removes the key. Repeatable.",
+        ),
+    ] = None,
+    accept_all: Annotated[
+        bool,
+        typer.Option(
+            "--accept-all",
+            help="Accept all new rules that no other option names. Proposed changes to existing rules stay open.",
+        ),
+    ] = False,
     by: ByOption = None,
     note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for whoever reads it later.")] = None,
-    owner: Annotated[str | None, typer.Option(metavar="NAME", help="For blocking rules that have none.")] = None,
-    response: Annotated[str | None, typer.Option(metavar="TEXT", help="For blocking rules that have none.")] = None,
+    owner: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Give this owner to each blocking rule that has none.")
+    ] = None,
+    response: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT", help="Give this advice for the person on call to each blocking rule that has none."
+        ),
+    ] = None,
     check: Annotated[
-        bool, typer.Option("--check", help="Exit with 1 on open rules, and on blocking ones without owner or response.")
+        bool,
+        typer.Option(
+            "--check", help="Exit with 1 if a rule awaits review, or a blocking rule has no owner or no response."
+        ),
     ] = False,
     json: JsonOption = False,
 ) -> None:
-    """Promote, adjust or reject drafted rules: one by one at a terminal, or by options.
+    """Accept, adjust or reject drafted rules.
 
-    Given a project, it reviews all its rule files, and options name a rule like orders.id_unique. Rules that are
-    written in the project file itself are only listed.
+    At a terminal it asks about each rule in turn. In a script, give the verdicts as options. In a project, name a
+    rule as ASSET.RULE.
     """
     from dq_ledger.authoring import reviewing
     from dq_ledger.authoring.editing import edit
@@ -105,7 +133,7 @@ def review(
         for part, each in zip(parts, found, strict=False):
             _say_findings(each, f"{part.file}: " if found[1:] else "", _LISTED if is_whole else None)
     if any(part.file is None and reviewing.findings(part.load())["open"] for part in parts):
-        output.note("Rules that are written in the project file are not edited: remove `confidence` to enforce one.")
+        output.note("Rules inside the project file are not edited. To enforce one, remove its `confidence` key.")
     raise typer.Exit(output.BLOCKED if check and any(any(each.values()) for each in found) else output.PASSED)
 
 

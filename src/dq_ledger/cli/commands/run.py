@@ -20,10 +20,14 @@ if TYPE_CHECKING:
 
 
 def run(
-    assets: Annotated[list[str] | None, typer.Argument(metavar="[ASSET]...", help="By default, all.")] = None,
+    assets: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ASSET]...", help="The assets to check. By default it is all that have rules."),
+    ] = None,
     project: Annotated[Path, typer.Option(metavar="FILE", help="The project file.")] = Path("dq.yaml"),
     source: Annotated[
-        str | None, typer.Option(metavar="URL", help="A SQLAlchemy URL or conn:ID, in place of the project's.")
+        str | None,
+        typer.Option(metavar="URL", help="Check this database instead of the project's: a SQLAlchemy URL, or conn:ID."),
     ] = None,
     as_of: AsOfOption = None,
     run_id: RunIdOption = None,
@@ -34,8 +38,8 @@ def run(
 ) -> None:
     """Check a project's assets, and record the results.
 
-    Inputs are checked first. It exits with 1 if an asset is blocked, or else with 2 if one could not be checked or has
-    no accepted rule. --json prints an array of reports.
+    Inputs are checked before the assets that are built from them. It exits with 1 if an asset is blocked. Otherwise
+    it exits with 2 if an asset could not be checked, or has no rule in force.
     """
     from dq_ledger.project.file import Project
     from dq_ledger.project.running import run_project
@@ -43,7 +47,7 @@ def run(
     read = Project(project)
     entries = read.entries(assets or ())
     if not any(entry.has_rules for entry in entries):
-        raise DQError(f"no asset to check has rules; give each its rules in {project}")
+        raise DQError(f"none of these assets has rules; add them in {project}")
     found = open_ledger(ledger)
     with output.working("Checking") as progress:
         reports = list(run_project(entries, found, source=source, as_of=as_of, run_id=run_id, progress=progress))

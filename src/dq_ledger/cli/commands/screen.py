@@ -20,18 +20,32 @@ from dq_ledger.errors import DQError
 
 
 def screen(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A path, glob or fsspec URL.")],
-    name: Annotated[str, typer.Option("--name", metavar="NAME", help="It is recorded as the asset source/NAME.")],
-    rebaseline: Annotated[bool, typer.Option("--rebaseline", help="Accept this batch as the new normal.")] = False,
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A path, glob or URL of the batch's files.")],
+    name: Annotated[
+        str,
+        typer.Option(
+            "--name", metavar="NAME", help="The source's name. The verdict is recorded under the asset source/NAME."
+        ),
+    ],
+    rebaseline: Annotated[bool, typer.Option("--rebaseline", help="Accept this batch as the new baseline.")] = False,
     threshold: Annotated[
         list[str] | None,
-        typer.Option(metavar="[FIELD.]KEY=VALUE", help="A limit, like email.null_rate_warn=0.5. Repeatable."),
+        typer.Option(
+            metavar="[FIELD.]KEY=VALUE",
+            help="Set a signal's limit, for all fields or for one, such as email.null_rate_warn=0.5. Repeatable.",
+        ),
     ] = None,
     fail_on: Annotated[Literal["error", "warn"] | None, typer.Option(help="With warn, warnings block too.")] = None,
     save_thresholds: Annotated[
-        bool, typer.Option("--save-thresholds", help="Store --threshold and --fail-on, in place of the stored ones.")
+        bool,
+        typer.Option(
+            "--save-thresholds",
+            help="Keep --threshold and --fail-on for later batches. They replace all that was stored.",
+        ),
     ] = False,
-    dead_letter: Annotated[str | None, typer.Option(metavar="DIR", help="Where a blocked batch is copied.")] = None,
+    dead_letter: Annotated[
+        str | None, typer.Option(metavar="DIR", help="If the batch is blocked, copy it to this folder or URL.")
+    ] = None,
     reader: ReaderOption = None,
     run_id: RunIdOption = None,
     as_of: AsOfOption = None,
@@ -40,7 +54,11 @@ def screen(
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Screen files before they are loaded, with no rules."""
+    """Screen a batch of files before it is loaded. It needs no rules.
+
+    The batch is compared with the source's baseline. It exits with 0 on PASS or WARN, with 1 on BLOCK, and with 2
+    if the files cannot be read.
+    """
     from dq_ledger.screening import screens
 
     found, thresholds = open_ledger(ledger), _thresholds(threshold or []) | ({"fail_on": fail_on} if fail_on else {})

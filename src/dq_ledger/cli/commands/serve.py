@@ -9,21 +9,35 @@ from dq_ledger.cli import output
 from dq_ledger.cli.options import LedgerOption, open_ledger
 from dq_ledger.errors import DQError
 
-PortOption = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The port; 0 takes any that is free.")]
+PortOption = Annotated[
+    int, typer.Option(min=0, max=65535, metavar="N", help="The port to listen on. 0 takes any free port.")
+]
 PORT = 8765
 
 
 def serve(
     port: PortOption = PORT,
-    host: Annotated[str, typer.Option(metavar="IP", help="Beyond loopback, it needs a token.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(metavar="IP", help="The address to listen on. Any but loopback needs a token.")
+    ] = "127.0.0.1",
     allow_host: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A further name by which it is reached. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Another host name by which browsers reach this server. Repeatable."),
     ] = None,
     token: Annotated[
-        str | None, typer.Option(envvar="DQ_SERVE_TOKEN", help="Ask for this; better set in DQ_SERVE_TOKEN.")
+        str | None,
+        typer.Option(
+            envvar="DQ_SERVE_TOKEN",
+            help="Require this token, as a password or a bearer token. It is safer to set DQ_SERVE_TOKEN.",
+        ),
     ] = None,
-    prefix: Annotated[str, typer.Option(metavar="PATH", help="The path under which a proxy serves it.")] = "",
-    airflow_url: Annotated[str | None, typer.Option(metavar="URL", help="Where Airflow is, for links into it.")] = None,
+    prefix: Annotated[
+        str, typer.Option(metavar="PATH", help="The path under which a reverse proxy serves the pages.")
+    ] = "",
+    airflow_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Airflow's address, so that the pages can link to its runs and logs."),
+    ] = None,
     ledger: LedgerOption = None,
 ) -> None:
     """Serve the ledger's pages and its JSON API, read-only."""

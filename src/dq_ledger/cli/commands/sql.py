@@ -13,7 +13,7 @@ from dq_ledger.errors import DQError
 
 def sql(
     query: Annotated[
-        str | None, typer.Argument(metavar="[QUERY]", help="DuckDB SQL. Without it, a prompt opens.")
+        str | None, typer.Argument(metavar="[QUERY]", help="A query in DuckDB's SQL. Without one, a prompt opens.")
     ] = None,
     csv: Annotated[bool, typer.Option("--csv", help="Print CSV that is safe to open in a spreadsheet.")] = False,
     export: Annotated[

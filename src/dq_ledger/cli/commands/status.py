@@ -12,7 +12,7 @@ from dq_ledger.cli.options import JsonOption, LedgerOption, open_ledger
 
 
 def status(ledger: LedgerOption = None, json: JsonOption = False) -> None:
-    """Show how each asset stands, worst first."""
+    """Show each asset's status, scores and held consumers, worst first."""
     from dq_ledger.cli.viewing import open_views
     from dq_ledger.query.database import literals, records
     from dq_ledger.query.gates import held

@@ -35,11 +35,20 @@ def suggest(
     by: LoadsOption = None,
     related: RelatedOption = None,
     reference: ReferenceOption = None,
-    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="A new ruleset's name.")] = None,
-    owner: Annotated[str | None, typer.Option(metavar="NAME", help="Who answers for a new file's rules.")] = None,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="The ruleset's name, if the rule file is new.")
+    ] = None,
+    owner: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The ruleset's owner, if the rule file is new.")
+    ] = None,
     limit: Annotated[int, typer.Option(metavar="30", help="The most rules to draft.")] = 30,
-    prompt: Annotated[bool, typer.Option("--prompt", help="Print a brief for a language model instead.")] = False,
-    with_values: Annotated[bool, typer.Option("--with-values", help="Let the brief hold values of cells.")] = False,
+    prompt: Annotated[
+        bool, typer.Option("--prompt", help="Draft nothing, and print a prompt that asks a language model for rules.")
+    ] = False,
+    with_values: Annotated[
+        bool,
+        typer.Option("--with-values", help="With --prompt, include values from cells, such as the commonest ones."),
+    ] = False,
     query_timeout: TimeoutOption = None,
     json: JsonOption = False,
 ) -> None:

@@ -21,13 +21,24 @@ _PROCESSES = min(os.cpu_count() or 1, 4)
 
 
 def verify(
-    asset: Annotated[str | None, typer.Argument(metavar="[ASSET]", help="One asset. By default, all.")] = None,
+    asset: Annotated[
+        str | None, typer.Argument(metavar="[ASSET]", help="The asset to verify. By default it is all of them.")
+    ] = None,
     against: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="What an earlier `dq verify` printed. Finds a lost tail or a lost asset."),
+        typer.Option(
+            metavar="FILE",
+            help="A file with the output of an earlier `dq verify`. With it, the loss of the newest records or"
+            " of a whole asset is found too.",
+        ),
     ] = None,
     accept_loss: Annotated[
-        bool, typer.Option("--accept-loss", help="Give up ASSET's damaged objects for good, and carry on.")
+        bool,
+        typer.Option(
+            "--accept-loss",
+            help="Give up ASSET's damaged records for good, so that its checks and gates work again. It needs "
+            "--reason.",
+        ),
     ] = False,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why the loss is accepted.", show_default=False)] = "",
     by: ByOption = None,
@@ -40,7 +51,7 @@ def verify(
     from dq_ledger.query.cache import lost_tails
 
     if accept_loss and not (asset and reason.strip()):
-        raise DQError("a loss is accepted for one asset, with a reason: dq verify ASSET --accept-loss --reason TEXT")
+        raise DQError("--accept-loss needs an asset and a reason: dq verify ASSET --accept-loss --reason TEXT")
     opened, kept = open_ledger(ledger), dict(_kept(against)) if against else {}
     with output.working("Reading every object"):
         for place, position in lost_tails(opened).items():
@@ -75,7 +86,7 @@ def _kept(path: Path) -> "Heads":
     except OSError as error:
         raise DQError(f"{path} cannot be read: {error.strerror}") from None
     if not heads:
-        raise DQError(f"{path} holds no heads; make such a file, in UTF-8, with `dq verify > FILE`")
+        raise DQError(f"{path} is not the output of dq verify in UTF-8; make one with `dq verify > FILE`")
     return heads
 
 
@@ -104,7 +115,7 @@ def _say_verdict(damaged: list["Audit"], chains: int, against: Path | None) -> N
             f"  dq verify ASSET {'--against FILE ' if against else ''}--accept-loss --reason TEXT"
         )
     else:
-        tip = "" if against else " Keep this output: `dq verify --against FILE` tells if the newest objects go."
+        tip = "" if against else " Save this output: `dq verify --against FILE` can then detect lost records."
         output.say(f"\nNo damage in {counted(chains, 'chain')}.{tip}")
 
 

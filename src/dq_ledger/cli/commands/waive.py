@@ -12,18 +12,32 @@ from dq_ledger.errors import DQError
 
 
 def waive(
-    asset: Annotated[str | None, typer.Argument(metavar="ASSET", help="With --list, by default all.")] = None,
-    rule: Annotated[str | None, typer.Option(metavar="NAME", help="The rule to overlook, in every run.")] = None,
-    run: Annotated[str | None, typer.Option(metavar="RUN_ID", help="The run whose faults are accepted.")] = None,
-    dag: Annotated[str | None, typer.Option(metavar="DAG_ID", help="The run's DAG, if several have that id.")] = None,
-    before: Annotated[str | None, typer.Option(metavar="DATE", help="Accept all faults older than this.")] = None,
+    asset: Annotated[
+        str | None, typer.Argument(metavar="ASSET", help="The asset's name. With --list it may be left out.")
+    ] = None,
+    rule: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Overlook this rule's failures in every run. It needs --for.")
+    ] = None,
+    run: Annotated[str | None, typer.Option(metavar="RUN_ID", help="Accept the faults that this run has now.")] = None,
+    dag: Annotated[
+        str | None,
+        typer.Option(metavar="DAG_ID", help="With --run, the run's DAG, if several DAGs have a run of that id."),
+    ] = None,
+    before: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Accept all present faults whose data is from before this date.")
+    ] = None,
     duration: Annotated[
-        str | None, typer.Option("--for", metavar="3d", help="How long. A rule needs it; else, for good.")
+        str | None,
+        typer.Option(
+            "--for",
+            metavar="3d",
+            help="How long the waiver lasts. --rule needs it; other waivers last for good without it.",
+        ),
     ] = None,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for whoever reads it later.")] = None,
     by: ByOption = None,
     listing: Annotated[bool, typer.Option("--list", help="List the waivers in force.")] = False,
-    revoke: Annotated[str | None, typer.Option(metavar="ID", help="End this waiver now.")] = None,
+    revoke: Annotated[str | None, typer.Option(metavar="ID", help="End the waiver with this id now.")] = None,
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
@@ -31,7 +45,9 @@ def waive(
     from dq_ledger.gates import waiving
 
     if sum(map(bool, (listing, revoke, rule or run or before or duration))) != 1:
-        raise DQError("give one of: --run, --before or --rule, with --reason; --list; --revoke ID")
+        raise DQError(
+            "say what to do: waive with --run, --before or --rule and a --reason, or use --list or --revoke ID"
+        )
     found = open_ledger(ledger)
     if listing:
         waivers = waiving.list_waivers(asset, ledger=found)

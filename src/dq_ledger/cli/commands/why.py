@@ -33,21 +33,30 @@ _MOST_CHECKS = 10
 def why(
     asset: AssetArgument,
     policy: "QualityPolicy | None",
-    decision: Annotated[str | None, typer.Option(metavar="N|last", help="Replay a recorded decision.")] = None,
-    diagnose: Annotated[bool, typer.Option("--diagnose", help="Ask the source where the failing rows lie.")] = False,
+    decision: Annotated[
+        str | None,
+        typer.Option(metavar="N|last", help="Explain the recorded decision with this number, or the last one."),
+    ] = None,
+    diagnose: Annotated[
+        bool,
+        typer.Option(
+            "--diagnose",
+            help="Also query the source for sample rows, and for which groups of rows the failures are in.",
+        ),
+    ] = False,
     source: Annotated[
-        str | None, typer.Option(metavar="URL", help="For --diagnose: the source, if the recorded one will not do.")
+        str | None,
+        typer.Option(
+            metavar="URL", help="With --diagnose, the source to query, if the recorded one cannot be reached from here."
+        ),
     ] = None,
     reader: ReaderOption = None,
     ledger: LedgerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Explain a decision, down to its root causes.
+    """Explain why a gate is closed, down to the root causes, and say what to do.
 
-    With no policy, it walks the lineage and takes any failed rule as bad.
-
-    It prints SQL for the failing rows of the first three rules; --json has `failing_sql` for each. --decision uses the
-    records, waivers and time of that decision, and takes what only Airflow knew as it was recorded.
+    Without a policy's options, it follows the lineage and takes any failed rule as bad.
     """
     from dq_ledger.gates.explaining import explain, replay, with_plan
 
@@ -123,7 +132,7 @@ def _diagnoses(
 def _recorded(run: "TaskRun") -> str:
     """The source as a command takes it."""
     if run.source is None:
-        raise DQError("the check's data has no address")
+        raise DQError("the check recorded no file or database, as for a frame")
     if run.table:
         return run.source if ":" in run.source else f"conn:{run.source}"
     return run.source if "://" in run.source else run.location or run.source
