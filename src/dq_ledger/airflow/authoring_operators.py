@@ -115,7 +115,7 @@ class DQLearnOperator(_ProfilingTask):
 
     def execute(self, context: Any) -> dict[str, Any]:
         from dq_ledger.airflow.hooks import file_options
-        from dq_ledger.authoring.draft_file import drafted_at
+        from dq_ledger.authoring.rule_file import drafted_at
         from dq_ledger.authoring.suggesting import suggest
         from dq_ledger.base.redact import without_secrets
 

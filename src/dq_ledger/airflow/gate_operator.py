@@ -65,7 +65,7 @@ class GateTask(BaseOperator, ReportsLineage):
 
     def skip_downstream(self, context: Any, why: str) -> NoReturn:
         """End as skipped, with all that is downstream, whatever its trigger rule. Teardowns still run."""
-        from dq_ledger.airflow.skipping import skip_downstream
+        from dq_ledger.airflow.task_context import skip_downstream
 
         skip_downstream(context)
         raise AirflowSkipException(why)

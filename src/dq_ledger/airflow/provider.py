@@ -1,5 +1,6 @@
 """What Airflow learns about this package through its provider entry point."""
 
+import argparse
 from typing import Any
 
 
@@ -24,7 +25,7 @@ def get_provider_info() -> dict[str, Any]:
             {"name": "dq_screen", "class-name": "dq_ledger.airflow.screen_operator.dq_screen"},
         ],
         "triggers": [{"integration-name": "dq-ledger", "python-modules": ["dq_ledger.airflow.trigger"]}],
-        "cli": ["dq_ledger.airflow.command.commands"],
+        "cli": ["dq_ledger.airflow.provider.commands"],
         "config": {
             "dq": {
                 "description": "Data quality checks and gates.",
@@ -42,3 +43,12 @@ def get_provider_info() -> dict[str, Any]:
             }
         },
     }
+
+
+def commands() -> list[Any]:
+    """`airflow dq`, which is the same command as `dq`."""
+    from airflow.cli.cli_config import ActionCommand, Arg, lazy_load_command
+
+    rest = Arg(("arguments",), nargs=argparse.REMAINDER, help="A dq command, such as `status`. `dq --help` lists them.")
+    run = lazy_load_command("dq_ledger.cli.app.main_under_airflow")
+    return [ActionCommand(name="dq", help="Data quality checks, history and gates", func=run, args=(rest,))]

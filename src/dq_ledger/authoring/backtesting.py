@@ -8,8 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from dq_ledger.authoring.backtest_report import Backtest, Firing, RuleRecord
-from dq_ledger.authoring.in_order import judge_in_order
-from dq_ledger.authoring.past_loads import PastLoads
+from dq_ledger.authoring.past_loads import PastLoads, judge_over_time
 from dq_ledger.authoring.revising import is_open
 from dq_ledger.authoring.tuning import better_bound, is_noisy, probes
 from dq_ledger.base.scoring import FailOn, as_fail_on
@@ -61,7 +60,7 @@ def backtest(
     if not loads:
         raise DQError("there are no rows to backtest on; check the source and the where condition")
     counting = [rule for rule in given.rules if not (rule.review and rule.review.verdict == "rejected")]
-    blocked = judge_in_order(run.rules, counting, loads, fail_on)
+    blocked = judge_over_time(run.rules, counting, loads, fail_on)
     return Backtest(
         ruleset=given.name,
         loads={load.label: load.rows for load in loads},

@@ -1,23 +1,30 @@
-"""Find the past loads of a source: the values of a key, or the files of a glob."""
+"""Find the past loads of a source, by a key or by file, and judge them in order as checks would have."""
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from dq_ledger.base.scoring import FailOn, Severity, Status, blocks
 from dq_ledger.engine.files.context import reader_options
 from dq_ledger.engine.files.filesystems import is_local
 from dq_ledger.engine.files.listing import File, Listing, find
+from dq_ledger.engine.judge import judge_history, measurement_of
 from dq_ledger.engine.lakes.lake import open_lake
 from dq_ledger.engine.profiling.loads import MOST_LOADS, label_of, load_key
 from dq_ledger.engine.profiling.survey import Survey
+from dq_ledger.engine.result import RuleResult
 from dq_ledger.engine.slices.grouped import GroupedEvaluator, Load
 from dq_ledger.engine.sources.opening import Opened, run_on_source
 from dq_ledger.engine.sql.builder import Builder
 from dq_ledger.engine.sql.table import Rows
 from dq_ledger.engine.sql.terms import Term
 from dq_ledger.errors import DQError, SourceError
+from dq_ledger.rules.checks.history import HistoryCheck, Measurement
+from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.ruleset import RuleSet
 from dq_ledger.rules.sql import CheckError
 from dq_ledger.rules.values import as_text
@@ -143,3 +150,42 @@ def _alike(listing: Listing) -> bool:
 def _place(load: Load) -> tuple[str, Any, str]:
     number = load.key if isinstance(load.key, int | float) else 0
     return as_text(load.day or ""), number, load.label
+
+
+@dataclass(frozen=True)
+class _Scored:
+    rule: str
+    status: Status
+    severity: Severity
+    weight: float
+    enforce: bool
+
+
+def judge_over_time(
+    rules: Sequence[DQRule], counting: Sequence[DQRule], loads: Sequence[Load], fail_on: FailOn
+) -> dict[str, list[str]]:
+    """Judge the history and freshness rules, each load by those before it. Gives each blocked load's rules."""
+    pasts: dict[tuple[str, str], list[Measurement]] = defaultdict(list)
+    timed = [rule for rule in rules if isinstance(rule, HistoryCheck) or rule.check == "freshness"]
+    blocked = {}
+    for number, load in enumerate(loads):
+        day, series, states = load.day, load.series, {}
+        # Loads without a date are taken to be a day apart.
+        as_of = (day or datetime(2000, 1, 1, tzinfo=UTC) + timedelta(days=number)) + timedelta(days=1)
+        for rule in timed:
+            found = load.results[rule.name]
+            if isinstance(rule, HistoryCheck):
+                waiting = replace(found, definition=rule, status="skipped" if found.state else found.status)
+                judged = judge_history(waiting, as_of, pasts[series, rule.name])
+                state = judged.state if rule.check == "monitor" else found.state  # It has the moves.
+                load.results[rule.name] = replace(judged, state=state)
+                states[rule.name] = judged.state
+            elif not day and found.status != "error":
+                why = "freshness cannot be judged, since the loads have no dates"
+                load.results[rule.name] = RuleResult(rule, "skipped", message=why)
+        results = [_Scored(r.name, load.results[r.name].status, r.severity, r.weight, r.enforce) for r in counting]
+        if blocking := [result.rule for result in results if blocks(result, fail_on)]:
+            blocked[load.label] = blocking
+        for name, state in states.items():
+            pasts[series, name] += [measurement_of(as_of, dict(state), blocked=bool(blocking))] if state else []
+    return blocked

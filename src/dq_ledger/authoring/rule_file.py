@@ -1,21 +1,26 @@
-"""Write a ruleset as a rule file that a person would want to read and edit."""
+"""Write a ruleset as a rule file that a person would want to read and edit, at a path or a URL."""
 
 import math
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
 import yaml
 
+from dq_ledger.base.redact import without_secrets
 from dq_ledger.base.text import printable
+from dq_ledger.engine.files.filesystems import filesystem, is_local, reaching
 from dq_ledger.errors import RuleError
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.ruleset import RuleSet
 from dq_ledger.rules.values import as_text, json_safe
+from dq_ledger.rules.yaml_file import read_yaml
 
 _WIDTH = 116
 _FIRST = ("id", "name", "description", "column", "check", "columns")
@@ -137,3 +142,33 @@ def save(path: Path, text: str, require: Callable[[RuleSet], None] = lambda _: N
         if os.path.lexists(draft):
             draft.unlink()
     return RuleSet.from_file(path)
+
+
+@contextmanager
+def drafted_at(location: str, options: Mapping[str, Any], start: RuleSet | Path | None) -> Iterator[Path]:
+    """A file to edit, which is at `location` afterwards. If none is there yet, it opens as a copy of `start`."""
+    shown = without_secrets(location)
+    with reaching(shown, "read"):
+        fs, path = filesystem(location, options)
+        content = fs.cat_file(path) if fs.exists(path) else None
+    if content is not None and is_local(fs):
+        yield Path(path)
+        return
+    with TemporaryDirectory(prefix="dq-") as folder:
+        copy = Path(folder, path.rpartition("/")[2])
+        copy.write_bytes(_copy_of(start) if content is None else content)
+        yield copy
+        with reaching(shown, "written"):
+            if is_local(fs):
+                fs.makedirs(path.rpartition("/")[0], exist_ok=True)
+            fs.pipe_file(path, copy.read_bytes())
+
+
+def _copy_of(start: RuleSet | Path | None) -> bytes:
+    """Its own text, with its comments, if that means the same in another place and under another name."""
+    if isinstance(start, Path):
+        ruleset, document = RuleSet.from_file(start), read_yaml(start)
+        if "name" in document and "include" not in document:
+            return start.read_bytes()
+        start = ruleset
+    return ruleset_text(start).encode() if start else b""

@@ -8,7 +8,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from dq_ledger.authoring.in_order import judge_in_order
+from dq_ledger.authoring.past_loads import judge_over_time
 from dq_ledger.authoring.rounding import round_up, widened
 from dq_ledger.engine.slices.grouped import MISSED, Load
 from dq_ledger.errors import RuleError
@@ -105,7 +105,7 @@ def _of_history(rule: DQRule, loads: Sequence[Load]) -> BetterBound | None:
         except RuleError:  # No bound would be left.
             break
         loads = [replace(load, results={rule.name: load.results[rule.name]}) for load in loads]
-        judge_in_order([rule], [], loads, "never")
+        judge_over_time([rule], [], loads, "never")
         best = BetterBound(keys, _fired(rule, loads))
         if best.would_fire <= _QUIET * len(loads) or isinstance(rule, Anomaly | Monitor):
             break
