@@ -3,6 +3,7 @@
 The site has the repository's layout, so a relative link leads to the same place in both.
 """
 
+import re
 from pathlib import Path
 
 import typer
@@ -46,7 +47,9 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 def _commands_page() -> str:
     """The help of each command, as `typer utils docs` writes it."""
     command = typer.main.get_command(build_app())
-    return get_docs_for_click(obj=command, ctx=typer.Context(command), name="dq", title="Commands")
+    page = get_docs_for_click(obj=command, ctx=typer.Context(command), name="dq", title="Commands")
+    # In a help text, a backspace marks a paragraph whose layout must be kept.
+    return re.sub(r"\x08\n(.*?)\n\n", r"```text\n\1\n```\n\n", page, flags=re.DOTALL)
 
 
 def _api_page() -> str:

@@ -81,8 +81,15 @@ class RuleSet:
     ) -> Self:
         """The rules for the arguments of Airflow's `SQLColumnCheckOperator`. docs/migration.md says what differs.
 
-        >>> RuleSet.from_column_mapping({"id": {"null_check": {"equal_to": 0}}}).rules[0].name
-        'id_null_check'
+        Args:
+            column_mapping: Each column's checks, as that operator takes them.
+            name: The ruleset's name.
+            partition_clause: SQL that picks the rows. It becomes part of each rule's `where`.
+            accept_none: Whether a table with no rows is accepted.
+
+        Examples:
+            >>> RuleSet.from_column_mapping({"id": {"null_check": {"equal_to": 0}}}).rules[0].name
+            'id_null_check'
         """
         return cls.from_dict(ruleset_keys(name, column_mapping, None, partition_clause, accept_none))
 
@@ -97,8 +104,15 @@ class RuleSet:
     ) -> Self:
         """The rules for the arguments of Airflow's `SQLTableCheckOperator`. docs/migration.md says what differs.
 
-        >>> RuleSet.from_table_checks({"enough": {"check_statement": "COUNT(*) >= 1000"}}).rules[0].name
-        'enough'
+        Args:
+            checks: The checks by name, as that operator takes them.
+            name: The ruleset's name.
+            partition_clause: SQL that picks the rows. It becomes part of each rule's `where`.
+            accept_none: Whether a table with no rows is accepted.
+
+        Examples:
+            >>> RuleSet.from_table_checks({"enough": {"check_statement": "COUNT(*) >= 1000"}}).rules[0].name
+            'enough'
         """
         return cls.from_dict(ruleset_keys(name, None, checks, partition_clause, accept_none))
 
