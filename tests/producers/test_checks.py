@@ -125,3 +125,21 @@ def test_a_template_that_nothing_renders_is_its_rules_error_and_never_a_pass():
 @pytest.mark.parametrize("scheme", ["postgresql", "https"])
 def test_no_part_of_a_malformed_url_names_the_dataset(scheme, ending):
     assert "hunter2" not in str(dataset_of(f"{scheme}://127.0.0.1:9{ending}", "orders"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "closes"),
+    [
+        ({"sql": "x > 0"}, True),
+        ({"sql": "quantile_cont(x, 0.5) > 0"}, False),
+        ({"sql": "count_if(x > 0) > 0", "group_by": "shop"}, False),
+    ],
+)
+def test_a_pass_on_the_table_closes_a_days_fault_only_if_each_row_was_tested(ledger, tmp_path, keys, closes):
+    ruleset, path = rules({"check": "expression", **keys}), tmp_path / "orders.csv"
+    path.write_text("shop,day,x\na,1,-1\na,2,5\na,2,5\n")
+    assert run_checks(ruleset, path, where="day = 1", asset="orders", ledger=ledger).blocked
+    if closes:
+        path.write_text("shop,day,x\na,1,1\na,2,5\na,2,5\n")
+    assert not run_checks(ruleset, path, asset="orders", ledger=ledger, recheck=False).blocked
+    assert evaluate_gate("orders", ledger=ledger).open is closes

@@ -13,8 +13,8 @@ from dq_ledger.authoring.revising import is_open
 from dq_ledger.authoring.tuning import better_bound, is_noisy, probes
 from dq_ledger.base.scoring import FailOn, as_fail_on
 from dq_ledger.engine.compile import mark
-from dq_ledger.engine.result import RuleResult
-from dq_ledger.engine.slices.grouped import MISSED, GroupedEvaluator, Load, in_force
+from dq_ledger.engine.result import MISSED, RuleResult
+from dq_ledger.engine.slices.grouped import GroupedEvaluator, Load, in_force
 from dq_ledger.engine.sql.terms import identifier
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.rules.rule import DQRule

@@ -1,4 +1,8 @@
-"""Change a few keys of a rule file, and leave each other character of it as it is."""
+"""Change a few keys of a rule file, and leave every other character as it is.
+
+A round trip through ruamel.yaml rewrites lines that nobody changed: it joins wrapped lists, drops alignment, and
+respells `True` and `~`. So the new text is spliced in at the positions that the parser reports.
+"""
 
 import json
 import re

@@ -10,7 +10,8 @@ from typing import Any
 
 from dq_ledger.authoring.past_loads import judge_over_time
 from dq_ledger.authoring.rounding import round_up, widened
-from dq_ledger.engine.slices.grouped import MISSED, Load
+from dq_ledger.engine.result import MISSED
+from dq_ledger.engine.slices.grouped import Load
 from dq_ledger.errors import RuleError
 from dq_ledger.rules.checks.history import HistoryCheck
 from dq_ledger.rules.checks.history_measures import Anomaly

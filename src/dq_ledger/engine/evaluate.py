@@ -13,7 +13,7 @@ from dq_ledger.engine.cancel import Cancellation, CancelledError
 from dq_ledger.engine.compile import failing_sql, request_of
 from dq_ledger.engine.judge import judge, judge_nothing
 from dq_ledger.engine.plan import Answers, QueryPlan, Request, fetch
-from dq_ledger.engine.result import Evaluation, QueryRun, RuleResult
+from dq_ledger.engine.result import MISSED, Evaluation, QueryRun, RuleResult
 from dq_ledger.engine.sources.opening import Opened, open_source
 from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT, Limits
 from dq_ledger.engine.sql.builder import Builder
@@ -159,7 +159,7 @@ def _evaluation(ruleset: RuleSet, data: Opened, prepared: _Prepared, answers: An
             # An empty list has no columns, so judge it for having no rows, and not for a missing column.
             result = judge_nothing(rule, allow_empty=ruleset.allow_empty)
         result = result or judge(rule, answers.groups(number), rows=rows or 0, allow_empty=ruleset.allow_empty, now=now)
-        missed = rows and result.status in ("fail", "warn")
+        missed = rows and result.status in MISSED
         if missed and number not in prepared.failing:
             prepared.failing[number] = failing_sql(rule, data.rows, data.table)
         groups = answers.groups(number) if missed or result.state else ()

@@ -8,8 +8,9 @@ from itertools import takewhile
 from typing import Any
 
 from dq_ledger.base.scoring import Status
-from dq_ledger.engine.result import RuleResult
+from dq_ledger.engine.result import MISSED, RuleResult
 from dq_ledger.rules.checks.history import SETTLED_AFTER, HistoryCheck, Measurement, State, TooLittleHistoryError
+from dq_ledger.rules.checks.kinds import TESTED_ONCE
 from dq_ledger.rules.rule import DQRule, Observation
 from dq_ledger.rules.sql import CheckError
 from dq_ledger.rules.values import show
@@ -28,6 +29,8 @@ def judge(
     if rows == 0 and not allow_empty and rule.when_empty != "as usual":
         return RuleResult(rule, _missed(rule), None, "no rows")
     result = _judge_groups(rule, groups, rows, allow_empty, now)
+    if groups and TESTED_ONCE in groups[0][0]:
+        result = replace(result, aggregated=True)
     # A misspelt key is NULL in each row, which most rules let pass.
     names = groups[0][0] if groups and result.status in ("pass", "skipped") else ()
     for path in (name.removeprefix(KEYS) for name in names if name.startswith(KEYS)):
@@ -52,7 +55,7 @@ def _judge_groups(
         return RuleResult(rule, "error", None, str(error))
     if not statuses:
         return judge_nothing(rule, allow_empty=allow_empty or rule.when_empty == "pass")
-    for status in ("fail", "warn"):
+    for status in MISSED:
         if missed := statuses[status]:
             return RuleResult(
                 rule, status, missed, f"{missed:,} of {statuses.total():,} groups by {', '.join(rule.group_by)} miss"

@@ -14,6 +14,9 @@ from dq_ledger.rules.values import Observed, as_text
 if TYPE_CHECKING:
     from dq_ledger.engine.diagnosis.findings import Diagnosis
 
+MISSED: tuple[Status, ...] = ("fail", "warn")
+"""The statuses of a rule that was evaluated, and whose condition was not met."""
+
 
 @dataclass(frozen=True, repr=False)
 class RuleResult:
@@ -33,6 +36,8 @@ class RuleResult:
     """The query that selects the failing rows of a row check."""
     groups: Sequence[tuple[Mapping[str, Any], int]] = field(default=(), compare=False)
     """The values that the rule was judged from, for a diagnosis. They may hold cells, so a report drops them."""
+    aggregated: bool = False
+    """The rule is an `expression` with aggregates, so it was tested once and not on each row."""
     diagnosis: "Diagnosis | None" = None
     """Where the failing rows lie, if that was asked. It holds cells, so it is never recorded."""
 
@@ -55,6 +60,11 @@ class RuleResult:
         """The value as text, with all of its digits."""
         value = self._simplest
         return None if value is None else repr(float(value)) if isinstance(value, Fraction) else as_text(value)
+
+    @property
+    def holds_for_every_row(self) -> bool:
+        """Whether a pass on these rows is also a pass on any part of them."""
+        return self.definition.holds_for_every_row and not self.aggregated
 
     @property
     def _simplest(self) -> Observed:

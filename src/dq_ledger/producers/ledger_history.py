@@ -45,6 +45,7 @@ def undated(text: str, varying: Sequence[str] = ()) -> str:
     >>> undated("day = '2024-01-05' AND hour = 7 AND store = 12")
     'day = ? AND hour = ? AND store = 12'
     """
+    # Not sqlglot: the text may be a path or a label, and the ledger holds hashes of exactly this spelling.
     names = "|".join(map(re.escape, (*_UNITS, *varying)))
     value = r"('[^']*'|[\w.?-]+)"
     compared = rf"""(?i)(\b(?:{names})["`\]]?\s*(?:[<>]?=|[<>]|\bIN\b|\bBETWEEN\b)\s*)"""

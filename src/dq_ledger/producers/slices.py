@@ -12,7 +12,7 @@ from dq_ledger.base.redact import without_secrets
 from dq_ledger.base.text import counted
 from dq_ledger.engine.judge import measurement_of
 from dq_ledger.engine.rejects.quarantine import Quarantine
-from dq_ledger.engine.result import Evaluation, RuleResult
+from dq_ledger.engine.result import MISSED, Evaluation, RuleResult
 from dq_ledger.engine.slices.evaluating import Evaluated, Found, Slices, too_many
 from dq_ledger.engine.slices.slicing import (
     MOST_SLICES,
@@ -198,7 +198,7 @@ class SlicedCheck:
 
     def _afterwards(self, own: Mapping[str, datetime], label: str, data: Opened, evaluation: Evaluation) -> Evaluation:
         """Keep a slice's failing rows, and diagnose the newest slice in which each rule missed."""
-        missed = {(each.rule, each.status) for each in evaluation.results if each.status in ("fail", "warn")}
+        missed = {(each.rule, each.status) for each in evaluation.results if each.status in MISSED}
         if self.quarantine and label in own:
             self.quarantine.file = self.quarantine.note = None
             self.quarantine.take(data, evaluation)
@@ -255,4 +255,4 @@ def _skipped(result: RuleResult, why: str) -> RuleResult:
 
 
 def _vanished(result: RuleResult) -> RuleResult:
-    return replace(result, message=_VANISHED) if result.status in ("fail", "warn") else result
+    return replace(result, message=_VANISHED) if result.status in MISSED else result

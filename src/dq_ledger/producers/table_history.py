@@ -14,10 +14,12 @@ from dq_ledger.engine.judge import judge_history
 from dq_ledger.engine.profiling.loads import LoadKey, day_in, load_key, series_of, split_where
 from dq_ledger.engine.profiling.survey import Survey
 from dq_ledger.engine.result import Evaluation, RuleResult
+from dq_ledger.engine.slices.slicing import DAY
 from dq_ledger.engine.sources.opening import Opened, run_on_source
 from dq_ledger.engine.sql.table import Rows
 from dq_ledger.errors import DQError, SourceError
 from dq_ledger.ledger.layout import digest
+from dq_ledger.ledger.runs import reads_clock
 from dq_ledger.producers.ledger_history import CheckedData, undated
 from dq_ledger.rules.checks.history import Measurement, State
 from dq_ledger.rules.checks.monitor import Monitor
@@ -25,9 +27,7 @@ from dq_ledger.rules.checks.monitor import Monitor
 # With this many loads in the ledger the table is not read, and as many of the table's are recorded.
 _ENOUGH = 28
 _MOST_RECORDED_COLUMNS = 200
-_DAY = timedelta(days=1)
 _PARTS = re.compile(r"(?i)\b(year|month|day)\W{0,2}\s*=\s*'?([0-9]+)")
-_READS_CLOCK = re.compile(r"(?i)\b(current_\w+|curdate|getdate|now|sysdate|today)\b")
 _OF_DAY = re.compile(r"(?i)\bhour\b|[T ](?!00:00|23:59)[0-9]{2}:[0-9]{2}")
 
 
@@ -52,14 +52,15 @@ class TableHistory:
         state = {**result.state, **self._name()}
         known = rule.known(Measurement(as_of, state), past)
         where = self.scope.where or ""
+        by_clock = reads_clock({"where": where}, {})
         # Only a where that names its date tells, without a look at the table, which load it is.
-        is_named = undated(where) != where and not _READS_CLOCK.search(where)
+        is_named = undated(where) != where and not by_clock
         series = (rule.name, undated(where), series_of(self.partition))
         is_dated = is_named and "at" in state
         is_shared = is_dated and series in self.shared
         if is_shared:
             state["learned"] = self.shared[series]
-        elif not _suffices(known, state, as_of) if is_named else rule.by or _READS_CLOCK.search(where):
+        elif not _suffices(known, state, as_of) if is_named else rule.by or by_clock:
             try:
                 state = self._read(rule, state, is_named)
             except CancelledError:
@@ -123,7 +124,7 @@ def _suffices(known: Sequence[Measurement], state: State, as_of: datetime) -> bo
     if len(known) < _ENOUGH:
         return False
     at = datetime.fromisoformat(state["at"]) if "at" in state else as_of
-    return at - known[-1].as_of <= max((known[-1].as_of - known[-_ENOUGH].as_of) / 4, _DAY)
+    return at - known[-1].as_of <= max((known[-1].as_of - known[-_ENOUGH].as_of) / 4, DAY)
 
 
 def _with_earlier_loads(
@@ -147,7 +148,7 @@ def _newest_load(data: Opened, rule: Monitor, key: LoadKey, state: dict[str, Any
     if first == last or (day := day_in(last)) is None:
         return state
     # Timestamps of today are still arriving, and one mistyped year is no load.
-    states = _states(data, rule, key, last, min(day, now() - _DAY if key.of_timestamps else now() + _DAY))
+    states = _states(data, rule, key, last, min(day, now() - DAY if key.of_timestamps else now() + DAY))
     loads = [each | _of_day(day) for day, each in states.items()]
     return state | loads[-1] | {"learned": loads[:-1]} if loads else state
 

@@ -59,7 +59,7 @@ def _stored(result: RuleResult, run_context: RunContext, owner: str | None) -> R
         owner=rule.owner or owner,
         duration_ms=result.duration_ms,
         failing_sql=result.failing_sql and run_context.scrub(result.failing_sql),
-        every_row=rule.holds_for_every_row,
+        every_row=result.holds_for_every_row,
         definition=stored_definition(rule, run_context),
     )
 

@@ -223,4 +223,5 @@ class Sql(Protocol):
 
 def may_select_all_rows(sql: str) -> bool:
     """Whether users' SQL may select from `data`, which unlike `{table}` has the rows that `where` leaves out."""
+    # Not sqlglot: this is asked before the dialect is known, and a false match only means that more files are read.
     return bool(re.search(r"\bdata\b", sql.lower().partition("from")[2]))

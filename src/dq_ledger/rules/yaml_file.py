@@ -1,4 +1,8 @@
-"""Read a rule file: with its line numbers, within limits, and with each value as it was typed."""
+"""Read a rule file: with its line numbers, within limits, and with each value as it was typed.
+
+PyYAML parses, and this builds the values from its events. ruamel.yaml knows line numbers too, but it took over 4 times
+as long to import and 25 times as long to load 500 rules, which each task would pay. It also reads 010 as 10.
+"""
 
 import json
 import re

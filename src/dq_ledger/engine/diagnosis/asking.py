@@ -1,8 +1,9 @@
 """The SQL that draws rows at random, and that counts the rows of segments."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, cast
+
+from sqlglot import TokenType, tokenize
 
 from dq_ledger.engine.diagnosis.cells import json_value
 from dq_ledger.engine.diagnosis.segments import Part, Span
@@ -33,12 +34,11 @@ def sample_size(data: Opened) -> int:
     return min(_SAMPLED_ROWS, max(1_000, _SAMPLED_CELLS // len(data.rows.table.columns)))
 
 
-def named_in(data: Opened, *texts: str | None) -> list[str]:
-    """The columns whose names are in some SQL."""
-    text = re.sub(r"'[^']*'", "", " ".join(filter(None, texts)))
-    return [
-        each.name for each in data.rows.table.columns if re.search(rf"(?i)(?<!\w){re.escape(each.name)}(?!\w)", text)
-    ]
+def named_in(data: Opened, sql: str | None) -> list[str]:
+    """The table's columns that the SQL names."""
+    tokens = tokenize(sql or "", read=data.rows.table.dialect.sqlglot)
+    words = {token.text.lower() for token in tokens if token.token_type != TokenType.STRING}
+    return [each.name for each in data.rows.table.columns if each.name.lower() in words]
 
 
 def other_columns(data: Opened, rule: DQRule) -> list[str]:

@@ -25,7 +25,7 @@ from dq_ledger.engine.diagnosis.findings import Diagnosis, set_apart_by
 from dq_ledger.engine.diagnosis.segments import Candidate, Sample, Segment
 from dq_ledger.engine.judge import judge
 from dq_ledger.engine.rejects.drop_folder import cause_of
-from dq_ledger.engine.result import Evaluation, RuleResult
+from dq_ledger.engine.result import MISSED, Evaluation, RuleResult
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sql.asks import Aggregate, Known
 from dq_ledger.engine.sql.builder import Builder
@@ -62,7 +62,7 @@ def diagnose(data: Opened, evaluation: Evaluation, now: datetime) -> dict[str, D
         except Exception as error:
             found.update(dict.fromkeys(names, Diagnosis(f"It could not be diagnosed: {cause_of(error)}")))
 
-    for result in (each for each in evaluation.results if each.status in ("fail", "warn")):
+    for result in (each for each in evaluation.results if each.status in MISSED):
         with attempt(result.rule):
             if subject := _subject(data, result) if rows else None:
                 subjects.append(subject)

@@ -1,8 +1,8 @@
-"""CSV and its kin. DuckDB reads a tidy file by itself; any other is first written again, row by row.
+"""Read CSV and other delimited text. DuckDB reads a tidy file directly; Python's `csv` first rewrites any other.
 
-The second path is for what DuckDB's reader cannot do. It refuses mixed line ends, keeps the space after a delimiter,
-and drops blank lines unseen. Its lenient mode reads those, but also drops a row's surplus fields without a word. And
-only here is the line known of a row that it takes, but that may be no data.
+DuckDB alone is not enough. It refuses mixed line endings, keeps the space after a delimiter, and skips blank lines
+without telling. With `strict_mode = false` it takes mixed line endings, but silently drops a row's surplus fields. It
+also cannot give the line number of a row that parses but may be no data, such as a note below the table.
 """
 
 import csv

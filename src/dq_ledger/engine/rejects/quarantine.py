@@ -9,7 +9,7 @@ from typing import IO, Any
 from dq_ledger.engine.cancel import CancelledError
 from dq_ledger.engine.files.filesystems import QUARANTINED
 from dq_ledger.engine.rejects.drop_folder import DropFolder, cause_of, new_name
-from dq_ledger.engine.result import Evaluation
+from dq_ledger.engine.result import MISSED, Evaluation
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.errors import DQError
 from dq_ledger.rules.checks.kinds import RowCheck
@@ -44,7 +44,7 @@ class Quarantine:
 
     def take(self, data: Opened, evaluation: Evaluation) -> None:
         """Write the failing rows of the row checks that missed. Only a cancellation raises: results come first."""
-        missed = [each.definition for each in evaluation.results if each.status in ("fail", "warn") and evaluation.rows]
+        missed = [each.definition for each in evaluation.results if each.status in MISSED and evaluation.rows]
         if not (rules := [rule for rule in missed if isinstance(rule, RowCheck) or is_by_key(rule)]):
             return
         from dq_ledger.engine.rejects.failing import untold  # Checks without a quarantine need no pyarrow.

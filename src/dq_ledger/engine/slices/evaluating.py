@@ -10,8 +10,8 @@ from typing import Any
 from dq_ledger.engine.compile import failing_sql
 from dq_ledger.engine.profiling.loads import LoadKey, label_of, load_key
 from dq_ledger.engine.profiling.survey import Survey
-from dq_ledger.engine.result import Evaluation, RuleResult
-from dq_ledger.engine.slices.grouped import MISSED, GroupedEvaluator, Load
+from dq_ledger.engine.result import MISSED, Evaluation, RuleResult
+from dq_ledger.engine.slices.grouped import GroupedEvaluator, Load
 from dq_ledger.engine.slices.slicing import MOST_SLICES, Slicing, SlicingError, first_day, is_since, time_of
 from dq_ledger.engine.sources.failures import QueryError
 from dq_ledger.engine.sources.opening import Opened, is_in_files, open_source

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,8 @@ from dq_ledger.engine.judge import judge
 from dq_ledger.engine.plan import Group, QueryPlan, Request, fetch
 from dq_ledger.engine.profiling.loads import day_in, series_of
 from dq_ledger.engine.profiling.survey import Survey
-from dq_ledger.engine.result import QueryRun, RuleResult
+from dq_ledger.engine.result import MISSED, QueryRun, RuleResult
+from dq_ledger.engine.slices.slicing import DAY
 from dq_ledger.engine.sources.opening import Opened
 from dq_ledger.engine.sql.builder import Builder
 from dq_ledger.engine.sql.table import Rows
@@ -26,9 +27,8 @@ from dq_ledger.rules.checks.tables import Schema
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.values import as_text
 
-MISSED = ("fail", "warn")
-_DAY = timedelta(days=1)
-# In a grouped query, such SQL would see the rows of all loads.
+# In a grouped query, such SQL would see the rows of all loads. A false match only costs a query for each load, so
+# this needs no parser.
 _LOOKS_AT_OTHER_ROWS = re.compile(r"(?i)\{\s*table\s*\}|\bover\s*\(")
 
 
@@ -158,7 +158,7 @@ class GroupedEvaluator:
                 load.results[name] = clean_pass
                 continue
             # A day's load is checked when its day is over.
-            moment = min(load.day, present - _DAY) + _DAY if load.day else present
+            moment = min(load.day, present - DAY) + DAY if load.day else present
             moment = (self.moments or {}).get(load.label, moment)
             result = load.results[name] = judge(rule, groups, rows=load.rows, allow_empty=self.allow_empty, now=moment)
             if self.moments and (result.state or result.status in MISSED):

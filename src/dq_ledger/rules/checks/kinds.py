@@ -14,6 +14,10 @@ from dq_ledger.rules.rule import Condition, DQRule, Observation
 from dq_ledger.rules.sql import Ask, Sql, Term
 from dq_ledger.rules.values import Name, Names
 
+TESTED_ONCE = "once"
+"""The name of the one value that an `expression` with aggregates asks for."""
+# Rules are also read without a database, and so without a dialect for sqlglot. Where one is run, the parser adds the
+# aggregates that this misses: see `RuleResult.holds_for_every_row`.
 _AGGREGATE = re.compile(r"(?i)\b(count|sum|avg|min|max|median|std\w*|var\w*|\w+_agg|over)\s*\(")
 
 

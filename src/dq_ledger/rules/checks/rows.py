@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from dq_ledger.rules.checks.kinds import NullableCheck, OfColumn, OfKey, RowCheck, ValueCheck
+from dq_ledger.rules.checks.kinds import TESTED_ONCE, NullableCheck, OfColumn, OfKey, RowCheck, ValueCheck
 from dq_ledger.rules.comparisons import (
     alike,
     holds_exactly,
@@ -296,11 +296,13 @@ class Expression(NullableCheck):
     def ask(self, sql: Sql) -> Mapping[str, Ask]:
         if not sql.is_aggregate(self.sql):
             return super().ask(sql)
-        return {"once": sql.whole(sql("CASE WHEN {holds} THEN 0 ELSE 1 END", "integer", holds=sql.written(self.sql)))}
+        return {
+            TESTED_ONCE: sql.whole(sql("CASE WHEN {holds} THEN 0 ELSE 1 END", "integer", holds=sql.written(self.sql)))
+        }
 
     def observe(self, values: Mapping[str, Any], now: datetime) -> Observation:
-        if "once" in values:
-            return Observation(values["once"], f"{shorten(self.sql, 120, placeholder=' ...')} is not true")
+        if TESTED_ONCE in values:
+            return Observation(values[TESTED_ONCE], f"{shorten(self.sql, 120, placeholder=' ...')} is not true")
         return super().observe(values, now)
 
 
