@@ -14,7 +14,7 @@ _SECONDS_TO_STOP = 5
 
 
 def thread_for(work: Callable[[], T], name: str) -> tuple[Thread, Future[T]]:
-    """A thread, not yet started, and how its work will end. Unlike a pool's, it cannot keep the process alive."""
+    """An unstarted thread for the work, and its future. Unlike a pool's thread, it cannot keep the process alive."""
     result: Future[T] = Future()
 
     def settle() -> None:

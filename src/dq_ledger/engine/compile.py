@@ -1,4 +1,4 @@
-"""Turn rules into requests for the planner, and row checks into the SQL of their failing rows."""
+"""Turn each rule into the SQL values that it needs, and each row check into the SQL of its failing rows."""
 
 import re
 from collections.abc import Sequence
@@ -20,12 +20,15 @@ from dq_ledger.rules.checks.kinds import RowCheck
 from dq_ledger.rules.rule import DQRule
 from dq_ledger.rules.sql import Sql
 
-# A name or a call, and not an array such as '{{1,2},{3,4}}' or '{{a,b}}'.
+# Matches a Jinja name or call, but not a Postgres array such as '{{1,2},{3,4}}' or '{{a,b}}'.
 _TEMPLATE = re.compile(r"\{\{-?\s*[A-Za-z_][\w.]*\s*(?:[(\[|~+-][^{}]*)?\}\}|\{%-?\s*(?:if|for|set)\s[^{}]*%\}")
 
 
 def refuse_template(sql: str | None, key: str) -> None:
-    """`key` is what the user calls this SQL."""
+    """Raise `DQError` if the SQL has a template that nobody rendered. `key` names the SQL in the message.
+
+    Compared with text, `'{{ ds }}'` would match no row, and so the rule would pass.
+    """
     if found := _TEMPLATE.search(sql or ""):
         raise DQError(
             f"{key} has the template {found[0]}, which only an Airflow task renders; put a value in its place "
@@ -45,7 +48,7 @@ def builder_for(rows: Rows) -> type[Builder]:
 
 
 def request_of(rule: DQRule, rows: Rows, tables: Tables | None = None, by: Term | None = None) -> Request:
-    """What the rule needs to know of these rows. Raises `DQError` if it cannot be evaluated on them."""
+    """The values that the rule needs from these rows. Raises `DQError` if it cannot be evaluated on them."""
     for key, text in rule.sql_texts.items():
         refuse_template(text, f"its {key}")
     builder = builder_for(rows)(rows, where=rule.where, group_by=rule.group_by or (), by=by, tables=tables)
@@ -57,7 +60,7 @@ def request_of(rule: DQRule, rows: Rows, tables: Tables | None = None, by: Term 
 
 @dataclass(frozen=True)
 class FlaggedRows:
-    """Rows, and for each row check that judges them one by one, the predicate of those that fail it."""
+    """Some rows, with a predicate for each row check that is true of the rows that fail it."""
 
     rows: Rows
     predicates: dict[str, Term]
@@ -86,7 +89,7 @@ def mark(rules: Sequence[DQRule], rows: Rows, tables: Tables | None = None) -> F
 
 
 def _in_groups_that_miss(rule: RowCheck, sql: Builder, fails: Term) -> Term:
-    """The failing rows, less those of groups within the rule's bounds. Whole numbers keep a ratio exact."""
+    """The failing rows of those groups that break the rule's bounds. Ratios are compared exactly, as integers."""
     flag = sql.named(sql("CASE WHEN {fails} THEN 1 ELSE 0 END", "integer", fails=fails))
     failing, rows = sql.group_total(flag), sql.group_total(Term("1")) if rule.measure == "ratio" else 1
     within = []

@@ -1,4 +1,4 @@
-"""Evaluate a ruleset on a source."""
+"""Evaluate a ruleset on a source: open it, `compile` the rules, `plan` and run the queries, and `judge` each rule."""
 
 import os
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""Judge a rule from the values that it asked for. Nothing here touches the data."""
+"""Give a rule its status, from the values that it asked for. Nothing here reads the data or the ledger."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ from dq_ledger.rules.sql import CheckError
 from dq_ledger.rules.values import show
 
 DOCUMENTS, KEYS = "documents of ", "keys of "
-"""Before a path into JSON, these name the counts of the rows that have a document, and of those that have its key."""
+"""Prefixes of two counts for each JSON path: the rows that have a document, and the rows that have the path's key."""
 
 
 def judge(
@@ -31,7 +31,7 @@ def judge(
     result = _judge_groups(rule, groups, rows, allow_empty, now)
     if groups and TESTED_ONCE in groups[0][0]:
         result = replace(result, aggregated=True)
-    # A misspelt key is NULL in each row, which most rules let pass.
+    # A misspelt JSON key is NULL in every row, and most rules let NULL pass. So make it an error.
     names = groups[0][0] if groups and result.status in ("pass", "skipped") else ()
     for path in (name.removeprefix(KEYS) for name in names if name.startswith(KEYS)):
         documents, keys = (sum(values[start + path] for values, _ in groups) for start in (DOCUMENTS, KEYS))
@@ -46,7 +46,7 @@ def _judge_groups(
 ) -> RuleResult:
     try:
         if not rule.group_by:
-            # A row check needs the allowance only if the whole table is empty, not where its `where` matches nothing.
+            # A row check needs `allow_empty` only if the whole table is empty, not if just its `where` matches nothing.
             return _judge_one(rule, groups[0][0], allow_empty and (rows == 0 or rule.when_empty != "pass"), now)
         statuses: Counter[Status] = Counter()
         for values, count in groups:
@@ -92,7 +92,7 @@ def _judge_one(rule: DQRule, values: Mapping[str, Any], allow_empty: bool, now: 
 
 
 def judge_observation(rule: DQRule, seen: Observation) -> RuleResult:
-    """Hold a value to the rule's conditions."""
+    """Compare an observed value with the rule's `condition` and `warn_condition`."""
     if seen.misses:
         return RuleResult(rule, _missed(rule), seen.value, seen.detail)
     for condition, status in ((rule.bound, _missed(rule)), (rule.warn_condition, "warn")):
@@ -105,9 +105,9 @@ def judge_observation(rule: DQRule, seen: Observation) -> RuleResult:
 
 
 def judge_history(result: RuleResult, as_of: datetime, earlier: Sequence[Measurement]) -> RuleResult:
-    """The result of a history check, given what it saw in earlier runs, oldest first.
+    """Judge a history check by comparing it with `earlier` runs, which come oldest first.
 
-    The engine leaves such a rule `skipped`, with a `state`. Any other result is final, and comes back as it is.
+    `judge` leaves such a rule `skipped`, with a `state`. Any other result is final, and is returned unchanged.
     """
     rule = result.definition
     if result.state is None or not isinstance(rule, HistoryCheck):
@@ -116,7 +116,8 @@ def judge_history(result: RuleResult, as_of: datetime, earlier: Sequence[Measure
     runs = rule.settled([each for each in rule.needed(earlier, as_of) if not rule.since or each.as_of >= rule.since])
     misses = list(takewhile(lambda seen: seen.missed, reversed(runs)))[::-1]
     usual = _judged(result, rule, now, runs)
-    # A waiver may be for a new level or for one odd day. Both levels pass until the next runs have shown which.
+    # A waived run may be the start of a new level, or just one odd day. So a value near the old level and one near the
+    # waived level both pass, until the next runs show which it was.
     if waived := [seen for seen in misses if seen.waived][-SETTLED_AFTER:]:
         moved = _judged(result, rule, now, rule.moved(runs[: -len(misses)], waived))
         fits = moved.status == "pass" or usual.status != "pass"
@@ -125,9 +126,9 @@ def judge_history(result: RuleResult, as_of: datetime, earlier: Sequence[Measure
             return replace(moved, state={**moved.state, **old, "new_level": True})
         usual = moved if usual.status == "skipped" else usual
     elif usual.status == "skipped" and misses and rule.needs_waiver(misses[-1]):
-        seen = Observation(None, "the run before missed, and too few good runs are left to compare with", misses=True)
+        seen = Observation(None, "the last run failed, and too few good runs are left to compare with", misses=True)
         usual = _with_status(result, rule, seen, {})
-    # Once is an accident, and only a second miss may be a new level.
+    # One miss may be an accident, so suggest a new normal only from the second.
     if misses and usual.state and rule.needs_waiver(Measurement(as_of, usual.state)):
         return replace(usual, message=f"{usual.message}; if this is the new normal, waive this run")
     return usual
@@ -149,9 +150,9 @@ def _with_status(result: RuleResult, rule: HistoryCheck, seen: Observation, more
 
 
 def measurement_of(as_of: datetime, state: State, *, blocked: bool, held: bool = False) -> Measurement:
-    """What later runs take from a result. One that could not be judged is only as good as the rest of its run.
+    """What later runs are compared with. If the rule could not be judged, it counts as good unless its run blocked.
 
-    `blocked` says that some rule blocked the run, and `held` that this one did.
+    `blocked` says that some rule blocked the run, and `held` that this rule did.
     """
     on_trial = bool(state.get("new_level"))
     return Measurement(as_of, state, on_trial or bool(state.get("missed", blocked)), held, waived=on_trial)

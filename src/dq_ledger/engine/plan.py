@@ -23,12 +23,12 @@ from dq_ledger.engine.sql.unknown import Proof
 from dq_ledger.errors import SourceError
 
 Request = Mapping[str, Ask]
-"""Named values that are of use only together, such as those of one rule."""
+"""The values that one rule asks for, by name. They are only useful together."""
 
 
 @dataclass(eq=False)
 class Unit:
-    """Asks that are fetched by one query, and fail together. They are several only where rows are grouped."""
+    """Values that one query fetches, and that fail together. A unit has several only if the rule has `group_by`."""
 
     asks: tuple[Aggregate | Single | Differences, ...]
     requests: list[int] = field(default_factory=list)
@@ -39,28 +39,30 @@ class Unit:
 
     @property
     def grouping(self) -> tuple[tuple[str, ...], Term]:
-        """What its rows are grouped by, and which of a shared scan's rows make those groups."""
+        """The keys that its rows are grouped by, and the condition that picks its rows from a shared scan."""
         first = self.aggregates[0]
         return first.groups, first.within if isinstance(first, Shareable) else TRUE
 
 
 @dataclass(frozen=True)
 class Scan:
-    """What aggregates must agree on to share a query."""
+    """One pass over some rows. Aggregates with an equal `Scan` share a query."""
 
     rows: Rows
     groups: tuple[str, ...] = ()
     apart: Hashable = None
-    """Keeps a query to itself that would slow others down."""
+    """Set to give an aggregate a query of its own, where it would slow the others down."""
     per_value: str | None = None
-    """The column whose different values are tested once each."""
+    """A column with few distinct values. The query groups by it, and tests each value once and not each row."""
 
 
 @dataclass(frozen=True, eq=False)
 class PlannedQuery:
-    """One query. A row of it has the `by` value if there is one, each ask's value, and for groups their number.
+    """One query of a plan.
 
-    Where it groups its rows in several ways, the place of a row's way in `groupings` comes before that number.
+    Each row of its result has the value of `by` if there is one, then the value of each ask, and with `group_by` the
+    number of groups that have those values. If the query has several `groupings`, the index of the row's grouping comes
+    just before that number.
     """
 
     units: tuple[Unit, ...]
@@ -79,11 +81,11 @@ class PlannedQuery:
 
     @cached_property
     def groupings(self) -> list[tuple[tuple[str, ...], Term]]:
-        """The ways in which it groups its rows. They are several only where scans are billed."""
+        """The different `group_by`s of its rules. There are several only on engines that bill for each scan."""
         return list(dict.fromkeys(unit.grouping for unit in self.units)) if self.scan else []
 
     def rows_of(self, unit: Unit, rows: list[Sequence[Any]]) -> list[tuple[Sequence[Any], int]]:
-        """Those of its rows that answer a unit, each with the number of groups that it stands for."""
+        """The result's rows that belong to a unit, each with the number of groups that it stands for."""
         if len(self.groupings) > 1:
             place = self.groupings.index(unit.grouping)
             rows = [row for row in rows if row[-2] == place]
@@ -124,7 +126,7 @@ class PlannedQuery:
         return select(rows.table.dialect, [*named, "COUNT(*) AS dq_n"], derived(query), group=list(named))
 
     def halves(self) -> list["PlannedQuery"]:
-        """Two queries for the same values, to find the one that fails. Users' own SQL is suspected first."""
+        """Split the query in two, to find the value that makes it fail. SQL that users wrote is set apart first."""
         suspects = [unit for unit in self.units if any(ask.value.written for ask in unit.aggregates)]
         ordered = (*suspects, *(unit for unit in self.units if unit not in set(suspects)))
         cut = len(suspects) if 0 < len(suspects) < len(ordered) else len(ordered) // 2
@@ -152,7 +154,7 @@ def _select(scan: Scan, asks: list[Aggregate], by: Term | None, within: Term) ->
 
 
 def _scan(ask: Aggregate, by: Term | None, needed: Container[Scan] = ()) -> Scan:
-    """A cheap test is not worth a query of its own, but joins one of the `needed` that reads its column anyway."""
+    """The scan for an aggregate. A cheap test joins a per-value scan only if that is `needed` anyway."""
     table, predicate = ask.rows.table, ask.predicate
     if ask.groups or ask.rows.layers or table.small or not table.dialect.splits:
         return Scan(ask.rows, ask.groups)
@@ -165,8 +167,11 @@ def _scan(ask: Aggregate, by: Term | None, needed: Container[Scan] = ()) -> Scan
 
 
 def _shared_scan(unit: Unit, *, reads_twice: bool) -> Scan | None:
-    """Where scans are billed, one scan takes all rules. Each grouping repeats the work of all that shares its query,
-    so those stay among themselves unless that would be a third scan."""
+    """The scan that all rules share on an engine that bills for each scan, or None on other engines.
+
+    Each grouping repeats the work of everything else in its query. So grouped rules get a second scan, unless the table
+    is read twice already.
+    """
     first = unit.asks[0]
     if not isinstance(first, Shareable) or not all(isinstance(ask, Shareable) for ask in unit.asks):
         return None
@@ -299,7 +304,7 @@ class _Run:
             self._store(query, rows)
 
     def _require_readable(self, query: PlannedQuery, session: Session, failure: QueryError) -> None:
-        """Raise if it is the rows themselves that cannot be read, rather than split a query in vain."""
+        """Raise `SourceError` if the rows cannot be read at all, since splitting the query would not help then."""
         if query.scan and query is self.answers.plan.queries[0]:
             if failure.final:
                 raise SourceError(f"the rows cannot be read: {failure}")

@@ -124,4 +124,4 @@ class Evaluation:
     left_out: Mapping[str, int] = field(default_factory=dict)
     """How many rows of files were left out as no data, by where they lie."""
     unreadable: bool = False
-    """That was not for want of a file: it is there, and cannot be read."""
+    """The source is unreachable because its files cannot be read, and not because they are missing."""

@@ -1,4 +1,4 @@
-"""Name the data that a check reads, so that two checks of one table or file are known to be of the same data."""
+"""Give the checked data an address, by which two checks of the same table or file are recognised as such."""
 
 import os
 import re
@@ -58,7 +58,7 @@ def _database(url: str) -> str | None:
 def _hooked(hook: Any) -> str | None:
     try:
         connection = hook.connection
-    except Exception:  # The check will meet the same fault, and report it.
+    except Exception:  # The check will hit the same error, and report it.
         return None
     chosen = vars(hook).get("database") or vars(hook).get("schema")
     if connection.conn_type in ("sqlite", "duckdb"):

@@ -81,7 +81,7 @@ class Check:
         return run_context.under_way(**checked, rules=rules, owner=self.ruleset.owner, **options)
 
     def moment(self, as_of: str | date | None, partition: str | None) -> datetime:
-        """What freshness counts from. A partition is as fresh as it was in its own time, so that backfills work."""
+        """The time that freshness is measured from. For a partition it is the run's `as_of`, so that backfills pass."""
         return min(to_utc(as_of), now()) if as_of is not None and (self.where or partition is not None) else now()
 
     def run(
@@ -95,7 +95,7 @@ class Check:
         **options: Any,
     ) -> Report:
         """Evaluate the rules. History checks need the `run_context`. `options` are the engine's."""
-        if isinstance(source, DQError):  # It could not even be opened.
+        if isinstance(source, DQError):  # The caller could not open the source, and passed the error in its place.
             return self.unreachable(str(source))
         if dead_letter:
             try:

@@ -186,7 +186,7 @@ def _freshness(found: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _record_build(run_context: RunContext, relation: Relation, *, failed: bool) -> str:
-    """Record a build of which no test tells."""
+    """Record a build that has no test results."""
     if not failed:
         run_context.ledger.record(Lineage(**run_context.event_fields()))
     if failed or relation.tests:
@@ -235,7 +235,7 @@ def _test_results(relation: Relation, dbt: Invocation) -> Iterator[dict[str, Any
 
 
 def _standing_misses(run_context: RunContext, *, rebuilt: bool) -> dict[str, Result]:
-    """What missed when the asset was last recorded. Running only its other tests must not hide that."""
+    """The tests that failed when the asset was last recorded. Running only its other tests must not hide them."""
     history = History(run_context.ledger, run_context.asset)
     head = next(iter(history.backwards(history.head, batch=1)), None)
     newest = head.carry.rulesets.get(RULESET) if head else None

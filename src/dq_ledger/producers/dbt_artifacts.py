@@ -209,7 +209,7 @@ def _tested(test: Mapping[str, Any], relations: Mapping[str, Relation]) -> Itera
 
 
 def own_meta(node: Mapping[str, Any]) -> Mapping[str, Any]:
-    """What a node says to us, under `meta: {dq: ...}`."""
+    """A node's settings for dq-ledger, from `meta: {dq: ...}`."""
     meta = {**(node.get("meta") or {}), **(node.get("config", {}).get("meta") or {})}.get("dq")
     return meta if isinstance(meta, Mapping) else {}
 

@@ -37,7 +37,7 @@ def diagnose_recorded(task_run: TaskRun, names: Collection[str], source: Any, **
             rule = DQRule(**result.definition | {"name": name})
             rules.append(rule.rendered(lambda text: task_run.rendered.get(text, text)))
         except DQError:
-            found[name] = Diagnosis("It is no rule of ours, so it cannot be run again.")
+            found[name] = Diagnosis("Another tool recorded this result, so its rule cannot be run again.")
 
     def as_recorded(result: RuleResult) -> RuleResult:
         """A history check keeps the verdict that its earlier runs gave it."""

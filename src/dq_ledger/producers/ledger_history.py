@@ -1,4 +1,8 @@
-"""Find in the ledger what each history check saw in earlier runs of the same rows."""
+"""Find in the ledger what each history check measured in earlier runs on the same kind of rows.
+
+Rows are of the same kind if their table, `where` and partition differ only in dates: today's rows of one region are
+compared with yesterday's of that region.
+"""
 
 import os
 import re
@@ -53,7 +57,7 @@ def undated(text: str, varying: Sequence[str] = ()) -> str:
 
 
 def rows_key(scope: CheckedData, run_context: RunContext, across: Sequence[str]) -> str:
-    """What two task runs of a ruleset share if their rows can be compared."""
+    """A hash that is equal for two task runs of a ruleset if their rows can be compared."""
     # One task's file may have any name from load to load, but mapped instances are told apart by theirs.
     mapped = run_context.map_index not in (None, -1)
     is_path = isinstance(scope.source, str | os.PathLike)
@@ -82,7 +86,7 @@ def with_history(
 ) -> Evaluation:
     """The evaluation with its history checks judged. `ruleset` is as it was written, with no template rendered.
 
-    In a check `by` slices, the past of a day is the days before it, whichever runs checked them.
+    In a check that has `by`, a day is compared with the days before it, whichever runs checked those.
     """
     results = list(evaluation.results)
     searches = {
@@ -111,7 +115,7 @@ def with_history(
 
 @dataclass
 class _Search:
-    """One rule's way back through the ledger."""
+    """Collects one rule's earlier measurements, as the ledger is read from newest to oldest."""
 
     rule: HistoryCheck
     run_context: RunContext
@@ -141,7 +145,7 @@ class _Search:
             return
         state = result.state if result else None
         if result and result.check == self.rule.check and state is None:
-            return  # An outage gave no value, and must not use the depth up.
+            return  # The check had an error and no value, so this run does not count towards the rule's depth.
         if state and state.get("scope") != self.marks["scope"]:
             self.of_other_rows += 1
             return
@@ -155,7 +159,7 @@ class _Search:
             self.times.append(as_of)
 
     def is_done(self, position: int, unread: datetime) -> bool:
-        """Whether the objects before `position`, of which none is later than `unread`, can add nothing."""
+        """Whether the search can stop at `position`. No record before it has an `as_of` later than `unread`."""
         if self.rule.since and unread < self.rule.since:
             return True
         whole = position <= (self.first or position) and unread <= self.as_of - self.rule.reach
@@ -167,7 +171,7 @@ class _Search:
         return any(seen.missed for found in self.runs.values() for _, seen in found)
 
     def judged(self, result: RuleResult, waivers: Sequence[Waiver], judge: Judge, *, cut_short: bool) -> RuleResult:
-        result = judge(result, self.as_of, self._past(waivers))
+        result = judge(result, self.as_of, self._earlier(waivers))
         if result.status == "skipped" and self.of_other_rows:
             others = f"{counted(self.of_other_rows, 'task run')} had another where, partition or table"
             return replace(result, message=f"{result.message}; {others} (if those are alike, see the key across)")
@@ -179,7 +183,7 @@ class _Search:
         found = [result for result in task_run.results if result.rule_uid in self.names]
         return min(found, key=lambda result: result.rule_uid != self.rule.uid, default=None)
 
-    def _past(self, waivers: Sequence[Waiver]) -> list[Measurement]:
+    def _earlier(self, waivers: Sequence[Waiver]) -> list[Measurement]:
         ours = (self.run_context.task_id, self.run_context.map_index)
         chosen = [pair for found in self.runs.values() for pair in found]
         # Where nothing else tells a run's task runs apart, their place in the DAG does.
@@ -197,7 +201,7 @@ class _Search:
 
 
 def _waivers(run_context: RunContext) -> list[Waiver]:
-    """The asset's latest waivers but the revoked ones. One that has expired still covers the runs that it did."""
+    """The asset's latest waivers, except revoked ones. An expired waiver still covers the runs that it once covered."""
     chain = run_context.ledger.chain(WAIVERS, run_context.asset)
     last, found = chain.last_position(), dict[str, Waiver]()
     for event in chain.read(range(max(last - _WAIVERS_READ, 0) + 1, last + 1)):
@@ -210,10 +214,10 @@ def _waivers(run_context: RunContext) -> list[Waiver]:
 
 
 def _read_back(history: History, ruleset: str, searches: Sequence[_Search]) -> bool:
-    """Show the searches the ruleset's task runs until they have enough. True if the limit came first.
+    """Give the ruleset's task runs to each search until it has enough. Returns True if `MOST_OBJECTS` came first.
 
-    Unlike a gate's tail, this takes in runs without a score, as a history check's first is, and staged ones, since a
-    change that fails each audit would otherwise never be accepted.
+    Unlike a gate's window, this includes runs without a score, such as a history check's first. It includes staged runs
+    too, or a change that fails every audit could never be accepted.
     """
     slots = set()
     batch = min(max(search.rule.depth for search in searches), 64)
@@ -224,7 +228,7 @@ def _read_back(history: History, ruleset: str, searches: Sequence[_Search]) -> b
                     search.take(event)
             slots.add(event.slot)
         unread = event.carry.reach_before.as_of
-        if isinstance(event, TaskRun) and event.staged:  # The carry knows nothing of these.
+        if isinstance(event, TaskRun) and event.staged:  # The summary that each record carries leaves out staged runs.
             unread = max(unread or event.as_of, event.as_of)
         searches = [search for search in searches if not (unread and search.is_done(event.position, unread))]
         if not searches:

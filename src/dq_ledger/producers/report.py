@@ -1,4 +1,4 @@
-"""What a check gives back."""
+"""The report that a check returns, and how it is printed and turned into JSON."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

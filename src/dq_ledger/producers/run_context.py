@@ -1,4 +1,4 @@
-"""The circumstances of a check: which run it belongs to, what its asset was built from, and that it has started."""
+"""The context of a check: the run that it belongs to, the inputs that its asset was built from, and its start."""
 
 import os
 import socket
@@ -33,7 +33,7 @@ from dq_ledger.ledger.runs import (
 )
 from dq_ledger.lineage.pins import Build, TriggeringEvent, Unfinished, pin_inputs
 
-# A check that has no time limit of its own is taken for dead after this long.
+# A check without a time limit of its own is presumed dead after this long.
 TIME_LIMIT = timedelta(hours=6)
 
 E = TypeVar("E", bound=RunsEvent)
@@ -87,7 +87,7 @@ class RunContext:
     due: tuple[datetime, ...] = ()
     # Whether another check, which has recorded its start and no results, is known to be over.
     has_ended: Callable[[Fault], bool] = process_has_ended
-    # The `inputs` and `cleared` of a build of other rows, at the same moment.
+    # Gives the `inputs` and `cleared` of another slice of the same build.
     pins_of: Callable[[Slice], tuple[tuple[Pin, ...], tuple[str, ...]]] | None = None
     # Hides the secrets that Airflow knows of, in all text that is recorded.
     scrub: Callable[[str], str] = str
@@ -116,9 +116,10 @@ class RunContext:
 
     @contextmanager
     def under_way(self, skips: type[BaseException] | tuple[()] = (), **fields: Any) -> "Iterator[RunContext]":
-        """Record that the check has started and, if the block raises before it has results, that it died.
+        """Record the check's start and, if the block raises before there are results, that the check died.
 
-        A check that is killed records nothing more, so its slice stays unchecked. `skips` is raised to call it off.
+        A check that is killed records nothing more, so its slice stays unchecked. If the block raises `skips`, the
+        check is recorded as skipped.
         """
         if self.staged:
             yield self
@@ -130,7 +131,7 @@ class RunContext:
             yield replace(self, started=start.position)
         except BaseException as error:
             ending = self.event_fields() | {"inputs": (), "started": start.position}
-            with suppress(LedgerError):  # The start is a fault already.
+            with suppress(LedgerError):  # The recorded start already counts as a fault.
                 self.history.know(self.history.chain.head() or start)
                 if any(fault.kind == "running" and fault.position == start.position for fault in self.open_faults()):
                     self.record(
@@ -158,7 +159,7 @@ def begin(
     unfinished: Unfinished | None = None,
     **fields: Any,
 ) -> RunContext:
-    """The run context of a check that starts now. Its inputs are pinned here, before the data is read.
+    """The context of a check that starts now. It notes the version of each input before any data is read.
 
     `checked` has the check's `ruleset`, `where` and address. An asset that is its own `upstream` is incremental.
     """
@@ -174,7 +175,7 @@ def begin(
         raise DQError(f"the view {name!r} is judged by its inputs, and has none; name them with upstream")
     moment = started_at if as_of is None else min(to_utc(as_of), started_at)
     what = dict(checked or {})
-    # A check by slices labels each itself, whatever its run's partition.
+    # A check with `by` labels each slice itself, so the run's partition is ignored.
     label = None if partition is None or what.get("by") else str(partition)
     address = {key: what.get(key) for key in ("source", "location", "table")}
     build = Build(
@@ -216,7 +217,7 @@ def _was_checked(history: History, run: RunKey, task: Mapping[str, Any]) -> bool
         return False
     same = {name: task.get(name) for name in ("task_id", "map_index", "iteration", "load")}
     events = chain(history.latest_of_run(run), history.first_of_run(run))
-    # A check by slices records the build with each slice, so it has all of it only with the last.
+    # A check with `by` records the build slice by slice, so only its last task run shows that it finished.
     earlier = (
         each for each in events if not getattr(each, "by", None) or (isinstance(each, TaskRun) and not each.more)
     )
@@ -234,6 +235,6 @@ def name_to_record(ledger: Ledger, asset: object) -> str:
 
 
 def _safe_name(ledger: Ledger, asset: object) -> str:
-    """A name that has a history is kept, whatever it holds, since that history is found by it."""
+    """The name without secrets. A name that already has a history is kept whole, or that history would be lost."""
     safe = with_safe_query(name := asset_name(asset))
     return name if safe != name and ledger.chain(RUNS, name).last_position() else safe

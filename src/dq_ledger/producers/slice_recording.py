@@ -68,7 +68,7 @@ def execute_by_slices(
 
 
 def _last_marks(source: Any, run_context: RunContext, start: CheckStart) -> Marks | None:
-    """What the last such check saw. Each frame may be other data, so nothing is known of it."""
+    """The slices as the last such check saw them. None for a frame, since each frame may be different data."""
     position = start.carry.marks.get(marks_key(start))
     stays = start.slice.has_address or format_of_object(source)
     event = run_context.history.event(position) if position and stays else None
@@ -76,7 +76,7 @@ def _last_marks(source: Any, run_context: RunContext, start: CheckStart) -> Mark
 
 
 def _unfinished_builds(run_context: RunContext, start: CheckStart) -> list[Pin]:
-    """The inputs, if not clean, of the builds whose checks never got to say which slices they had changed."""
+    """The faulty inputs of earlier builds whose checks died before they recorded which slices had changed."""
     unchecked = (each for each in run_context.open_faults() if each.kind in ("running", "died", "unreachable"))
     if not any(each.slice.by and each.position != start.position for each in unchecked):
         return []

@@ -40,7 +40,7 @@ from dq_ledger.rules.checks.monitor import Monitor
 
 log = logging.getLogger(__name__)
 
-# So many faulted slices join the shared queries. The rest wait for their turn among the rechecks.
+# At most this many slices with open faults join the shared queries. The rest wait for their turn to be rechecked.
 _FAULTED_AT_ONCE = 31
 _SECONDS_BETWEEN_LINES = 10
 _VANISHED = "the slice had rows, and has none now; restore them, waive the run, or shorten the lookback"
@@ -57,7 +57,7 @@ class Choice:
     changed: set[str]
     # Those whose results are this run's, in the order in which they are recorded: the newest comes last.
     own: list[str]
-    # The others are read only to see whether a fault was mended.
+    # All that are read: `own`, and those that are read only to see whether their fault was repaired.
     read: list[str]
 
 
@@ -72,7 +72,7 @@ class SlicedCheck:
     _kept: dict[str, dict[str, Any]] = field(default_factory=dict)
     # What each monitor saw in the slices so far, by rule and series, where there is no ledger to ask.
     _seen: dict[tuple[str, str], list[Measurement]] = field(default_factory=dict)
-    _tables_past: dict[object, list[State]] = field(default_factory=dict)
+    _table_history: dict[object, list[State]] = field(default_factory=dict)
     _diagnosed: set[tuple[str, str]] = field(default_factory=set)
     _told_at: float = field(default_factory=monotonic)
 
@@ -193,7 +193,7 @@ class SlicedCheck:
         )
 
     def without_slices(self, as_of: datetime) -> Report:
-        """The report of a source that has no rows."""
+        """The report of a source that has no rows, and so no slices."""
         return self.check.run(self.source, moment=as_of, **self.options)
 
     def _afterwards(self, own: Mapping[str, datetime], label: str, data: Opened, evaluation: Evaluation) -> Evaluation:
@@ -211,7 +211,7 @@ class SlicedCheck:
         return with_diagnoses(data, evaluation, own[label])
 
     def _waits(self, label: str, done: Evaluated, as_of: datetime) -> bool:
-        """Whether the slice has a history check, which cannot yet hold it against whole days."""
+        """Whether the slice's history checks must wait, since its day is not over and its rows are incomplete."""
         compares = any(isinstance(rule, HistoryCheck) for rule in self.check.ruleset.rules)
         return compares and done.of_timestamps and (end_of(label) or as_of) > as_of
 
@@ -224,7 +224,7 @@ class SlicedCheck:
         elif self._waits(label, done, as_of):
             evaluation = _each(evaluation, lambda each: _skipped(each, "its day is not over") if each.state else each)
         where = " AND ".join(f"({part})" for part in (done.condition or "1 = 0", check.where) if part)
-        own = TableHistory(CheckedData(self.source, check.table, where), label, self.options, self._tables_past)
+        own = TableHistory(CheckedData(self.source, check.table, where), label, self.options, self._table_history)
         if run_context:
             scope = CheckedData(self.source, check.table, check.where)
             evaluation = with_history(evaluation, check.ruleset, run_context, scope, own.judge, by=True)
@@ -235,14 +235,14 @@ class SlicedCheck:
     def _without_ledger(self, result: RuleResult, own: TableHistory, label: str, as_of: datetime) -> RuleResult:
         if not (isinstance(result.definition, Monitor) and result.state):
             return result
-        moment, past = end_of(label) or as_of, self._seen.setdefault((result.rule, without_day(label)), [])
-        judged = own.judge(result, moment, past)
-        past += [measurement_of(moment, judged.state, blocked=False)] if judged.state else []
+        moment, earlier = end_of(label) or as_of, self._seen.setdefault((result.rule, without_day(label)), [])
+        judged = own.judge(result, moment, earlier)
+        earlier += [measurement_of(moment, judged.state, blocked=False)] if judged.state else []
         return judged
 
 
 def _may_vanish(label: str, as_of: datetime) -> bool:
-    """Rows that have no day, or one that has not come, are mended by moving them."""
+    """Whether the slice may become empty. Rows with no day, or with a future one, are repaired by moving them."""
     return label == NULL or is_ahead(label, as_of)
 
 

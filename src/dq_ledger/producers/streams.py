@@ -35,7 +35,7 @@ _EXTREMES = ("min", "max")
 
 
 class EarlyStop:
-    """Keeps count of the rules whose value can move only one way as rows are added."""
+    """Tells when a stream can stop early. It watches the rules whose value can only get worse with more rows."""
 
     def __init__(self, ruleset: RuleSet, fail_on: FailOn, **options: Any) -> None:
         """`options` are the engine's."""
@@ -44,9 +44,10 @@ class EarlyStop:
         self._watch([rule for rule in ruleset.rules if _moves_one_way(rule) and self._bounds(rule)])
 
     def suspects(self, batch: Any) -> bool:
-        """Whether this batch took a rule past its bound.
+        """Whether this batch seems to take a rule past its bound.
 
-        It may not have: a batch by itself can have other types than the stream. So such a rule is told of only once.
+        It can be wrong, since one batch may get other column types than the whole stream. So each rule raises suspicion
+        only once, and the caller then checks all rows so far.
         """
         if self._ruleset is None:
             return False
@@ -149,7 +150,7 @@ class StreamCheck:
                     raise _BrokenError(f"batch {self._batches:,}: {error}") from None
         except _BrokenError:
             raise
-        except Exception as error:  # Its words may quote a cell, so they are raised and not recorded.
+        except Exception as error:  # Its message may quote a cell, so it is raised but not recorded.
             raise _BrokenError(f"the stream failed at batch {self._batches + 1:,} ({type(error).__name__})") from error
 
     def _next_window(self, tables: Iterator[Any], spool: Spool) -> tuple[tuple[Report, RunContext | None] | None, bool]:
@@ -218,7 +219,7 @@ def require_batches(batches: Any) -> None:
 
 
 def worse(kept: Report | None, report: Report) -> Report:
-    """Of two windows, the one that speaks for the stream: the first that is blocked, or else the later."""
+    """Which of two windows' reports stands for the stream: the first that is blocked, or else the later."""
     return kept if kept and kept.blocked and not report.unreachable else report
 
 

@@ -1,4 +1,4 @@
-"""Let a monitor learn from the table's own past loads, where the ledger knows too few."""
+"""Let a monitor learn from the earlier loads in the table itself, when the ledger has too few."""
 
 import os
 import re
@@ -24,7 +24,7 @@ from dq_ledger.producers.ledger_history import CheckedData, undated
 from dq_ledger.rules.checks.history import Measurement, State
 from dq_ledger.rules.checks.monitor import Monitor
 
-# With this many loads in the ledger the table is not read, and as many of the table's are recorded.
+# With this many loads in the ledger, the table is not read. It is also the most of the table's that are recorded.
 _ENOUGH = 28
 _MOST_RECORDED_COLUMNS = 200
 _PARTS = re.compile(r"(?i)\b(year|month|day)\W{0,2}\s*=\s*'?([0-9]+)")
@@ -33,10 +33,10 @@ _OF_DAY = re.compile(r"(?i)\bhour\b|[T ](?!00:00|23:59)[0-9]{2}:[0-9]{2}")
 
 @dataclass(frozen=True)
 class TableHistory:
-    """What a check read, and the engine's options to open it again.
+    """The data that a check read, with the engine's options for opening it again.
 
-    The slices of one check share `shared`, and come oldest first. Only the first reads the table's past, since each
-    later one has those between in its own `past`.
+    The slices of one check come oldest first, and have the same `shared`. Only the first reads the table's earlier
+    loads. Each later slice reuses those, and gets the slices in between from its `earlier` runs.
     """
 
     scope: CheckedData
@@ -44,16 +44,16 @@ class TableHistory:
     options: Mapping[str, Any]
     shared: dict[object, list[State]] = field(default_factory=dict)
 
-    def judge(self, result: RuleResult, as_of: datetime, past: Sequence[Measurement]) -> RuleResult:
+    def judge(self, result: RuleResult, as_of: datetime, earlier: Sequence[Measurement]) -> RuleResult:
         """Like `judge_history`, which judges all but monitors."""
         rule = result.definition
         if not isinstance(rule, Monitor) or result.state is None:
-            return judge_history(result, as_of, past)
+            return judge_history(result, as_of, earlier)
         state = {**result.state, **self._name()}
-        known = rule.known(Measurement(as_of, state), past)
+        known = rule.known(Measurement(as_of, state), earlier)
         where = self.scope.where or ""
         by_clock = reads_clock({"where": where}, {})
-        # Only a where that names its date tells, without a look at the table, which load it is.
+        # Only a `where` with a literal date says which load this is without a look at the table.
         is_named = undated(where) != where and not by_clock
         series = (rule.name, undated(where), series_of(self.partition))
         is_dated = is_named and "at" in state
@@ -70,7 +70,7 @@ class TableHistory:
                     return replace(result, status="error", message=f"its past loads cannot be read: {error}")
             if is_dated and "learned" in state:
                 self.shared[series] = state["learned"]
-        judged = judge_history(replace(result, state=state), as_of, past)
+        judged = judge_history(replace(result, state=state), as_of, earlier)
         state = dict(judged.state or {})
         if learned := state.pop("learned", None):
             worth_keeping = is_named and not is_shared and len(state["columns"]) <= _MOST_RECORDED_COLUMNS
@@ -85,7 +85,7 @@ class TableHistory:
         return replace(evaluation, results=tuple(results))
 
     def _name(self) -> dict[str, str]:
-        """What tells this load from the others, and its day, if it is a day's."""
+        """The keys that identify this load: `load` and, if it is one day's, `at`."""
         source, table, where = self.scope
         path = os.fspath(source) if isinstance(source, str | os.PathLike) and not table else None
         for text in filter(None, (where, self.partition, path, table)):
@@ -102,7 +102,7 @@ class TableHistory:
 
         def work(data: Opened) -> dict[str, Any]:
             by, of_load, rest = split_where(data.rows.table, where, rule.by)
-            if is_named and not of_load:  # The check goes by other dates than the rule does.
+            if is_named and not of_load:  # The `where` filters on another date column than the rule's `by`.
                 by, of_load, rest = split_where(data.rows.table, where, None)
             if not (by and data.rows.table.columns):
                 return state
@@ -147,7 +147,7 @@ def _newest_load(data: Opened, rule: Monitor, key: LoadKey, state: dict[str, Any
     first, last = _ends(data, data.rows, key)
     if first == last or (day := day_in(last)) is None:
         return state
-    # Timestamps of today are still arriving, and one mistyped year is no load.
+    # Today's timestamps are still arriving, and a row with a mistyped future year is not a load.
     states = _states(data, rule, key, last, min(day, now() - DAY if key.of_timestamps else now() + DAY))
     loads = [each | _of_day(day) for day, each in states.items()]
     return state | loads[-1] | {"learned": loads[:-1]} if loads else state

@@ -25,7 +25,7 @@ def is_null(sql: Sql, term: Term) -> Term:
 
 
 def unusable(sql: Sql, term: Term) -> list[Term]:
-    """The ways in which a value that is present is still within no bounds: NaN, or not of the kind needed."""
+    """The conditions under which a value that is not NULL meets no bound: it is NaN, or could not be converted."""
     if term.converted:
         return [is_null(sql, term)]
     return [sql.native("is_nan", "boolean", x=term)] if term.kind in ("float", "decimal") else []
@@ -52,7 +52,7 @@ def _is_long(number: int | Decimal) -> bool:
 
 
 def holds_exactly(sql: Sql, sign: str, floats: tuple[Term, object], decimals: tuple[Term, object]) -> Term:
-    """Compare text that is read as a number. Floats have the range, and decimals settle what those take for equal."""
+    """Compare numbers that were read from text: as floats, which have the range, and on a tie as exact decimals."""
     parts = dict(zip("abcd", (*floats, *decimals), strict=True))
     # ClickHouse would compare an integer with a float by all its digits.
     tie = sql("CAST({a} AS DOUBLE) = CAST({b} AS DOUBLE) AND {c} IS NOT NULL AND {d} IS NOT NULL", **parts)
@@ -120,7 +120,7 @@ def _uuid_text(sql: Sql, term: Term) -> Term:
 
 
 def _as_spelt(sql: Sql, term: Term, values: Sequence[Scalar]) -> Iterator[tuple[Term, Sequence[object]]]:
-    """The ways to find a file's or frame's numbers and dates, where an odd cell or a doubt has left them text."""
+    """How to match listed numbers and dates in a column that bad cells or an ambiguous format have left as text."""
     if moments := list(filter(None, map(as_moment, values))):
         yield sql.moment(term), moments
     numbers = [
@@ -152,7 +152,7 @@ def alike(sql: Sql, left: Term, other: Sql, right: Term) -> tuple[Term, Term]:
 
 
 def require_comparable(left: Term, right: Term, *, ordered: bool = False) -> None:
-    """Refuse two values that only their text would let us compare, where that is not what they are."""
+    """Raise `CheckError` for two values of types that cannot be compared, rather than compare their text."""
     odd = [term for term in (left, right) if term.kind in ("other", "struct")]
     families = {family_of(term) or ("text" if term.kind == "any" else term.kind) for term in (left, right)}
     if not odd or (not ordered and (families <= {"text", "enum"} or families == {"text", "uuid"})):

@@ -82,7 +82,7 @@ def _shares(numbers: Summary, value: float) -> tuple[float, float]:
 
 
 def _surplus(one: Summary, other: Summary) -> float:
-    """The share of rows that one's categories have, at least, beyond what they have in the other."""
+    """A lower bound on the share of rows by which one distribution's categories exceed the other's."""
     theirs = (other["counts"].get(key, other["others"]) / other["rows"] for key in one["counts"])
     ours = (count / one["rows"] for count in one["counts"].values())
     return math.fsum(max(our - their, 0) for our, their in zip(ours, theirs, strict=True))

@@ -39,11 +39,11 @@ class SeriesPoint(NamedTuple):
     at: datetime
     value: float
     odd: bool = False
-    """It says nothing of the level."""
+    """It is an outlier, and is left out of the level."""
     foreseen: float | None = None
-    """What was expected of it in its own time."""
+    """What was forecast for it at the time."""
     distrusted: bool = False
-    """It says nothing of the week or the day either."""
+    """It is left out of the weekly and daily patterns too."""
 
 
 class Forecast(NamedTuple):
@@ -85,7 +85,7 @@ def forecast(history: Sequence[SeriesPoint], at: datetime, *, recent: int, count
         history, at = _local(history, zone), at.astimezone(zone)
         found = _forecast(history, _local(points, zone), at, gap, counts)
         return found.allowing(_by_month(history, at, found))
-    # Nothing says whose clock the hours follow, so each that has changed of late is tried, and the best fits count.
+    # The data's time zone is unknown. So try each zone whose clocks changed lately, and keep those that fit best.
     zones: list[tzinfo] = [UTC]
     zones += [zone for zone in map(ZoneInfo, _SUMMER_TIMES) if _offset(points[0].at, zone) != _offset(at, zone)]
     tried = [_forecast(_local(history, zone), _local(points, zone), at.astimezone(zone), gap, counts) for zone in zones]
@@ -203,7 +203,7 @@ def _no_season(_: datetime) -> Hashable:
 
 
 def _season(points: Sequence[SeriesPoint], at: datetime, gap: float) -> Callable[[datetime], Hashable]:
-    """The finest season whose place of `at` has come round twice before."""
+    """The finest season in which the slot of `at`, such as its weekday, has been seen twice before."""
     candidates: list[tuple[Callable[[datetime], Hashable], int]] = [(datetime.weekday, 7)]
     if gap < _DAILY:
         candidates = [(lambda time: (time.weekday(), time.hour), 7), (lambda time: time.hour, 1), *candidates]
@@ -215,7 +215,7 @@ def _season(points: Sequence[SeriesPoint], at: datetime, gap: float) -> Callable
 
 
 def _slope(points: Sequence[SeriesPoint], times: Sequence[float], seasons: Sequence[list[int]]) -> float:
-    """The median slope between points of a season, if chance does not explain it. They are near, so a step is none."""
+    """The median slope between nearby points of one season, if it is more than chance. A single step gives no slope."""
     lag = 1 if len(seasons) > 1 else max(min(len(points) // 4, 7), 1)
     slopes = [
         (points[later].value - points[n].value) / (times[later] - times[n])

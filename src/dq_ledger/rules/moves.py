@@ -1,7 +1,8 @@
-"""Find the figures of a load that lie far from those of past loads. It is a function of what monitors record.
+"""Find the statistics of a load that are far from those of earlier loads. It uses only what monitors record.
 
-A figure blocks only if its move is large beside its own past moves, beside chance at the load's size, and in plain
-terms. The last keeps wide tables and holidays quiet: of a thousand steady figures, some always move by a lot of little.
+A statistic blocks only if its change is large in three ways: compared with its own earlier changes, compared with
+chance at this load's size, and in absolute terms. The third keeps wide tables and holidays quiet, since among a
+thousand steady statistics some always change by many times their tiny usual amount.
 """
 
 import math
@@ -43,7 +44,7 @@ _WORDS = {
 
 @dataclass(frozen=True)
 class Move:
-    """One figure of a column, or of the load, that is not as it usually is."""
+    """One statistic of a column, or of the whole load, that is far from its usual value."""
 
     column: str | None
     figure: str
@@ -72,19 +73,19 @@ class Move:
         return f"{value:,.0f}" if 100 <= value < 1e15 else f"{value:.3g}"
 
 
-def moves(now: Measurement, past: Sequence[Measurement], scale: float) -> list[Move]:
-    """The moves that block or warn, the largest first. `past` is oldest first, and `scale` widens each limit."""
-    found = [*_volume(now, past, scale), *_repeated(now, past), *_schema(now.state, past)]
+def moves(now: Measurement, earlier: Sequence[Measurement], scale: float) -> list[Move]:
+    """The changes that block or warn, largest first. `earlier` is oldest first, and `scale` widens each limit."""
+    found = [*_volume(now, earlier, scale), *_repeated(now, earlier), *_schema(now.state, earlier)]
     retyped = {move.column for move in found}
-    columns = [_Column(name, now, past, scale) for name in now.state["columns"] if name not in retyped]
-    columns = [column for column in columns if len(column.past) >= 3]
+    columns = [_Column(name, now, earlier, scale) for name in now.state["columns"] if name not in retyped]
+    columns = [column for column in columns if len(column.earlier) >= 3]
     found += [move for column in columns for move in column.moves()]
     found += _swaps(columns)
     return sorted((move for move in found if move.size > _WARNS_FROM), key=lambda move: -move.size)
 
 
 def _usual_move(moved: Sequence[float]) -> float:
-    """What nine moves in ten stay within. A short past has shown less of what can happen."""
+    """The size that 90% of earlier changes stay within. It is widened when there are few of them."""
     return sorted(moved)[9 * (len(moved) - 1) // 10] * (1 + 4 / len(moved)) if moved else 0
 
 
@@ -92,16 +93,18 @@ def _own_moves(values: Sequence[float]) -> list[float]:
     return [abs(value - median(values[max(n - _RECENT, 0) : n])) for n, value in enumerate(values) if n]
 
 
-def _size(value: float, usual: float, limit: float, values: Sequence[float], past: Sequence[Measurement]) -> float:
-    """The move as a multiple of its limit. It is none if two past loads came near, or one that a person accepted."""
+def _size(value: float, usual: float, limit: float, values: Sequence[float], earlier: Sequence[Measurement]) -> float:
+    """The change as a multiple of its limit, or 0 if two earlier loads, or a waived one, had a similar value."""
     distance = abs(value - usual)
-    near = [seen for each, seen in zip(values, past, strict=True) if abs(value - each) < min(distance / 3, limit / 2)]
+    near = [
+        seen for each, seen in zip(values, earlier, strict=True) if abs(value - each) < min(distance / 3, limit / 2)
+    ]
     return 0 if near[1:] or any(seen.waived for seen in near) else distance / limit
 
 
-def _volume(now: Measurement, past: Sequence[Measurement], scale: float) -> Iterator[Move]:
-    sizes, rows = [math.log(seen.state["rows"]) for seen in past], now.state["rows"]
-    usual, season = _usual_size(now, past, sizes)
+def _volume(now: Measurement, earlier: Sequence[Measurement], scale: float) -> Iterator[Move]:
+    sizes, rows = [math.log(seen.state["rows"]) for seen in earlier], now.state["rows"]
+    usual, season = _usual_size(now, earlier, sizes)
     moved = math.log(rows) - usual
     # A table that is replaced whole hardly ever shrinks, where a day's load does on each holiday.
     steady = all(-0.02 < after - before < 0.05 for before, after in pairwise(sizes))
@@ -109,34 +112,34 @@ def _volume(now: Measurement, past: Sequence[Measurement], scale: float) -> Iter
     if abs(moved) < _WARNS_FROM * floor * scale:
         return
     usual = sizes[-1] if steady else usual
-    earlier = [(size, *_usual_size(past[n], past[:n], sizes)) for n, size in enumerate(sizes) if n]
+    fits = [(size, *_usual_size(earlier[n], earlier[:n], sizes)) for n, size in enumerate(sizes) if n]
     # The first week had no weekday to go by, so its moves say little of this load's.
-    alike = [abs(size - expected) for size, expected, its_season in earlier if its_season == season]
-    own = alike if alike[2:] else [abs(size - expected) for size, expected, _ in earlier]
+    alike = [abs(size - expected) for size, expected, its_season in fits if its_season == season]
+    own = alike if alike[2:] else [abs(size - expected) for size, expected, _ in fits]
     limit = scale * max(floor, _VOLUME_MOVES * _usual_move(own))
     # Few rows vary by chance, as much as their square root.
     chance = math.inf if steady else 2 * abs(math.sqrt(rows) - math.exp(usual / 2)) / (4 * scale)
-    size = min(_size(math.log(rows), usual, limit, sizes, past), chance)
+    size = min(_size(math.log(rows), usual, limit, sizes, earlier), chance)
     yield Move(None, "rows", round(math.exp(usual)), rows, size)
 
 
 def _usual_size(
-    load: Measurement, past: Sequence[Measurement], sizes: Sequence[float]
+    load: Measurement, earlier: Sequence[Measurement], sizes: Sequence[float]
 ) -> tuple[float, timedelta | None]:
-    """That of the loads at the same time of the week or else of the day, or else of the latest; and that season."""
-    gap = (load.as_of - past[0].as_of) / len(past)
+    """The usual row count for this time of the week, or else of the day, or else lately; and which season that is."""
+    gap = (load.as_of - earlier[0].as_of) / len(earlier)
     for season in (timedelta(weeks=1), timedelta(days=1)):
         if timedelta(minutes=1) < gap < season / 2:
             near = min(gap, timedelta(days=1)) / 2
-            alike = [sizes[n] for n, seen in enumerate(past) if (load.as_of - seen.as_of + near) % season < 2 * near]
+            alike = [sizes[n] for n, seen in enumerate(earlier) if (load.as_of - seen.as_of + near) % season < 2 * near]
             if alike:
                 return median(alike[-4:]), season
-    return median(sizes[: len(past)][-_RECENT:]), None
+    return median(sizes[: len(earlier)][-_RECENT:]), None
 
 
-def _repeated(now: Measurement, past: Sequence[Measurement]) -> Iterator[Move]:
-    """A load that has each row twice, or that came before. Neither needs a key, nor the same ids and times."""
-    if (times := now.state["repeats"]) > 1 and all(seen.state["repeats"] == 1 for seen in past):
+def _repeated(now: Measurement, earlier: Sequence[Measurement]) -> Iterator[Move]:
+    """Detect a load that has every row twice, or that repeats an earlier load. It needs no key for either."""
+    if (times := now.state["repeats"]) > 1 and all(seen.state["repeats"] == 1 for seen in earlier):
         yield Move(
             None, "repeats", 1, times, 10, f"each count is a multiple of {times}, as if each row came {times} times"
         )
@@ -144,15 +147,17 @@ def _repeated(now: Measurement, past: Sequence[Measurement]) -> Iterator[Move]:
     soon = (
         timedelta()
         if "load" in now.state
-        else max((past[-1].as_of - past[0].as_of) / len(past) / 2, timedelta(minutes=10))
+        else max((earlier[-1].as_of - earlier[0].as_of) / len(earlier) / 2, timedelta(minutes=10))
     )
     alike = {
-        n for n, seen in enumerate(past) if seen.state["rows"] == now.state["rows"] and now.as_of - seen.as_of >= soon
+        n
+        for n, seen in enumerate(earlier)
+        if seen.state["rows"] == now.state["rows"] and now.as_of - seen.as_of >= soon
     }
     if not alike:
         return
-    figures = [_figures(seen.state) for seen in past]
-    common = {figure for figure, loads in Counter(chain(*figures)).items() if 4 * loads > len(past)}
+    figures = [_figures(seen.state) for seen in earlier]
+    common = {figure for figure, loads in Counter(chain(*figures)).items() if 4 * loads > len(earlier)}
 
     def are_twins(one: set[Figure], other: set[Figure]) -> bool:
         """Whether they agree on most of the figures that change from load to load."""
@@ -160,15 +165,15 @@ def _repeated(now: Measurement, past: Sequence[Measurement]) -> Iterator[Move]:
         return len((one & other) - common) >= max(fewest, len(one - common) / 2)
 
     own = _figures(now.state)
-    # Loads that go round in a cycle first meet the oldest again, before any other two are alike.
-    twins = [past[n] for n in sorted(alike) if n and are_twins(own, figures[n])]
+    # When loads repeat in a cycle, the first two that are alike include the oldest.
+    twins = [earlier[n] for n in sorted(alike) if n and are_twins(own, figures[n])]
     if twins and not any(are_twins(*pair) for pair in combinations(figures, 2)):
         day = f"{twins[-1].as_of:%Y-%m-%d}"
         yield Move(None, "same_as", None, day, 10, f"the load has the same figures as that of {day}")
 
 
 def _figures(state: State) -> set[Figure]:
-    """Those that tell what a load holds, and not only which load it is."""
+    """The statistics that describe a load's contents, without those that merely identify it, such as its date."""
     return {
         (name, key, tuple(figure["counts"].items()) if key == "categories" else figure)
         for name, figures in state["columns"].items()
@@ -177,14 +182,14 @@ def _figures(state: State) -> set[Figure]:
     }
 
 
-def _schema(state: State, past: Sequence[Measurement]) -> Iterator[Move]:
-    before, after = past[-1].state["columns"], state["columns"]
+def _schema(state: State, earlier: Sequence[Measurement]) -> Iterator[Move]:
+    before, after = earlier[-1].state["columns"], state["columns"]
     for name, figures in before.items():
         if name not in after:
             yield Move(name, "type", figures["type"], None, 20, f"{shown_name(name, before)} is gone")
     for name, figures in after.items():
         # A column that holds only NULL may have no type, or any.
-        typed = (seen.state["columns"].get(name, {}) for seen in reversed(past))
+        typed = (seen.state["columns"].get(name, {}) for seen in reversed(earlier))
         was = next((each["type"] for each in typed if each.get("type") and each.get("nulls") != 1), None)
         if name not in before:
             yield Move(name, "type", None, figures["type"], 1, f"{shown_name(name, after)} is new")
@@ -197,12 +202,12 @@ def _schema(state: State, past: Sequence[Measurement]) -> Iterator[Move]:
 class _Column:
     """One column of a load, and of the past loads that have it."""
 
-    def __init__(self, name: str, now: Measurement, past: Sequence[Measurement], scale: float) -> None:
+    def __init__(self, name: str, now: Measurement, earlier: Sequence[Measurement], scale: float) -> None:
         self.name, self.scale, self.rows = name, scale, now.state["rows"]
         self.now: Mapping[str, Any] = now.state["columns"][name]
         self.shown = shown_name(name, now.state["columns"])
-        self.past = [seen for seen in past if name in seen.state["columns"]]
-        self.before: list[Mapping[str, Any]] = [seen.state["columns"][name] for seen in self.past]
+        self.earlier = [seen for seen in earlier if name in seen.state["columns"]]
+        self.before: list[Mapping[str, Any]] = [seen.state["columns"][name] for seen in self.earlier]
         self.count = self.rows * (1 - self.now.get("nulls", 0))
         constant = [each for each in self.before if each.get("constant")]
         values = {
@@ -233,32 +238,34 @@ class _Column:
         if figure in _SHARES:
             pairs = [
                 (each.get(figure, 0), seen)
-                for each, seen in zip(self.before, self.past, strict=True)
+                for each, seen in zip(self.before, self.earlier, strict=True)
                 if figure == "nulls" or each.get("nulls") != 1
             ]
         else:
             pairs = [
-                (_log(each, figure), seen) for each, seen in zip(self.before, self.past, strict=True) if figure in each
+                (_log(each, figure), seen)
+                for each, seen in zip(self.before, self.earlier, strict=True)
+                if figure in each
             ]
         return [value for value, _ in pairs], [seen for _, seen in pairs]
 
     def usual_move(self, values: Sequence[float]) -> float:
         """A load that is smaller than the others moves more."""
-        smaller = median(seen.state["rows"] for seen in self.past) / self.rows
+        smaller = median(seen.state["rows"] for seen in self.earlier) / self.rows
         return _usual_move(_own_moves(values)) * math.sqrt(max(smaller, 1))
 
     def _of_share(self, figure: str, count: float) -> Iterator[Move]:
         share = self.now.get(figure, 0)
         if share == self.before[-1].get(figure, 0):
             return
-        values, past = self.series(figure)
+        values, earlier = self.series(figure)
         if len(values) < 3:
             return
         usual, is_gap = median(values[-_RECENT:]), figure in ("nulls", "blanks")
-        # Gaps that never happened need less to be a fault than those of each bad day.
+        # In a column that never had NULLs, fewer of them count as a fault than in one that often has some.
         never = sum(value > 0.01 for value in values) <= len(values) // 20
         floor = 0.5 if not is_gap or share < usual else 0.05 if never else 0.25
-        # A rare event has fewer gaps or zeros than usual, or more decimals, and a frost has negative degrees.
+        # These changes can be real: fewer NULLs or zeros than usual, more decimals, or negative values in a frost.
         harmless = abs(share - usual) < 0.98 if figure == "negative" else (share > usual) == (figure == "fractions")
         most = 1 if harmless else math.inf
         if not (share or is_gap) and min(values) > 0.05 and min(values) * count >= 10 * self.scale:
@@ -267,7 +274,7 @@ class _Column:
             # On this scale, chance is the same for any share.
             chance = abs(_angle(share) - _angle(usual)) * 2 * math.sqrt(count) / (_ERRORS * 0.8 * self.scale)
             limit = self.scale * max(floor, min(2.5 * self.usual_move(values), 0.9))
-            yield self.move(figure, usual, share, min(_size(share, usual, limit, values, past), chance, most))
+            yield self.move(figure, usual, share, min(_size(share, usual, limit, values, earlier), chance, most))
 
     def _of_size(self, figure: str, down: float, up: float) -> Iterator[Move]:
         recent = [_log(each, figure) for each in self.before[-_RECENT:] if figure in each]
@@ -277,14 +284,14 @@ class _Column:
         floor = math.log(down if value < usual else up)
         if abs(value - usual) < _WARNS_FROM * floor * self.scale:
             return
-        values, past = self.series(figure)
+        values, earlier = self.series(figure)
         if len(values) >= 3:
-            # Another unit keeps the spread, where an odd day, which only a far greater move can be told from, does not.
+            # A change of unit keeps the relative spread. An odd day does not, so it must move much further to count.
             floor = max(floor, math.log(15)) if figure == "level" and not self._keeps_spread() else floor
             rare = 1.5 * sorted(_own_moves(values))[-2]
             limit = self.scale * max(floor, rare, _USUAL_MOVES * self.usual_move(values), _ERRORS * self.error(figure))
             before = median(each[figure] for each in self.before[-_RECENT:] if figure in each)
-            yield self.move(figure, before, self.now[figure], _size(value, usual, limit, values, past))
+            yield self.move(figure, before, self.now[figure], _size(value, usual, limit, values, earlier))
 
     def _has_shorter_mean(self) -> bool:
         """A load may lack the one long value by chance. Texts that were cut off also make the mean shorter."""

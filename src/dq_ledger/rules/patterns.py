@@ -1,4 +1,4 @@
-"""One meaning for a regular expression, spelt out for each family of engines.
+"""Translate a regular expression, so that it means the same on every engine.
 
 Engines disagree on `$`, `.`, `\\d`, `\\w`, `\\s`, `\\b`, on case, and on what is special inside brackets.
 """

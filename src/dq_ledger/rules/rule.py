@@ -51,7 +51,7 @@ class Model(BaseModel):
 
     def __init__(self, /, **keys: Any) -> None:
         known = type(self).model_fields
-        # A misspelt key is the cause of a missing one, so it is named first.
+        # A misspelt key also makes the right one missing, so report the misspelling first.
         if (unknown := next((key for key in keys if key not in known), None)) is not None:
             raise KeyedError(f"unknown key {brief(unknown)}; {nearest_or_all(unknown, known, 'keys')}", (unknown,))
         try:
@@ -233,17 +233,17 @@ class Review(Model):
 
 @dataclass(frozen=True)
 class Observation:
-    """What a check makes of the values that it asked for."""
+    """What a check observed, worked out from the values that it asked for."""
 
     value: Observed
     detail: str | None = None
-    """What to say of the value if it misses."""
+    """The message to show if the rule does not pass."""
     misses: bool = False
-    """It misses whatever the condition says."""
+    """The rule fails whatever its condition is, or warns if that is its severity."""
     state: Mapping[str, Any] | None = None
     """What a history check compares with earlier runs."""
     warns: bool = False
-    """It warns, unless it misses."""
+    """The rule warns, unless it fails."""
 
 
 class DQRule(Model):
@@ -279,7 +279,7 @@ class DQRule(Model):
 
     default_dimension: ClassVar[Dimension] = "validity"
     when_empty: ClassVar[Literal["pass", "skip", "observe", "as usual"]] = "observe"
-    """With no rows a rule misses, unless this is `as usual`. The others say what it does where no rows are allowed."""
+    """What the check does on no rows if that is allowed. If not, it fails, unless this is `as usual`."""
     refuses: ClassVar[frozenset[str]] = frozenset()
     """The common keys that mean nothing to this check."""
     example: ClassVar[str] = ""

@@ -1,4 +1,4 @@
-"""What a check may ask of the engine. A check builds its SQL through these, and so needs no SQL library."""
+"""The interface through which a check builds its SQL. The engine implements it, so rules need no SQL library."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -39,11 +39,11 @@ class Column:
     text: str | None = None
     """A hidden column that holds the cells as they were typed, where a file's text was converted (1.10 to 1.1)."""
     mixed: bool = False
-    """A file's column that is text though it holds numbers. A rule's own SQL may not put it in order."""
+    """A file's numbers, which a few bad cells have left as text. A rule's own SQL may not sort them."""
     as_typed: bool = False
-    """Its cells mean their text even where they spell numbers: it would be text without any odd cell too."""
+    """The column is really text, even where its cells look like numbers, and not just because of a few bad cells."""
     unconfirmed: bool = False
-    """Its name may be a cell, since nothing tells the file's first row from data. The name is not to be recorded."""
+    """The file's first row could be data rather than a header. So this name may be a cell, and is never recorded."""
     plain: str | None = None
     """A hidden column that holds the cells in standard spelling, where a file has another (1,5 or 31.01.2024)."""
     doubt: str | None = None
@@ -106,7 +106,7 @@ class Ask(Protocol):
 
 
 class Sql(Protocol):
-    """Builds the SQL of one rule. The rule's `where` and `group_by` apply without the check's doing."""
+    """Builds the SQL of one rule. The rule's `where` and `group_by` are applied automatically."""
 
     @property
     def columns(self) -> Sequence[Column]:

@@ -1,4 +1,4 @@
-"""The values that rules hold and observe. They are kept exact: 0.1 is a tenth, and 010 is the text that was typed."""
+"""The types of a rule's keys and observed values. They are exact: 0.1 is a tenth, and 010 is the text as typed."""
 
 import math
 import re

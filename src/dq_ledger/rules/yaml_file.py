@@ -76,7 +76,7 @@ def read_yaml(path: Path, counted: ValueCount | None = None) -> Any:
         raise RuleError(f"{path}: the rule file cannot be read: {error.strerror}") from None
     if len(content) > MAX_BYTES:
         raise RuleError(f"{path}: a rule file may have {MAX_BYTES:,} bytes; split it, and use include")
-    if path.suffix.lower() == ".json":  # The one thing in JSON that is not YAML: an emoji escaped in two halves.
+    if path.suffix.lower() == ".json":  # JSON is valid YAML, except for an emoji escaped as a surrogate pair.
         content = _SURROGATES.sub(
             lambda pair: json.loads(b'"%b"' % pair[0]).encode() if pair[0][2:] else pair[0], content
         )
@@ -165,7 +165,7 @@ class _Reader:
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise self._error(event, f"YAML tags ({event.tag:.80}) mean nothing here; quote a value that starts with !")
         size, deepest, self.deepest = self.counted.values, self.deepest, depth
-        # Long text weighs more, or a few aliases of it would stand for gigabytes.
+        # Long text counts as several values. Otherwise a few aliases of it could expand to gigabytes.
         self._grow(event, 1 + len(getattr(event, "value", "")) // 50, depth)
         if isinstance(event, yaml.ScalarEvent):
             value = _scalar(event)

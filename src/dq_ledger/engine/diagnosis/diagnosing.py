@@ -76,7 +76,7 @@ def diagnose(data: Opened, evaluation: Evaluation, now: datetime) -> dict[str, D
 
 
 def _of_rule(data: Opened, result: RuleResult, rows: int, now: datetime) -> Diagnosis:
-    """For a rule that does not judge the table's rows one by one."""
+    """Diagnose a rule that has no failing rows of its own, such as a measure."""
     rule, move = result.definition, _first_move(result)
     if not rows:
         return Diagnosis("There are no rows to look at.")
@@ -168,7 +168,7 @@ def _of_row_checks(data: Opened, subjects: Sequence[_Subject]) -> list[Diagnosis
     searched = [(each, candidates) for each, candidates in zip(subjects, found, strict=True) if candidates]
     uncounted = [each.fails for each, _ in searched if not each.whole]
     asked = [term for each, candidates in searched for it in candidates for term in _to_count(sql, each, it)]
-    # The windows and joins of some checks are dear, and needless where all their failing rows are in hand.
+    # Some checks need costly windows and joins. Leave those out if the sample has all their failing rows.
     counts, diagnoses = count_each(data, marked.rows if uncounted else data.rows, [*uncounted, *asked]), []
     for each, candidates in zip(subjects, found, strict=True):
         each.failing, both = counts.get(each.fails.sql, each.failing), []
@@ -185,7 +185,7 @@ def _of_row_checks(data: Opened, subjects: Sequence[_Subject]) -> list[Diagnosis
 
 
 def _has_few_repeats(data: Opened, subject: _Subject) -> bool:
-    """Then they are found by a join, which is far cheaper than the window that numbers each key's rows."""
+    """Whether a `unique` rule has so few duplicates that a join finds them faster than a window would."""
     rule = subject.rule
     plain = isinstance(rule, Unique) and rule.nulls == "pass" and not (rule.group_by or rule.reads_whole_table)
     plain = plain and rule.column in data.rows.table.by_name
@@ -211,7 +211,7 @@ def _shares_its_key(sql: Builder, rule: DQRule) -> Term:
 def _sampled(
     data: Opened, rows: Rows, subjects: Sequence[_Subject], few_repeats: Sequence[_Subject]
 ) -> tuple[list[Sequence[Any]], float]:
-    """One scan for an even sample of each rule's failing rows and of its scope. Also the least share of a scope."""
+    """Sample each rule's failing and passing rows in one scan. Also returns the lowest sampling rate of any rule."""
     sql, size = Builder(data.rows), sample_size(data)
     failing = max(100, min(_SAMPLED_FAILING, size // len(subjects)))
     shares = {each.scope: min(1, size / each.rows) for each in subjects}
@@ -229,7 +229,7 @@ def _sampled(
     query = rows.select([*selected_columns(sql), *flags], sql.any(draws)) + order
     with closing(data.source.session.stream(query)) as batches:  # The table may have grown since it was checked.
         fetched = list(islice(chain.from_iterable(batch.rows for batch in batches), 2 * size * len(shares)))
-    # A row is drawn more often the more rules it breaks. Each sample drops some of those, and so is even again.
+    # A row that breaks several rules is more likely to be drawn. Drop some of those, so each sample is uniform.
     dice, places, by_flags = random.Random(0), {term: n for n, term in enumerate(shares)}, dict[Any, list[int]]()
     for number, row in enumerate(fetched):
         by_flags.setdefault(tuple(row[-len(shares) :]), []).append(number)

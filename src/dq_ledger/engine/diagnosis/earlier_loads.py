@@ -1,4 +1,4 @@
-"""Find the segment that moved, by holding a load against the earlier ones that its table still has."""
+"""Find the segment that changed, by comparing a load with the earlier loads in the same table."""
 
 import math
 from collections import Counter
@@ -95,7 +95,7 @@ def _earlier(data: Opened, rule: DQRule, keys: Sequence[str], now: Sample) -> tu
 
 
 def _any_rows(data: Opened, rows: Rows) -> tuple[Sample, int]:
-    """An even sample of rows whose number is not known, and about how many there are."""
+    """A uniform sample of the rows, and an estimate of how many there are in all."""
     size, sql = 2 * sample_size(data), Builder(rows)
     drawn = rows.select([*selected_columns(sql), f"{draw(sql).sql} AS dq_draw"])
     first = exp.select("*").from_(exp.Var(this=derived(drawn))).order_by("dq_draw", dialect=sql.dialect.sqlglot)

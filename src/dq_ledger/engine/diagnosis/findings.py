@@ -54,7 +54,7 @@ def _worded(part: Part) -> str:
 
 
 def set_apart_by(data: Opened, segment: Segment) -> str:
-    """What sets a segment apart, without its values. A name that may be a file's first row is not given."""
+    """Describe a segment by its columns, without their values. A column name that may be data is left out."""
     columns = data.rows.table.columns
     hidden = {each.name: f"column {n}" for n, each in enumerate(columns, 1) if each.unconfirmed}
     sorts = [("span" if isinstance(value, Span) else "value", hidden.get(name, name)) for name, value in segment.parts]

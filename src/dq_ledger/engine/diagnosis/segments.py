@@ -32,7 +32,7 @@ _VALUES = {type(None), str, int, bool, float, Decimal, date, UUID}
 
 
 class Span(NamedTuple):
-    """From one time to another, with both."""
+    """A range of time that includes both ends."""
 
     first: Any
     last: Any
@@ -90,7 +90,7 @@ class _Column:
 
     @cached_property
     def cost(self) -> float:
-        """The log of the number of values in the whole table. Each that a sample has once stands for others."""
+        """The log of the estimated number of distinct values in the table. Values seen just once imply unseen ones."""
         counts = Counter(self.values).values() if self.is_time else self.counts(range(len(self.values))).values()
         return math.log(max(2, sum(1 / self._share if count == 1 else 1 for count in counts)))
 
@@ -205,7 +205,7 @@ def chosen(counted: Iterable[tuple[Candidate, Segment]], sampled: int, failing: 
     def score(pair: tuple[Candidate, Segment]) -> float:
         candidate, segment = pair
         gained = gain(segment.failing, segment.rows - segment.failing, failing, rows - failing)
-        # With many rows any detail gains something, so a longer description must gain a share more.
+        # With many rows, any extra condition gains a little. So a longer description must gain clearly more.
         details = sum(2 if isinstance(value, Span) else 1 for _, value in segment.parts)
         return gained * 0.99**details - candidate.cost
 

@@ -76,7 +76,7 @@ def _described(example: dict[str, Any]) -> str:
 
 
 def _reader(pair: Pair) -> Callable[[str], Any]:
-    """What gives the Python value that a line's text stands for."""
+    """The function that parses a value of this column from its text."""
     kinds = set(pair.kinds)
     start = EPOCH.date() if kinds == {"date"} else EPOCH.replace(tzinfo=UTC if "timestamptz" in kinds else None)
     floats = kinds <= {"float", "float32"} and not pair.as_typed
@@ -161,7 +161,7 @@ def diff(
         rest = [each.name for each in sql.columns if each not in taken]
         unpaired[side] = [] if columns else [name for name in rest if not other.find(name)]
     comparison = compare(left.rows, right.rows, key, to_key, columns, ignore=ignore)
-    # Hashing beats a GROUP BY of both tables, but that beats fetching both.
+    # Fastest is to compare hashes, then one GROUP BY over both tables, and slowest to fetch both.
     alone = together and not comparison.hashing(0)
     differ = Differ(comparison, (left.source.session, (left if alone else right).source.session), progress)
     names, readers = [pair.name for pair in comparison.pairs], list(map(_reader, comparison.pairs))

@@ -34,7 +34,7 @@ _BYTES = (bytes, bytearray, memoryview)
 T = TypeVar("T")
 
 Progress = Callable[[str], None]
-"""Is told what is being done, many times."""
+"""A callback that is often told what is being done."""
 
 
 class Difference(NamedTuple):
@@ -45,7 +45,7 @@ class Difference(NamedTuple):
 
 
 class _Bag:
-    """Lines, each with how many more times the left has it. They are kept on disk in parts that each fit in memory."""
+    """A multiset of lines, with the left's count minus the right's. It is kept on disk, in parts that fit in memory."""
 
     def __init__(self) -> None:
         self._file = TemporaryFile(prefix="dq-")  # noqa: SIM115 - `close` does.
@@ -153,7 +153,7 @@ class Differ:
                 self._fetch_side(bag, side, None)
 
     def _buckets_that_differ(self) -> Buckets | None:
-        """None for all. While few buckets differ and they hold many rows, each is split into smaller ones."""
+        """The buckets whose hashes differ, or None to fetch all rows. A few large buckets are split further first."""
         buckets, modulus, before = None, BUCKETS, None
         while True:
             self.progress("Hashing the rows that may differ" if buckets else "Hashing both sides")

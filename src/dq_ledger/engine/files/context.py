@@ -64,7 +64,7 @@ class ReaderOptions(BaseModel):
     memory_limit: Annotated[ByteSize, Field(ge=100_000_000)] | None = None
 
     def for_related(self) -> "ReaderOptions":
-        """Those that also hold for the files that rules name: how text is spelt, but not how one file is laid out."""
+        """The options that also apply to other files that rules name: those of spelling, but not those of layout."""
         return ReaderOptions.model_validate(self.model_dump(exclude=_OF_ONE_FILE, exclude_unset=True))
 
 
@@ -87,13 +87,13 @@ def reader_options(given: Mapping[str, Any] | None) -> ReaderOptions:
 
 MOST_COLUMNS = 5_000
 DEEPEST, MOST_FIELDS = 16, 200
-"""A nested value past these is kept as JSON, in which paths still work."""
+"""A nested value that is deeper or wider than this is kept as JSON. Rules can still reach into it by a path."""
 SMALL_ROWS = 100_000
 
 
 @dataclass(frozen=True)
 class ReadContext:
-    """A database that is not locked yet, and a private folder."""
+    """A DuckDB connection that may still open files, a private temporary folder, and the reader options."""
 
     connection: duckdb.DuckDBPyConnection
     folder: Path
@@ -114,7 +114,7 @@ class ReadContext:
 
 
 def sql(template: str, **parts: object) -> str:
-    """DuckDB's SQL, with values or lists of them in its holes."""
+    """DuckDB SQL, in which each `{name}` is replaced by that value or list as a literal."""
     return fill(LOCAL, template, "other", parts).sql
 
 
@@ -137,7 +137,7 @@ def without_columns(name: str, rows: int) -> Table:
 
 
 def folded(name: str) -> bytes:
-    """What DuckDB tells names apart by: it ignores the case of ASCII letters."""
+    """The name as DuckDB compares it, with the case of ASCII letters ignored."""
     return name.encode(errors="replace").lower()
 
 

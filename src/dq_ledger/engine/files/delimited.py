@@ -59,7 +59,7 @@ def load(staged: Staged, number: int, file: File, original: str | None) -> None:
             guard = _only_if_tidy(staged, found, delimiter, text)
             _add(staged, number, file, found, f"{_query(text.path, found, layout)} WHERE {guard}", rows)
         except duckdb.InvalidInputException:
-            pass  # Its message may quote cells. The rows below are either read, or the one at fault is named.
+            pass  # DuckDB's message may quote cells. `load_rows` either reads the file or names the bad line.
         else:
             staged.queries.append(_query(original, found, layout) if original and text is file else None)
             return
@@ -132,7 +132,7 @@ def _query(path: str, found: Header, layout: str) -> str:
 
 
 def _only_if_tidy(staged: Staged, found: Header, delimiter: str, file: File) -> str:
-    """A condition that fails the query at a row which the second path must look at."""
+    """A condition that makes DuckDB's query fail on any row that needs `load_rows` instead."""
     width, options = len(found.names), staged.work.options
     tests = [f"COALESCE({', '.join(f'c{index}' for index in staged.loads(found.names))}) IS NULL"]
     for index in range(width if _doubts_quotes(options) and _has_quote(file) else 0):
@@ -152,7 +152,7 @@ def _doubts_quotes(options: ReaderOptions) -> bool:
 
 
 def _swallowed(index: int, width: int, delimiter: str) -> str:
-    """A pattern for the cell that two stray quotes in one column make: a row's end, whole rows, and a row's start."""
+    """A pattern for what two stray quotes enclose: the end of a row, some whole rows, and the start of a row."""
     mark = f"\\x{ord(delimiter):02x}" if delimiter.isascii() else delimiter
     cell = f"[^{mark}\\n]*"
     # In prose a space follows a comma.
@@ -186,7 +186,7 @@ def _without_footer(work: ReadContext, rows: Iterable[tuple[int, Row]]) -> Itera
 
 
 def _lone_column(rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
-    """An empty line between the cells of a lone column is a missing value."""
+    """In a file with one column, an empty line between cells is a missing value."""
     gap = 0
     for line, row in rows:
         if row:

@@ -10,7 +10,7 @@ from dq_ledger.engine.sources.failures import first_line
 from dq_ledger.errors import DQError, SourceError, install_extra
 
 QUARANTINED = ".quarantine.parquet"
-"""How a quarantine's files end. They are no part of the folder that was checked."""
+"""The ending of quarantine files. They are skipped when the folder that holds them is checked."""
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "abfs": "azure", "abfss": "azure", "az": "azure"}
 # A cached listing would hide the files that have arrived since the last check.

@@ -1,7 +1,7 @@
-"""Give each column of text the type that all of its cells spell.
+"""Infer the type of each column of a text file from all of its cells.
 
-A sample suggests the spelling and the type. Every cell is then held against them, and those that do not fit join the
-sample, until nothing changes. So a late 1.7 is not rounded, and a late word leaves the column text.
+A sample suggests the format and the type. Then every cell is tested, and those that do not fit join the sample, until
+nothing changes. So a 1.7 late in a column of integers is not rounded, and a word late in it makes the column text.
 """
 
 import re
@@ -41,7 +41,7 @@ _TYPES = {
     },
     "boolean": {"BOOLEAN": "(?i:true|false)"},
 }
-# Among these, NA is Namibia or North America.
+# In a column with these codes, NA means Namibia or North America, and is no missing value.
 _CODE = re.compile("[A-Z]{2}|EMEA|APAC|LATAM")
 # With %Y%m%d, many a plain number is a date of some other century.
 _YEAR = re.compile("1[89]|2[01]|9999")
@@ -127,7 +127,7 @@ class Inference:
         return Typed(visible + hidden, columns, [each.stored.sql for each in self.readings if not each.stored.used])
 
     def _require_enough(self, markers: set[str]) -> None:
-        """A text column's `NA` is missing if any column of numbers has one, which an unread column may."""
+        """Raise if unread columns matter: `NA` in text counts as missing only if a numeric column has it too."""
         if self.options.null_values is not None or all(reading.stored.used for reading in self.readings):
             return
         others = sorted(set(MARKERS) - markers)

@@ -53,7 +53,7 @@ Unwanted = Callable[[Mapping[str, str | None]], bool]
 
 
 def is_data(path: str) -> bool:
-    """Whether a path below a folder is not one of those that writers leave beside the data, like `_SUCCESS`."""
+    """Whether the path may hold data, unlike `_SUCCESS` and the other markers that writers leave."""
     return not any(part.startswith((".", "_", "~$")) and "=" not in part for part in path.split("/"))
 
 
@@ -112,7 +112,7 @@ def refuse_other_data(names: Iterable[str], place: str) -> None:
 
 
 def _below(fs: Any, folder: str, unwanted: Unwanted | None) -> dict[str, Any]:
-    """The files in a folder at any depth. Years of unwanted folders in it are not opened."""
+    """The files in a folder, at any depth. Subfolders that are `unwanted` are not listed at all."""
     top = fs.ls(folder, detail=False) if unwanted else []
     pairs = (path.rstrip("/").rpartition("/")[2].partition("=") for path in top)
     kept = [path for path, (key, _, value) in zip(top, pairs, strict=True) if unwanted and not unwanted({key: value})]

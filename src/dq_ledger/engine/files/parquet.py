@@ -27,7 +27,7 @@ _BITS_A_WORD = 64
 
 
 def scan(paths: Sequence[str], *, hive: bool = False) -> str:
-    """DuckDB's own reader of these paths or globs, which trusts them. A file that lacks a column has NULL in it."""
+    """DuckDB's reader of these paths or globs. It trusts their statistics. A missing column is read as NULL."""
     return sql(f"read_parquet([{{paths}}], union_by_name = true, hive_partitioning = {hive})", paths=list(paths))
 
 
@@ -132,7 +132,7 @@ def require_true_counts(work: ReadContext, files: Sequence[File], columns: Seque
 
 
 class ParquetStats(NamedTuple):
-    """About how many rows there are, and what `Table` says of the columns. It steers the plan, never a result."""
+    """Estimates from the footer: the number of rows, and two hints for `Table`. They affect speed, never results."""
 
     rows: int
     repetitive: frozenset[str]
@@ -140,7 +140,7 @@ class ParquetStats(NamedTuple):
 
 
 def survey(work: ReadContext, files: Sequence[File]) -> ParquetStats:
-    """Judge all files by the first one's footer."""
+    """Estimate all the files from the first one's footer."""
     query = """SELECT path_in_schema, ANY_VALUE(type), SUM(row_group_num_rows), SUM(total_uncompressed_size),
         BOOL_AND(encodings LIKE '%DICTIONARY%'),
         MAX(TRY_CAST(stats_max_value AS DOUBLE)) - MIN(TRY_CAST(stats_min_value AS DOUBLE))

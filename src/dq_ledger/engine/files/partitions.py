@@ -15,7 +15,7 @@ from dq_ledger.engine.files.staging import Staged
 from dq_ledger.engine.sql.user_sql import parse
 from dq_ledger.rules.sql import CheckError
 
-# The database is not locked yet, so nothing but these is run: no subquery, and no function that reads a file.
+# The connection can still open any file, so only these nodes are run: no subquery, and no function call.
 _SIMPLE = (
     *(exp.Column, exp.Identifier, exp.Literal, exp.Null, exp.Boolean, exp.Neg, exp.Paren, exp.Cast, exp.DataType),
     *(exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.In, exp.Between, exp.Is, exp.And, exp.Or, exp.Not),
@@ -55,7 +55,7 @@ def partitions(work: ReadContext, files: list[File], where: str | None, name: st
         with suppress(duckdb.BinderException, duckdb.ConversionException):  # It is about other columns.
             query = f"SELECT dq_file FROM (SELECT dq_file, {columns} FROM {staged.table}) {name} WHERE {condition}"
             kept &= {row[0] for row in work.rows(query)}
-    # If none is left, one still gives the columns.
+    # If no file is left, keep one, so that the table still has its columns.
     return Partitions([files[number] for number in sorted(kept)] or files[-1:], types)
 
 

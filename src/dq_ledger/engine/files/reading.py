@@ -35,10 +35,10 @@ def attach(
     words: frozenset[str] | None = None,
     only: Listing | None = None,
 ) -> tuple[Table, list[str]]:
-    """Make the files a table of that name. Also gives the paths that queries of it will read.
+    """Make the files a DuckDB table of that name. Returns it, and the paths that its queries will need to read.
 
-    Hive folders that `where` rules out are not read. Of large CSV files, nor are the columns whose names are not
-    among the `words`, if those are given. `only` has the files, if they were listed already.
+    Hive folders that `where` rules out are skipped. `words` are all the words in the rules: if they are given, a large
+    CSV file loads only the columns named among them. `only` gives the files, if they were listed already.
     """
     listing = only or find(os.fspath(location), storage_options, work.options.format)
     is_hive = any(file.keys for file in listing.files)
@@ -54,7 +54,7 @@ def attach(
             local = [each for file in downloaded(work, listing) for each in unpacked(work, file)]
             files, originals = [parquet.with_narrow_decimals(work, file) for file in local], [None]
             parts, own = replace(parts, files=files), parquet.columns_of(work, files)
-            # One that no decimal can hold is text now, but still spells numbers.
+            # A column that is too wide for any decimal has become text, but rules must still read it as numbers.
             own = tuple(
                 replace(each, mixed=True) if each.name in wide and each.kind == "text" else each for each in own
             )
@@ -127,7 +127,7 @@ def _of_parquet(
     where: str | None,
 ) -> Table:
     names, keys = [column.name for column in own], _keys(parts, own, "CAST(file_index AS BIGINT)")
-    # A column of one of these names hides DuckDB's own.
+    # A file's own column of one of these names would hide DuckDB's virtual one.
     order = None if {b"file_index", b"file_row_number"} & set(map(folded, names)) else order_name(names)
     if keys and b"file_index" in map(folded, names):
         raise SourceError(

@@ -19,7 +19,7 @@ _SETTINGS = """SET cache_local_files = true; SET external_file_cache_local_max_b
 
 
 def served(work: ReadContext, fs: Any, files: Sequence[File], name: str) -> list[File]:
-    """The Parquet files, under paths at which DuckDB finds them and nothing else of their store."""
+    """Give DuckDB a path for each Parquet file. It can reach nothing else in their store."""
     paths, tail = [file.path for file in files], min(_TAIL, _ALL_TAILS // len(files))
     with reaching(files[0].name if len(files) == 1 else "the files", "read"):
         sizes = fs.sizes(paths)
@@ -84,4 +84,5 @@ class _Objects(AbstractFileSystem):  # type: ignore[misc]
         return [path]
 
     def modified(self, path: str) -> datetime:
-        return datetime(2000, 1, 1, tzinfo=UTC)  # The cache lasts for one check. It wants a time that is long past.
+        # DuckDB caches only files that were modified long ago. The cache lasts for one check.
+        return datetime(2000, 1, 1, tzinfo=UTC)

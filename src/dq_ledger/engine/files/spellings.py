@@ -63,9 +63,9 @@ class Spelling:
     template: str = "{x}"
     """SQL, in which `{x}` is the cell. It leaves a cell that it does not understand as it is."""
     doubt: str | None = None
-    """Why it would be a guess, and what settles it."""
+    """Why the format is ambiguous, and which option settles it."""
     undecided: str | None = None
-    """With a doubt, the cells that do not settle it."""
+    """If the format is ambiguous, the cells that could be read either way."""
 
     def of(self, cell: str) -> str:
         """The SQL of a cell in standard spelling."""
@@ -109,7 +109,7 @@ def mark_of(cells: Iterable[str]) -> Mark | None:
 
 
 def of_numbers(cells: Sequence[str], given: Mark | None, other: Mark | None, delimiter: str | None) -> Spelling:
-    """The spelling of a column of numbers. The mark of the file's `other` columns can raise a doubt, not end one."""
+    """The format of a column of numbers. The `other` columns' decimal mark can make it ambiguous, but not settle it."""
     if all(cell.removeprefix("-").isdigit() for cell in cells):
         return Spelling()
     mark, unmarked = given or mark_of(cells), "|".join([_EITHER_MARK, _SPECIAL])

@@ -41,14 +41,14 @@ class Staged:
     work: ReadContext
     table: str
     words: frozenset[str] | None = None
-    """The words, in lower case, of all that will be asked of the table. None if any column may be read."""
+    """Every word of the rules, in lower case. Columns not named here are not loaded. None loads them all."""
     columns: dict[bytes, StagedColumn] = field(default_factory=dict)
     rows: int = 0
     delimiters: set[str] = field(default_factory=set)
     guessed: bool = False
-    """A row was taken for the header without being told."""
+    """The header row was detected, and not given by the reader options."""
     queries: list[str | None] = field(default_factory=list)
-    """For each file, what selects its cells without us, if anything does."""
+    """For each file, the FROM clause that reads it in plain DuckDB, or None if we had to rewrite the file."""
     _loaded: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Keep a blocked batch whole, so that it can be mended and sent again."""
+"""Keep a copy of a blocked batch, so that it can be repaired and sent again."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from dq_ledger.errors import DQError, SourceError
 
 
 class BrokenOffError(SourceError):
-    """An iterator raised before its end. Its words may quote a cell, so they are only the cause of this error."""
+    """An iterator raised an exception. That may quote a cell, so it is chained and not put in the message."""
 
     def __init__(self, cause: Exception, given: Any) -> None:
         super().__init__(f"the batch broke off after {len(given):,} rows ({type(cause).__name__})")
@@ -37,7 +37,7 @@ class DeadLetter:
         self.note: str | None = None
 
     def hold(self, data: Any, table: str | None = None) -> Any:
-        """The data in a form that can be read twice: to be judged, and then to be taken."""
+        """The data in a form that can be read twice: once to check it, and once to write it."""
         if table is not None or type(data).__module__.startswith("pyspark"):
             raise DQError("a dead letter takes files, frames and dicts; for a table's failing rows, use quarantine")
         return held(data)
@@ -108,7 +108,7 @@ def read_dead_letter(path: str | os.PathLike[str], *, storage_options: Mapping[s
 
 
 def held(data: Any) -> Any:
-    """The data itself or, if reading it would use it up, all that it gives. Raises `BrokenOffError`."""
+    """The data, read into memory if it is an iterator that can be read only once. Raises `BrokenOffError`."""
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "__len__") and not hasattr(data, "collect"):
         import pyarrow as pa
 

@@ -29,7 +29,7 @@ class DropFolder:
         self._shown = without_secrets(self._folder)
         if ledger is not None and self.lies_in(ledger):
             raise DQError(
-                f"the {what} {self._shown} lies in the ledger, which is for ever and must hold no cell; "
+                f"the {what} {self._shown} lies in the ledger, which is permanent and must never hold data; "
                 "choose a folder outside it"
             )
 

@@ -48,8 +48,8 @@ def _local_query(data: Opened, rules: Sequence[DQRule], columns: Sequence[str], 
     return marked.rows.select([*columns, listed], where) + (f" ORDER BY {order}" if order else "")
 
 
-def untold(data: Opened, rule: DQRule) -> str | None:
-    """Why the rows that broke a row check cannot be told from the others, if they cannot."""
+def why_rows_unknown(data: Opened, rule: DQRule) -> str | None:
+    """Why this rule's failing rows cannot be identified, or None if they can."""
     table, start = data.rows.table, f"the rows of rule {rule.name} cannot be told, since its"
     if isinstance(rule, Expression) and parse_user_sql(table.dialect, rule.sql, query=False).aggregates:
         return f"{start} expression judges all rows at once"

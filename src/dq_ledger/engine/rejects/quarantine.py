@@ -47,11 +47,11 @@ class Quarantine:
         missed = [each.definition for each in evaluation.results if each.status in MISSED and evaluation.rows]
         if not (rules := [rule for rule in missed if isinstance(rule, RowCheck) or is_by_key(rule)]):
             return
-        from dq_ledger.engine.rejects.failing import untold  # Checks without a quarantine need no pyarrow.
+        from dq_ledger.engine.rejects.failing import why_rows_unknown  # Checks without a quarantine need no pyarrow.
 
         notes = []
         try:
-            reasons = [(rule, untold(data, rule)) for rule in rules]
+            reasons = [(rule, why_rows_unknown(data, rule)) for rule in rules]
             notes = [f"Not in the quarantine: {why}" for _, why in reasons if why]
             told = [rule for rule, why in reasons if not why]
             with NamedTemporaryFile(prefix="dq-") as written:

@@ -1,4 +1,4 @@
-"""Rows as plain JSON Lines, with a note apart of the values that JSON has no type for, so that they come back."""
+"""Write and read rows as JSON Lines. A side file notes the types that JSON lacks, so that they can be restored."""
 
 import json
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Part files or a frame into the rows that are good and those that are bad."""
+"""Split files or a frame into good rows and bad rows."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -21,9 +21,9 @@ class Split(NamedTuple):
 def split(
     source: Any, where: str | None, options: Mapping[str, Any], evaluation: Evaluation, names: Sequence[str] | None
 ) -> Split:
-    """Part the rows in scope by the named row checks, or by those that missed. `options` are those of the check.
+    """Split the checked rows by the named row checks, or by those that failed. `options` are the check's.
 
-    Frames come back in their own type, and files as Arrow tables.
+    A frame comes back in its own type, and files as Arrow tables.
     """
     import pyarrow.compute as pc  # Checks alone need none of these.
 
@@ -46,7 +46,7 @@ def split(
         if not data.rows.table.columns:  # Then no rule has been run on a row.
             empty = frames.to_arrow([]) if of_files else frame
             return Split(empty, empty[:0] if isinstance(empty, list | tuple) else empty)
-        if why := next(filter(None, (failing.untold(data, rule) for rule in rules)), None):
+        if why := next(filter(None, (failing.why_rows_unknown(data, rule) for rule in rules)), None):
             raise DQError(f"no row is known to be good: {why}. Or name the other rules to split by")
         columns = failing.own_columns(data) if of_files else [str(data.rows.table.order)]
         rows = failing.all_rows(data, rules, columns)
@@ -76,6 +76,6 @@ def _rules(evaluation: Evaluation, names: Sequence[str] | None) -> list[DQRule]:
             f"no row is known to be good, since rule {broken.rule} could not be evaluated: {broken.message}; "
             "correct it, or name the rules to split by"
         )
-    # A rule that passed was named for all its failing rows, though no group of it missed.
+    # If the user names a rule that passed within its bounds, all of its failing rows still count as bad.
     strict = {"condition": None, "warn_condition": None}
     return [each.definition.model_copy(update=strict) if each.status == "pass" else each.definition for each in chosen]

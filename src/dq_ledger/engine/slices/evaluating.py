@@ -1,4 +1,7 @@
-"""Find a source's slices, each with a mark that changes when it does, and evaluate a ruleset on some of them."""
+"""Find a source's slices, and evaluate a ruleset on some of them.
+
+Each slice has a *mark*: a hash of its row count or of its files, which changes when its rows do.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -30,7 +33,7 @@ _MOST_GROUPS = 200_000
 _MOST_NAMED = 64
 
 Afterwards = Callable[[str, Opened, Evaluation], Evaluation]
-"""Is given a slice's label, rows and evaluation while the source is still open, and may add to the evaluation."""
+"""Called with a slice's label, rows and evaluation while the source is open. Returns the evaluation to keep."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Evaluated:
     condition: str | None
     """The SQL that picks its rows; None if it has none."""
     of_timestamps: bool = False
-    """Its rows may arrive all through its day."""
+    """`by` is a timestamp, so the slice may still grow until its day is over."""
 
 
 class Slices:

@@ -86,7 +86,7 @@ class GroupedEvaluator:
                 grouped[rule.name] = request
         loads = self._judged([rule for rule in rules if rule.name in grouped], grouped, shared, None)
         if self.moments and loads:
-            # SQL that fails on one load's rows says nothing of the others.
+            # The SQL may have failed on just one load's rows, so run it again for each load.
             apart += [rule for rule in rules if rule.name in self._failed]
         for count, load in enumerate(loads if apart else (), 1):
             if self.progress:
@@ -147,7 +147,7 @@ class GroupedEvaluator:
     def _judge(self, rule: DQRule, found: list[tuple[Load, list[Group]]]) -> None:
         name, present = rule.name, now()
         counts_faults = isinstance(rule, RowCheck | Schema) and not rule.group_by
-        # Most loads have no fault, and then all pass alike. Judging each would take longer than a small table's query.
+        # Most loads have no failing row, and can share one result. Judging each can take longer than the query.
         clean_pass = None
         for load, groups in found:
             values = groups[0][0] if counts_faults else {}

@@ -1,4 +1,4 @@
-"""List the files of a path or of a Delta or Iceberg table, each with a mark that changes when its rows may have."""
+"""List the files of a path or of a Delta or Iceberg table, each with a hash that changes when it is rewritten."""
 
 import os
 from collections.abc import Callable, Collection, Mapping
@@ -27,7 +27,7 @@ class FileVersions:
     """By path."""
 
     def only(self, paths: Collection[str]) -> Listing | LiveFiles:
-        """Those of the files. If that is none, one still gives the columns."""
+        """Only these files. If that leaves none, one is kept so that the table still has its columns."""
         listed: Any = self.files
         some: Listing | LiveFiles = replace(
             listed, files=[file for file in listed.files if file.path in paths] or listed.files[-1:]
@@ -62,7 +62,7 @@ def _mark(*parts: object) -> str:
 
 
 def _older_than(by: str, since: datetime | None) -> Callable[[Mapping[str, Any]], bool]:
-    """Whether the keys of a folder or partition name a day before that one. It is asked of years of them."""
+    """A test of whether a partition's keys name a day before `since`. It runs on every folder, so it must be quick."""
     names = [name.strip() for name in by.split(",")]
     in_parts = [name.lower() for name in names] == ["year", "month", "day"]
     first = since and since - DAY  # A day to spare, for any time zone.

@@ -20,12 +20,12 @@ Moment = Annotated[datetime, PlainValidator(to_utc), WithJsonSchema({"type": "st
 
 @dataclass(frozen=True)
 class Measurement:
-    """One run, as one history check saw it."""
+    """What one history check measured in one run."""
 
     as_of: datetime
     state: State
     missed: bool = False
-    """It is no example of good data, unless its level is taken as the new one."""
+    """The run is not used as an example of good data, unless its level later becomes the new normal."""
     held: bool = False
     """The rule blocked that run."""
     waived: bool = False
@@ -63,12 +63,12 @@ class HistoryCheck(DQRule):
 
     @property
     def subject(self) -> tuple[str, ...]:
-        """What is measured. A rule inherits no history of another subject."""
+        """What is measured. If this changes, the rule starts a new history."""
         return self.check, self.column or ""
 
     @property
     def depth(self) -> int:
-        """How many earlier runs it looks at, besides the misses that only a person can accept."""
+        """How many earlier runs it looks at, not counting the failures that only a waiver can accept."""
         return max(self.accept_after or 0, SETTLED_AFTER) + 1
 
     @property
@@ -80,32 +80,32 @@ class HistoryCheck(DQRule):
         if any(condition and condition.is_of_time for condition in (self.condition, self.warn_condition)):
             raise ValueError(f"{self.check} observes a number, so its condition cannot be a date")
 
-    def compare(self, now: Measurement, past: Sequence[Measurement]) -> tuple[Observation, State]:
+    def compare(self, now: Measurement, earlier: Sequence[Measurement]) -> tuple[Observation, State]:
         """What the check observes, given the earlier runs, oldest first; and what it adds to the run's state."""
         raise NotImplementedError
 
-    def accepted(self, past: Sequence[Measurement]) -> list[Measurement]:
+    def accepted(self, earlier: Sequence[Measurement]) -> list[Measurement]:
         """The runs that did not miss."""
-        return require_runs([seen for seen in past if not seen.missed], 1)
+        return require_runs([seen for seen in earlier if not seen.missed], 1)
 
     def needs_waiver(self, seen: Measurement) -> bool:
         """Whether the rule missed that run, and no number of such misses would make it normal."""
         blocks = seen.held or (self.enforce and self.severity == "error")
         return bool(seen.state.get("missed")) and blocks and not self.accept_after
 
-    def needed(self, past: Sequence[Measurement], as_of: datetime) -> Sequence[Measurement]:
-        """The end of the past that a run at `as_of` looks at. However long an outage is, it pushes no good run out."""
-        start, left = len(past), self.depth
-        while start and (left > 0 or past[start - 1].as_of > as_of - self.reach):
+    def needed(self, earlier: Sequence[Measurement], as_of: datetime) -> Sequence[Measurement]:
+        """The latest runs, which a run at `as_of` is compared with. A long series of failures displaces no good run."""
+        start, left = len(earlier), self.depth
+        while start and (left > 0 or earlier[start - 1].as_of > as_of - self.reach):
             start -= 1
-            left -= not self.needs_waiver(past[start])
-        return past[start:]
+            left -= not self.needs_waiver(earlier[start])
+        return earlier[start:]
 
-    def settled(self, past: Sequence[Measurement]) -> list[Measurement]:
-        """The past, in which each new level that has lasted long enough is the normal one."""
+    def settled(self, earlier: Sequence[Measurement]) -> list[Measurement]:
+        """The earlier runs, with each new level that has lasted long enough treated as normal."""
         runs: list[Measurement] = []
         on_trial = unattended = misses = 0
-        for seen in past:
+        for seen in earlier:
             runs.append(seen)
             misses = misses + 1 if seen.missed else 0
             on_trial = on_trial + seen.on_trial if misses else 0
@@ -120,7 +120,7 @@ class HistoryCheck(DQRule):
         return runs
 
     def moved(self, before: Sequence[Measurement], level: Sequence[Measurement]) -> list[Measurement]:
-        """The past once the runs of `level`, which missed, are taken as normal."""
+        """The runs to compare with, once the failed runs of `level` are accepted as normal."""
         return [replace(seen, missed=False) for seen in level]
 
 

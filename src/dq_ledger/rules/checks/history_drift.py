@@ -78,11 +78,11 @@ class DistributionDrift(OfColumn, HistoryCheck):
             return Observation(0, state=distances.of_categories(values["categories"], self.column))
         return Observation(None)
 
-    def compare(self, now: Measurement, past: Sequence[Measurement]) -> tuple[Observation, State]:
-        earlier = [seen.state for seen in self.accepted(past)[-self.runs :]]
-        found = [(distances.distance(now.state, state), distances.chance(now.state, state)) for state in earlier]
+    def compare(self, now: Measurement, earlier: Sequence[Measurement]) -> tuple[Observation, State]:
+        states = [seen.state for seen in self.accepted(earlier)[-self.runs :]]
+        found = [(distances.distance(now.state, state), distances.chance(now.state, state)) for state in states]
         moved = round(median_low(distance if distance > chance else 0 for distance, chance in found), 4)
-        return Observation(moved, f"{moved:.0%} of the values have moved against {counted(len(earlier), 'run')}"), {}
+        return Observation(moved, f"{moved:.0%} of the values have moved against {counted(len(states), 'run')}"), {}
 
 
 class SchemaDrift(Counting, HistoryCheck):
@@ -103,9 +103,9 @@ class SchemaDrift(Counting, HistoryCheck):
             return Observation(None)
         return Observation(0, state={"columns": dict(values["columns"])})
 
-    def compare(self, now: Measurement, past: Sequence[Measurement]) -> tuple[Observation, State]:
-        earlier = self.accepted(past)[-1]
-        before, seen = earlier.state["columns"], now.state["columns"]
+    def compare(self, now: Measurement, earlier: Sequence[Measurement]) -> tuple[Observation, State]:
+        last = self.accepted(earlier)[-1]
+        before, seen = last.state["columns"], now.state["columns"]
         # One run may have a name only as a hash, and another as it is.
         kinds, kept = {hashed_name(name): kind for name, kind in before.items()}, set(map(hashed_name, seen))
         # A column that holds only NULL may have no type, and then keeps the one that it had.
@@ -118,7 +118,7 @@ class SchemaDrift(Counting, HistoryCheck):
         ]
         new = [] if self.allow_extra else [name for name in after if hashed_name(name) not in kinds]
         faults += [f"{shown_name(name, after)} is new" for name in new]
-        return Observation(len(faults), f"since {when(earlier)}, {first_few(faults, 10)}"), {"columns": after}
+        return Observation(len(faults), f"since {when(last)}, {first_few(faults, 10)}"), {"columns": after}
 
 
 def recorded_name(column: Column) -> str:

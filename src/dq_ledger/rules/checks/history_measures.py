@@ -142,21 +142,21 @@ class Change(OfMeasure):
         if self.measure == "difference" and not (self.condition or self.warn_condition):
             raise ValueError("a difference needs a condition, like condition: {geq_to: -100, leq_to: 100}")
 
-    def compare(self, now: Measurement, past: Sequence[Measurement]) -> tuple[Observation, State]:
-        earlier = self._earlier(now, past)
-        before, after = _value(earlier), _value(now)
+    def compare(self, now: Measurement, earlier: Sequence[Measurement]) -> tuple[Observation, State]:
+        last = self._earlier(now, earlier)
+        before, after = _value(last), _value(now)
         change: Fraction | float = after - before
         if self.measure == "ratio" and change:
             change = change / abs(before) if before else math.copysign(math.inf, change)
-        detail = f"the {self.of} went from {show(before)} on {when(earlier)} to {show(after)}"
+        detail = f"the {self.of} went from {show(before)} on {when(last)} to {show(after)}"
         return Observation(change, detail), {"forecast": float(before)} if self.period else {}
 
-    def _earlier(self, now: Measurement, past: Sequence[Measurement]) -> Measurement:
-        accepted = self.accepted(past)
+    def _earlier(self, now: Measurement, earlier: Sequence[Measurement]) -> Measurement:
+        accepted = self.accepted(earlier)
         if not self.period:
             return accepted[-1]
         in_step: dict[int, list[tuple[timedelta, Measurement]]] = defaultdict(list)
-        for seen in reversed(past):
+        for seen in reversed(earlier):
             periods = round((now.as_of - seen.as_of) / self.period)
             # Half a day of a week, so that no other weekday stands in; and two days of a month, since months differ.
             if periods and (off := abs(now.as_of - periods * self.period - seen.as_of)) < self.period / 14:
@@ -196,13 +196,13 @@ class Anomaly(OfMeasure):
         if self.min_runs > self.runs:
             raise ValueError(f"min_runs is {self.min_runs}, so the rule would always be skipped; lower it, or add runs")
 
-    def compare(self, now: Measurement, past: Sequence[Measurement]) -> tuple[Observation, State]:
+    def compare(self, now: Measurement, earlier: Sequence[Measurement]) -> tuple[Observation, State]:
         def point(seen: Measurement) -> SeriesPoint:
             distrusted = self.needs_waiver(seen) and not seen.waived
             return SeriesPoint(seen.as_of, float(_value(seen)), seen.missed, seen.state.get("forecast"), distrusted)
 
-        require_runs([seen for seen in past if not seen.missed], self.min_runs)
-        points = list(map(point, past))
+        require_runs([seen for seen in earlier if not seen.missed], self.min_runs)
+        points = list(map(point, earlier))
         expected = forecast(points, now.as_of, recent=self.runs, counts=self.of in _COUNTS)
         low, high = self._rounded(*expected.range(_SPREADS[self.sensitivity], to_zero=self.of in _FAULTS))
         value, spans = _value(now), {"down": f">= {as_text(low)}", "up": f"<= {as_text(high)}"}

@@ -27,7 +27,7 @@ def _none() -> Condition:
 
 
 class Counting(DQRule):
-    """A check that observes a number of faults, of which by default there may be none."""
+    """A check that counts violations. By default it allows none."""
 
     @property
     def bound(self) -> Condition:
@@ -35,7 +35,7 @@ class Counting(DQRule):
 
     def require_sound(self) -> None:
         if self.warn_condition and not self.condition:
-            raise ValueError("without a condition any fault fails; add a looser condition, or use severity: warn")
+            raise ValueError("a warn_condition needs a looser condition beside it; add one, or use severity: warn")
         if any(condition and condition.is_of_time for condition in (self.condition, self.warn_condition)):
             raise ValueError(f"{self.check} observes a number, so its condition cannot be a date")
 

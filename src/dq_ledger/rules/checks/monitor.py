@@ -21,7 +21,7 @@ from dq_ledger.rules.statistics import Measuring, ask_of
 from dq_ledger.rules.values import Name, Names, Text
 
 _CATEGORIES = 40
-# The level of fewer values than this would be little else than a cell.
+# The average of fewer values than this could give away a cell.
 _FEWEST = 5
 # This many different counts are all even by chance once in 4,000 loads.
 _EVEN_COUNTS = 12
@@ -60,10 +60,10 @@ class Monitor(HistoryCheck):
     def depth(self) -> int:
         return self.runs
 
-    def settled(self, past: Sequence[Measurement]) -> list[Measurement]:
-        # A waiver is for the figures that moved, and is no reason to forget what is normal of the others.
-        taken = (seen.waived or (seen.state.get("missed") and not self.needs_waiver(seen)) for seen in past)
-        return [replace(seen, missed=False) if each else seen for seen, each in zip(past, taken, strict=True)]
+    def settled(self, earlier: Sequence[Measurement]) -> list[Measurement]:
+        # A waiver accepts the statistics that changed. What was learnt about the others still holds.
+        taken = (seen.waived or (seen.state.get("missed") and not self.needs_waiver(seen)) for seen in earlier)
+        return [replace(seen, missed=False) if each else seen for seen, each in zip(earlier, taken, strict=True)]
 
     def require_sound(self) -> None:
         super().require_sound()
@@ -102,11 +102,13 @@ class Monitor(HistoryCheck):
         repeats = math.gcd(*counts) if len(counts) >= _EVEN_COUNTS else 1
         return Observation(0, state={"rows": rows, "repeats": repeats, "columns": columns})
 
-    def known(self, now: Measurement, past: Sequence[Measurement]) -> list[Measurement]:
-        """One of each earlier load, oldest first, with those that were learned from the table. Some may have missed."""
-        learned = [Measurement(seen.as_of, state) for seen in (*past, now) for state in seen.state.get("learned", ())]
+    def known(self, now: Measurement, earlier: Sequence[Measurement]) -> list[Measurement]:
+        """One measurement for each earlier load, good or bad, oldest first, from the ledger or the table."""
+        learned = [
+            Measurement(seen.as_of, state) for seen in (*earlier, now) for state in seen.state.get("learned", ())
+        ]
         # A later check of a load takes the place of an earlier one, and of what the table told of it.
-        loads = {seen.state.get("load", n): seen for n, seen in enumerate([*learned, *past])}
+        loads = {seen.state.get("load", n): seen for n, seen in enumerate([*learned, *earlier])}
         loads.pop(now.state.get("load", ""), None)
         found = [_dated(seen) for seen in loads.values()]
         found = [seen for seen in found if seen.as_of <= _dated(now).as_of]
@@ -114,8 +116,8 @@ class Monitor(HistoryCheck):
             found = [seen for seen in found if seen.as_of >= self.since]
         return sorted(found, key=lambda seen: seen.as_of)
 
-    def compare(self, now: Measurement, past: Sequence[Measurement]) -> tuple[Observation, State]:
-        known = [seen for seen in self.known(now, past) if not seen.missed][-self.runs :]
+    def compare(self, now: Measurement, earlier: Sequence[Measurement]) -> tuple[Observation, State]:
+        known = [seen for seen in self.known(now, earlier) if not seen.missed][-self.runs :]
         names = {hashed_name(name): name for name in now.state["columns"]}
         known = [_renamed(seen, names) for seen in require_runs(known, self.min_runs)]
         found = moves(_dated(now), known, _LIMITS[self.sensitivity])
