@@ -35,7 +35,7 @@ class Counting(DQRule):
 
     def require_sound(self) -> None:
         if self.warn_condition and not self.condition:
-            raise ValueError("a warn_condition needs a looser condition beside it; add one, or use severity: warn")
+            raise ValueError("the rule would fail before it could warn; add a looser condition, or use severity: warn")
         if any(condition and condition.is_of_time for condition in (self.condition, self.warn_condition)):
             raise ValueError(f"{self.check} observes a number, so its condition cannot be a date")
 
