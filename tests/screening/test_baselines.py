@@ -97,7 +97,7 @@ def test_thresholds_of_a_misspelt_field_are_pointed_out(ledger):
         ({"stale_timestamp_warn": 3}, "a duration"),
         ({"field_added_block": 0.5}, "True or False"),
         ({"email": {"null_rate_warn": 0.1}}, "go under 'fields'"),
-        ({"fields": {"a": {"batch_size_warn": 3}}}, "of the whole batch"),
+        ({"fields": {"a": {"batch_size_warn": 3}}}, "to the whole batch"),
         ({"fail_on": "never"}, "a screen takes"),
         ([], "must be a dict"),
     ],

@@ -121,7 +121,7 @@ def test_the_command_writes_a_draft_or_lists_its_faults(dq, tmp_path):
     answer, rules = tmp_path / "answer.md", tmp_path / "rules.yaml"
     answer.write_text("- {check: uniq}\n- {check: row_count}")
     ran = dq("import", "draft", answer, "-o", rules)
-    assert (ran.status, "the draft has 2 faults" in ran.err, rules.exists()) == (2, True, False)
+    assert (ran.status, "the draft has 2 mistakes" in ran.err, rules.exists()) == (2, True, False)
     answer.write_text("- {column: id, check: unique}")
     assert dq("import", "draft", answer, "-o", rules).status == 0
     assert RuleSet.from_file(rules).rules[0].skipped
