@@ -121,3 +121,13 @@ def test_a_file_that_goes_while_it_is_read_passes_no_rule(bucket):
         found = report(f"{bucket.url}/a.parquet", rule, storage_options=s3.options(proxy.endpoint))
     assert found.results[0].status == "error"
     assert "could not be fetched" in found.results[0].message
+
+
+@pytest.mark.parametrize(("kind", "exact"), [(pa.float64(), 2**53), (pa.float32(), 2**24)])
+def test_integers_are_not_rounded_to_the_floats_of_another_file(tmp_path, kind, exact):
+    pq.write_table(pa.table({"id": pa.array([1.0, None], kind), "n": [1, 2]}), tmp_path / "floats.parquet")
+    pq.write_table(pa.table({"id": [exact - 1, exact], "n": [3, 4]}), tmp_path / "whole.parquet")
+    assert observed(tmp_path, "unique", "id") == 0
+    pq.write_table(pa.table({"ID": [-exact, -exact - 1], "n": [5, 6]}), tmp_path / "x.parquet")
+    assert "'id' has floats in some files" in observed(tmp_path, "unique", "id")
+    assert observed(tmp_path, "sum", "n") == 21

@@ -1,6 +1,7 @@
 """What the reader of each format works with: the user's options, a DuckDB connection and a private folder."""
 
 import codecs
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -149,6 +150,11 @@ def require_usable(names: Sequence[str], owner: str, advice: str = "rename one")
     for number, name in enumerate(names, 1):
         if (other := first.setdefault(folded(name), number)) != number:
             raise SourceError(f"columns {other} and {number} of {owner} have the same name, apart from case; {advice}")
+
+
+def may_read(words: frozenset[str] | None, column: str) -> bool:
+    """Whether rules that are made of these words may read the column. None stands for rules that may read any."""
+    return words is None or not column.isprintable() or words.issuperset(re.findall(r"\w+", column.lower()))
 
 
 def order_name(names: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import duckdb
 
-from dq_ledger.engine.files.context import ReadContext, describe, folded, require_usable, sql
+from dq_ledger.engine.files.context import ReadContext, describe, folded, quoted, require_usable, sql
 from dq_ledger.engine.files.listing import File
 from dq_ledger.errors import SourceError
 from dq_ledger.rules.sql import Column
@@ -24,6 +24,7 @@ _INTEGERS = ("INT32", "INT64")
 # Up to this many bytes a row, grouping a column's values is quicker than testing each row.
 _BYTES_OF_A_CODE = {"BYTE_ARRAY": 3, **dict.fromkeys(_INTEGERS, 1.5)}
 _BITS_A_WORD = 64
+_EXACT_IN_FLOAT = {"float": 2**53, "float32": 2**24}
 
 
 def scan(paths: Sequence[str], *, hive: bool = False) -> str:
@@ -91,6 +92,25 @@ def wide_decimals(work: ReadContext, files: Sequence[File], columns: Sequence[Co
         return set()
     query = "SELECT DISTINCT name FROM parquet_schema([{paths}]) WHERE precision > 38"
     return {row[0] for row in work.rows(sql(query, paths=[glob.escape(file.path) for file in files]))}
+
+
+def require_exact_integers(work: ReadContext, files: Sequence[File], columns: Sequence[Column]) -> None:
+    """Refuse a column that has floats in one file, and in another has integers that such a float would round."""
+    floats = {column.name.lower(): column for column in columns if column.kind in _EXACT_IN_FLOAT}
+    if not (floats and files[1:]):
+        return
+    query = """SELECT LOWER(name), LIST(DISTINCT file_name) FROM parquet_schema([{paths}])
+        WHERE type IN ({integers}) AND LOWER(name) IN ({names}) GROUP BY ALL"""
+    every = [glob.escape(file.path) for file in files]
+    for name, paths in work.rows(sql(query, paths=every, integers=list(_INTEGERS), names=list(floats))):
+        column = floats[name]
+        too_long = f"ABS(CAST({quoted(column.name)} AS HUGEINT)) > {_EXACT_IN_FLOAT[column.kind]}"
+        with suppress(duckdb.BinderException):  # The integers are only in a nested field of the same name.
+            if work.rows(f"SELECT BOOL_OR({too_long}) FROM {scan(list(map(glob.escape, paths)))}")[0][0]:
+                raise SourceError(
+                    f"column {column.name!r} has floats in some files, and in others integers that a float would "
+                    "round; write it with one type in all of them, or check those files separately"
+                )
 
 
 def with_narrow_decimals(work: ReadContext, file: File) -> File:

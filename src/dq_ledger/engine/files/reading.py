@@ -10,7 +10,15 @@ from typing import Any
 
 from dq_ledger.base.redact import source_address
 from dq_ledger.engine.files import delimited, json_records, parquet, remote, workbook
-from dq_ledger.engine.files.context import SMALL_ROWS, ReadContext, describe, folded, order_name, without_columns
+from dq_ledger.engine.files.context import (
+    SMALL_ROWS,
+    ReadContext,
+    describe,
+    folded,
+    may_read,
+    order_name,
+    without_columns,
+)
 from dq_ledger.engine.files.filesystems import is_local, is_object_store, reaching
 from dq_ledger.engine.files.inference import Inference
 from dq_ledger.engine.files.listing import File, Listing, find
@@ -58,6 +66,7 @@ def attach(
             own = tuple(
                 replace(each, mixed=True) if each.name in wide and each.kind == "text" else each for each in own
             )
+        parquet.require_exact_integers(work, files, [column for column in own if may_read(words, column.name)])
         paths = [file.path for file in files]
         table = _of_parquet(work, parts, own, name, listing, originals, where)
         return replace(table, origins=origins), [*paths, *map(glob.escape, paths)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dq_ledger.engine.files import header
-from dq_ledger.engine.files.context import ReadContext, folded, require_usable
+from dq_ledger.engine.files.context import ReadContext, folded, may_read, require_usable
 from dq_ledger.engine.files.header import Row, completed
 from dq_ledger.errors import SourceError
 
@@ -56,7 +56,7 @@ class Staged:
 
     def uses(self, name: str) -> bool:
         """Whether a query may read the column of that name."""
-        return self.words is None or not name.isprintable() or self.words.issuperset(re.findall(r"\w+", name.lower()))
+        return may_read(self.words, name)
 
     def loads(self, names: Sequence[str]) -> list[int]:
         """Which of a file's columns go in the table. The first always does, since it shows empty rows and totals."""
