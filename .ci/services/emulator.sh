@@ -14,30 +14,16 @@ folder=$(realpath -m "${2:?$usage}")
 root=$(realpath "$(dirname "$0")/../..")
 name=${3:-}
 declare -A ports=([bigquery]=18081 [snowflake]=18082 [clickhouse]=18083)
-
-stop() {
-    if [ -f "$folder/pid" ]; then kill -9 "$(cat "$folder/pid")" 2>/dev/null || true; fi
-    rm -f "$folder/pid"
-}
+source "$(dirname "$0")/server.sh"
 
 start() {
     local port=${4:-${ports[${name:?$usage}]}}
     mkdir -p "$folder"
     cd "$folder"
-    PYTHONPATH=$root/tests "${WAREHOUSES_PYTHON:-$root/.venv-warehouses/bin/python}" \
-        -m "support.warehouses.$name" "$port" >log 2>&1 &
-    echo $! >pid
-    for _ in $(seq 600); do
-        kill -0 "$(cat pid)" || break
-        if (exec 3<>"/dev/tcp/127.0.0.1/$port") 2>/dev/null; then
-            echo "$port"
-            return
-        fi
-        sleep 0.5
-    done
-    tail -n 30 log >&2
-    stop
-    return 1
+    PYTHONPATH=$root/tests launch "${WAREHOUSES_PYTHON:-$root/.venv-warehouses/bin/python}" \
+        -m "support.warehouses.$name" "$port"
+    wait_until listens "$port"
+    echo "$port"
 }
 
 case $1 in

@@ -9,11 +9,7 @@ set -euo pipefail
 usage="usage: fake-gcs.sh start|stop FOLDER [PORT]"
 folder=$(realpath -m "${2:?$usage}")
 port=${3:-18410}
-
-stop() {
-    if [ -f "$folder/pid" ]; then kill -9 "$(cat "$folder/pid")" 2>/dev/null || true; fi
-    rm -f "$folder/pid"
-}
+source "$(dirname "$0")/server.sh"
 
 build() {
     PATH=$PATH:$folder/env/bin
@@ -26,20 +22,10 @@ build() {
 start() {
     mkdir -p "$folder"
     [ -x "$folder/fake-gcs-server" ] || build >"$folder/log" 2>&1 || { tail "$folder/log" >&2 && return 1; }
-    "$folder/fake-gcs-server" -scheme http -host 127.0.0.1 -port "$port" -public-host "127.0.0.1:$port" \
-        -backend memory -log-level error >"$folder/log" 2>&1 &
-    echo $! >"$folder/pid"
-    for _ in $(seq 240); do
-        kill -0 "$(cat "$folder/pid")" || break
-        if (exec 3<>"/dev/tcp/127.0.0.1/$port") 2>/dev/null; then
-            echo "http://127.0.0.1:$port"
-            return
-        fi
-        sleep 0.5
-    done
-    tail "$folder/log" >&2
-    stop
-    return 1
+    launch "$folder/fake-gcs-server" -scheme http -host 127.0.0.1 -port "$port" -public-host "127.0.0.1:$port" \
+        -backend memory -log-level error
+    wait_until listens "$port"
+    echo "http://127.0.0.1:$port"
 }
 
 case $1 in

@@ -7,32 +7,20 @@ set -euo pipefail
 folder=$(realpath -m "${2:?usage: mariadb.sh start|stop FOLDER [PORT]}")
 port=${3:-13306}
 PATH=$PATH:/usr/sbin
-
-stop() {
-    if [ -f "$folder/pid" ]; then kill -9 "$(cat "$folder/pid")" 2>/dev/null || true; fi
-    rm -rf "$folder/pid" "$folder/data"
-}
+source "$(dirname "$0")/server.sh"
 
 start() {
     local server=(--no-defaults --datadir="$folder/data" --user="$(id -un)")
     mkdir -p "$folder"
     mariadb-install-db "${server[@]}" --auth-root-authentication-method=normal --skip-test-db >"$folder/log" 2>&1
-    mariadbd "${server[@]}" --bind-address=127.0.0.1 --port="$port" --socket="$folder/socket" \
-        --character-set-server=utf8mb4 --innodb-flush-log-at-trx-commit=0 >>"$folder/log" 2>&1 &
-    echo $! >"$folder/pid"
-    for _ in $(seq 240); do
-        if mariadb --no-defaults --socket="$folder/socket" -u root -e "CREATE DATABASE dq" 2>/dev/null; then
-            echo "mysql+pymysql://root@127.0.0.1:$port/dq"
-            return
-        fi
-        sleep 0.5
-    done
-    tail "$folder/log" >&2
-    stop
-    return 1
+    launch mariadbd "${server[@]}" --bind-address=127.0.0.1 --port="$port" --socket="$folder/socket" \
+        --character-set-server=utf8mb4 --innodb-flush-log-at-trx-commit=0
+    wait_until mariadb --no-defaults --socket="$folder/socket" -u root -e "CREATE DATABASE dq"
+    echo "mysql+pymysql://root@127.0.0.1:$port/dq"
 }
 
 case $1 in
-    start | stop) "$1" ;;
+    start) start ;;
+    stop) stop && rm -rf "$folder/data" ;;
     *) echo "usage: mariadb.sh start|stop FOLDER [PORT]" >&2 && exit 2 ;;
 esac

@@ -12,11 +12,7 @@ postgres_port=${3:-}
 port=${4:-15000}
 user=${PGUSER:-postgres}
 database=dq_test_marquez
-
-stop() {
-    if [ -f "$folder/pid" ]; then kill -9 "$(cat "$folder/pid")" 2>/dev/null || true; fi
-    rm -f "$folder/pid"
-}
+source "$(dirname "$0")/server.sh"
 
 fetch() {
     # The server's POM also names Marquez's Java client, which not every repository has and the tests do without.
@@ -56,20 +52,10 @@ graphql: {enabled: false}
 search: {enabled: false}
 logging: {level: WARN}
 CONFIG
-    java -Xmx512m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Duser.timezone=UTC -cp "$folder/lib/*" \
-        marquez.MarquezApp server "$folder/config.yml" >"$folder/log" 2>&1 &
-    echo $! >"$folder/pid"
-    for _ in $(seq 360); do
-        kill -0 "$(cat "$folder/pid")" || break
-        if curl -fs --noproxy '*' -m 10 -o /dev/null "http://127.0.0.1:$port/api/v1/namespaces"; then
-            echo "http://127.0.0.1:$port"
-            return
-        fi
-        sleep 0.5
-    done
-    tail -n 30 "$folder/log" >&2
-    stop
-    return 1
+    launch java -Xmx512m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Duser.timezone=UTC -cp "$folder/lib/*" \
+        marquez.MarquezApp server "$folder/config.yml"
+    wait_until curl -fs --noproxy '*' -m 10 -o /dev/null "http://127.0.0.1:$port/api/v1/namespaces"
+    echo "http://127.0.0.1:$port"
 }
 
 case $1 in

@@ -8,11 +8,7 @@
 set -euo pipefail
 folder=$(realpath -m "${2:?usage: seaweedfs.sh start|stop FOLDER [PORT]}")
 port=${3:-18333}
-
-stop() {
-    if [ -f "$folder/pid" ]; then kill -9 "$(cat "$folder/pid")" 2>/dev/null || true; fi
-    rm -rf "$folder/pid" "$folder/data"
-}
+source "$(dirname "$0")/server.sh"
 
 start() {
     local weed=${WEED:-$folder/env/bin/weed} endpoint=http://127.0.0.1:$port
@@ -21,25 +17,16 @@ start() {
     echo '{"identities": [{"name": "tests", "credentials": [{"accessKey": "dummy", "secretKey": "dummy"}],
            "actions": ["Admin", "Read", "List", "Write"]}]}' >"$folder/s3.json"
     # Each bucket takes volumes of its own: one at a time is enough.
-    WEED_MASTER_VOLUME_GROWTH_COPY_1=1 "$weed" server -dir="$folder/data" -ip=127.0.0.1 -ip.bind=127.0.0.1 \
+    WEED_MASTER_VOLUME_GROWTH_COPY_1=1 launch "$weed" server -dir="$folder/data" -ip=127.0.0.1 -ip.bind=127.0.0.1 \
         -master.telemetry=false -master.volumeSizeLimitMB=1024 -volume.max=1000 \
         -s3 -s3.config="$folder/s3.json" -s3.port="$port" -s3.port.iceberg=0 \
-        -master.port=$((port + 1)) -volume.port=$((port + 2)) -filer.port=$((port + 3)) >"$folder/log" 2>&1 &
-    echo $! >"$folder/pid"
-    for _ in $(seq 240); do
-        kill -0 "$(cat "$folder/pid")" || break
-        if (exec 3<>"/dev/tcp/127.0.0.1/$port") 2>/dev/null; then
-            echo "$endpoint"
-            return
-        fi
-        sleep 0.5
-    done
-    tail "$folder/log" >&2
-    stop
-    return 1
+        -master.port=$((port + 1)) -volume.port=$((port + 2)) -filer.port=$((port + 3))
+    wait_until listens "$port"
+    echo "$endpoint"
 }
 
 case $1 in
-    start | stop) "$1" ;;
+    start) start ;;
+    stop) stop && rm -rf "$folder/data" ;;
     *) echo "usage: seaweedfs.sh start|stop FOLDER [PORT]" >&2 && exit 2 ;;
 esac

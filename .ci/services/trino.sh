@@ -11,11 +11,7 @@ folder=$(realpath -m "${2:?$usage}")
 port=${3:-18080}
 version=476
 home=$folder/trino-server-core-$version
-
-stop() {
-    if [ -f "$folder/pid" ]; then kill -9 "$(cat "$folder/pid")" 2>/dev/null || true; fi
-    rm -f "$folder/pid"
-}
+source "$(dirname "$0")/server.sh"
 
 fetch() {
     for artifact in trino-server-core:$version:tar.gz trino-memory:$version:zip; do
@@ -46,21 +42,11 @@ task.concurrency=1
 CONFIG
     cd "$home"
     # Not UTC, so that SQL which leans on the server's zone is found out.
-    "$java" -Xmx3g -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:+UseG1GC -Duser.timezone=Asia/Tokyo \
+    launch "$java" -Xmx3g -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:+UseG1GC -Duser.timezone=Asia/Tokyo \
         -Djdk.attach.allowAttachSelf=true -Dconfig=etc/config.properties -cp "lib/*" \
-        io.trino.server.TrinoServer >"$folder/log" 2>&1 &
-    echo $! >"$folder/pid"
-    for _ in $(seq 600); do
-        kill -0 "$(cat "$folder/pid")" || break
-        if grep -q "SERVER STARTED" "$folder/log"; then
-            echo "trino://tests@127.0.0.1:$port/memory/default"
-            return
-        fi
-        sleep 0.5
-    done
-    tail -n 30 "$folder/log" >&2
-    stop
-    return 1
+        io.trino.server.TrinoServer
+    wait_until grep -q "SERVER STARTED" "$folder/log"
+    echo "trino://tests@127.0.0.1:$port/memory/default"
 }
 
 case $1 in
