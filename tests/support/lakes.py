@@ -112,19 +112,31 @@ class Iceberg:
     def theirs(self):
         return self.table.scan().to_arrow().to_pylist()
 
-    def mark_deleted(self, positions, content=manifest.DataFileContent.POSITION_DELETES):
+    def mark_deleted(self, positions):
         """Give the newest file a delete file."""
+        target = next(iter(self.table.scan().plan_files())).file
+        marks = pa.table({"file_path": [target.file_path] * len(positions), "pos": positions})
+        self._commit_deletes(marks, manifest.DataFileContent.POSITION_DELETES, target.partition)
+
+    def delete_keys(self, keys, *partition):
+        """Commit an equality delete file with the values of these columns, as Flink does."""
+        schema = self.table.schema().select(*keys)
+        rows, ids = pa.table(keys, schema.as_arrow()), [each.field_id for each in schema.fields]
+        self._commit_deletes(rows, manifest.DataFileContent.EQUALITY_DELETES, Record(*partition), equality_ids=ids)
+
+    def _commit_deletes(self, rows, content, partition, **fields):
         table, parent = self.table, self.table.current_snapshot()
-        target, number, stem = next(iter(table.scan().plan_files())).file, parent.sequence_number + 1, uuid4()
+        number, stem = parent.sequence_number + 1, uuid4()
         marks, listed, listing = (f"{self.path}/{name}" for name in (f"data/{stem}", f"{stem}-m.avro", f"{stem}.avro"))
-        pq.write_table(pa.table({"file_path": [target.file_path] * len(positions), "pos": positions}), marks)
+        pq.write_table(rows, marks)
         file = manifest.DataFile.from_args(
             content=content,
             file_path=marks,
             file_format=manifest.FileFormat.PARQUET,
-            partition=Record(),
-            record_count=len(positions),
+            partition=partition,
+            record_count=len(rows),
             file_size_in_bytes=Path(marks).stat().st_size,
+            **fields,
         )
         with _DeleteManifest(table.spec(), table.schema(), table.io.new_output(listed), number, "null") as writer:
             writer.add(manifest.ManifestEntry.from_args(status=1, snapshot_id=number, data_file=file))

@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
-from pyiceberg.manifest import DataFileContent
 from pyiceberg.transforms import DayTransform
 from pyiceberg.types import LongType, StringType
 from support import clouds
@@ -70,6 +69,38 @@ def test_rows_that_are_only_marked_as_deleted_are_left_out(make):
     lake.mark_deleted([0, 7, 8, 26])
     agree(lake, orders(n for n in range(30) if n not in (3, 10, 11, 29)).to_pylist())
     assert 27 in [file.rows for file in open_lake(lake.path).live_files() if file not in before]
+
+
+def test_an_equality_delete_takes_the_older_rows_with_its_key(tmp_path):
+    lake = Iceberg(tmp_path, orders(range(9)))
+    lake.mark_deleted([8])
+    lake.delete_keys({"id": [3, 4, 50]})
+    before = open_lake(lake.path).live_files()
+    lake.append(orders([4, 5, 50]))
+    lake.delete_keys({"id": [1, 2, 5], "shop": [None, "9", None]})
+    with lake.table.update_schema() as schema:
+        schema.rename_column("shop", "key")
+    for source in (lake.path, lake.table):
+        assert [row["id"] for row in rows_of(source)] == [0, 2, 4, 5, 5, 6, 7, 50]
+    assert [row["id"] for row in rows_of(lake.path, "id < 4")] == [0, 2]
+    assert before[0] not in open_lake(lake.path).live_files()
+
+
+def test_an_equality_delete_keeps_to_its_partition_if_it_has_one(tmp_path):
+    lake = Iceberg(tmp_path, pa.table({"id": [1, 2, 3] * 2, "shop": list("aaabbb")}), ["shop"])
+    lake.delete_keys({"id": [1]}, "a")
+    lake.delete_keys({"id": [2]}, "b")
+    with lake.table.update_spec() as spec:
+        spec.remove_field("shop")
+    lake.delete_keys({"id": [3]})
+    assert rows_of(lake.path) == [{"id": 1, "shop": "b"}, {"id": 2, "shop": "a"}]
+
+
+def test_a_missing_file_of_equality_deletes_is_no_pass(tmp_path):
+    lake = Iceberg(tmp_path, orders([1, 2]))
+    lake.delete_keys({"id": [1]})
+    Path(open_lake(lake.path).live_files()[0].deletes[0]).unlink()
+    assert "is missing" in run_checks(RULES, lake.path).unreachable
 
 
 def test_sql_that_selects_from_the_whole_table_sees_the_files_that_where_rules_out(make):
@@ -279,8 +310,10 @@ def test_an_iceberg_folder_whose_newest_version_is_in_doubt_is_refused(tmp_path)
 
 def test_what_cannot_be_honoured_is_refused(tmp_path):
     iceberg, delta = Iceberg(tmp_path, orders(range(3))), Delta(tmp_path, orders(range(3)))
-    iceberg.mark_deleted([0], DataFileContent.EQUALITY_DELETES)
-    assert "equality deletes" in run_checks(RULES, iceberg.path).unreachable
+    iceberg.delete_keys({"note": ["x"]})
+    with iceberg.table.update_schema() as schema:
+        schema.delete_column("note")
+    assert "equality deletes by a column that is nested or was dropped" in run_checks(RULES, iceberg.path).unreachable
     features = {"readerFeatures": ["fromTheFuture"], "writerFeatures": ["fromTheFuture"]}
     Path(delta.path, f"_delta_log/{1:020d}.json").write_text(
         json.dumps({"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}})
@@ -304,6 +337,8 @@ def test_a_table_in_a_bucket_is_read_with_the_options_of_files(make, cloud):
     if cloud != "s3":
         lake.mark_deleted([1])
     expected = sorted(lake.theirs(), key=lambda row: row["id"])
+    if cloud == "s3" and isinstance(lake, Iceberg):
+        lake.delete_keys({"id": [expected.pop(0)["id"]]}, None)
     with clouds.new_bucket(cloud) as bucket:
         fs, root = filesystem(bucket.url, bucket.options() if cloud != "azure" else {"connection_string": bucket.owner})
         for file in filter(Path.is_file, Path(lake.path).rglob("*")):

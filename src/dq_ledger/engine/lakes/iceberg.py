@@ -2,25 +2,36 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 from pyiceberg.catalog.noop import NoopCatalog
 from pyiceberg.conversions import from_bytes
 from pyiceberg.io import FileIO
 from pyiceberg.io.fsspec import FsspecInputFile
-from pyiceberg.manifest import FileFormat
+from pyiceberg.manifest import DataFile, DataFileContent, FileFormat, ManifestEntry
 from pyiceberg.serializers import FromInputFile
 from pyiceberg.table import StaticTable, Table
+from pyiceberg.table.delete_file_index import DeleteFileIndex
 from pyiceberg.table.deletion_vector import deletion_vectors_from_puffin_file
 from pyiceberg.table.puffin import PuffinFile
-from pyiceberg.transforms import IdentityTransform
+from pyiceberg.transforms import IdentityTransform, VoidTransform
 
 from dq_ledger.base.redact import source_address
 from dq_ledger.engine.files.filesystems import is_local
-from dq_ledger.engine.lakes.lake import METADATA_FILE, Bounds, Lake, LiveFile, field_id, local_path, metadata_files
+from dq_ledger.engine.lakes.lake import (
+    METADATA_FILE,
+    Bounds,
+    EqualityDeletes,
+    Lake,
+    LiveFile,
+    SequencedFile,
+    field_id,
+    local_path,
+    metadata_files,
+)
 from dq_ledger.errors import SourceError
 
 _ELSEWHERE = "check it through Spark or Trino"
@@ -43,6 +54,16 @@ class _Files(FileIO):
 
     def delete(self, location: Any) -> None:
         raise PermissionError("checks only read")
+
+
+class _Entry(NamedTuple):
+    """A data file, and the delete files that apply to it."""
+
+    file: DataFile
+    delete_files: Collection[DataFile]
+    """Those that hold positions."""
+    sequence: int = 0
+    equality_files: Sequence[ManifestEntry] = ()
 
 
 class Iceberg(Lake):
@@ -68,9 +89,9 @@ class Iceberg(Lake):
     def _files(self, bounded: Sequence[str]) -> Iterator[LiveFile]:
         columns = {each.field_id: each for each in self._columns.fields}
         wanted = [each for each in columns.values() if each.name in bounded]
-        for task in self._scan.plan_files():
-            file = task.file
-            if other := {each.file_format for each in (file, *task.delete_files)} & {FileFormat.ORC, FileFormat.AVRO}:
+        for task in self._entries():
+            file, delete_files = task.file, [*task.delete_files, *(each.data_file for each in task.equality_files)]
+            if other := {each.file_format for each in (file, *delete_files)} & {FileFormat.ORC, FileFormat.AVRO}:
                 raise SourceError(f"{self.shown} has {other.pop().name} files, and only Parquet is read; {_ELSEWHERE}")
             partition = {
                 columns[key.source_id].name: self._value(columns[key.source_id].name, file.partition[number])
@@ -81,9 +102,63 @@ class Iceberg(Lake):
                 each.name: Bounds(self._bound(each, file.lower_bounds), self._bound(each, file.upper_bounds))
                 for each in wanted
             }
-            deletes = tuple(sorted(each.file_path for each in task.delete_files))
-            path = local_path(self._io.new_input(file.file_path).location)
-            yield LiveFile(path, file.file_size_in_bytes, file.record_count, partition, bounds, deletes, task)
+            deletes = tuple(sorted(each.file_path for each in delete_files))
+            yield LiveFile(
+                self._path(file), file.file_size_in_bytes, file.record_count, partition, bounds, deletes, task
+            )
+
+    def _path(self, file: DataFile) -> str:
+        return local_path(self._io.new_input(file.file_path).location)
+
+    def _entries(self) -> list[_Entry]:
+        """PyIceberg's plan, which a catalog's server may make. It refuses equality deletes, so then we make our own."""
+        with suppress(ValueError, NotImplementedError):
+            return [_Entry(task.file, task.delete_files) for task in self._scan.plan_files()]
+        snapshot = self._scan.snapshot()
+        assert snapshot
+        data, positions, equalities = list[ManifestEntry](), DeleteFileIndex(), defaultdict(list)
+        for entry in (each for found in snapshot.manifests(self._io) for each in found.fetch_manifest_entry(self._io)):
+            if entry.data_file.content == DataFileContent.POSITION_DELETES:
+                positions.add_delete_file(entry, entry.data_file.partition)
+            elif entry.data_file.content == DataFileContent.EQUALITY_DELETES:
+                equalities[self._partition(entry.data_file)].append(entry)
+            else:
+                data.append(entry)
+        entries = []
+        for file, sequence in ((entry.data_file, entry.sequence_number or 0) for entry in data):
+            near = (each for partition in {None, self._partition(file)} for each in equalities[partition])
+            later = [each for each in near if (each.sequence_number or 0) > sequence]
+            entries.append(_Entry(file, positions.for_data_file(sequence, file, file.partition), sequence, later))
+        return entries
+
+    def _partition(self, file: DataFile) -> Hashable:
+        """None for a file of an unpartitioned spec, whose equality deletes apply to every partition."""
+        is_whole = all(isinstance(key.transform, VoidTransform) for key in self._specs[file.spec_id].fields)
+        return None if is_whole else (file.spec_id, file.partition)
+
+    def equality_deletes(self, files: Sequence[LiveFile]) -> list[EqualityDeletes]:
+        found: dict[tuple[tuple[int, ...], bool], EqualityDeletes] = {}
+        numbers: dict[Hashable, int] = {None: 0}
+        for file in files:
+            for entry in file.entry.equality_files:
+                keys, ids = entry.data_file, tuple(entry.data_file.equality_ids or ())
+                number = numbers.setdefault(self._partition(keys), len(numbers))
+                deletes = found.get((ids, not number)) or EqualityDeletes(self._key_columns(ids))
+                found[ids, not number] = deletes
+                deletes.data[file.path] = SequencedFile(file, number, file.entry.sequence)
+                if keys.file_path not in deletes.keys:
+                    listed = LiveFile(self._path(keys), keys.file_size_in_bytes, keys.record_count, {}, {})
+                    deletes.keys[keys.file_path] = SequencedFile(listed, number, entry.sequence_number)
+        return list(found.values())
+
+    def _key_columns(self, ids: Sequence[int]) -> tuple[str, ...]:
+        names = {each.field_id: each.name for each in self._columns.fields}
+        if not ids or set(ids) - set(names):
+            raise SourceError(
+                f"{self.shown} has equality deletes by a column that is nested or was dropped; "
+                f"compact it, or {_ELSEWHERE}"
+            )
+        return tuple(names[each] for each in ids)
 
     def _value(self, column: str, value: Any) -> Any:
         """Manifests have dates and times as numbers."""

@@ -47,6 +47,23 @@ class LiveFile:
     """The library's own record of the file."""
 
 
+class SequencedFile(NamedTuple):
+    """A file, with a number for its partition and the sequence number of its commit."""
+
+    file: LiveFile
+    partition: int
+    sequence: int
+
+
+@dataclass
+class EqualityDeletes:
+    """A row of `keys` deletes the older rows of `data` in its partition that have the same values in `columns`."""
+
+    columns: tuple[str, ...]
+    data: dict[str, SequencedFile] = field(default_factory=dict)
+    keys: dict[str, SequencedFile] = field(default_factory=dict)
+
+
 class Lake(ABC):
     """It stays at the version that it was opened at, whatever is committed meanwhile."""
 
@@ -89,6 +106,10 @@ class Lake(ABC):
     @abstractmethod
     def deleted(self, files: Sequence[LiveFile]) -> Iterator[tuple[str, Iterable[int]]]:
         """The path of each of these files that has deletes, once or more, with the positions of deleted rows."""
+
+    def equality_deletes(self, files: Sequence[LiveFile]) -> list[EqualityDeletes]:
+        """The deletes in these files that name rows by their values, and not by their positions."""
+        return []
 
     @abstractmethod
     def stored(self, wanted: Any, candidates: Sequence[Any]) -> Any:

@@ -3,7 +3,8 @@
 import glob
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import duckdb
@@ -25,13 +26,14 @@ from dq_ledger.engine.files.context import (
 from dq_ledger.engine.files.filesystems import reaching
 from dq_ledger.engine.files.listing import File
 from dq_ledger.engine.files.partitions import simple_conditions
-from dq_ledger.engine.lakes.lake import Lake, LiveFile
+from dq_ledger.engine.lakes.lake import EqualityDeletes, Lake, LiveFile, SequencedFile
 from dq_ledger.engine.lakes.pruning import files_in_scope
 from dq_ledger.engine.sql.dialects import LOCAL
 from dq_ledger.engine.sql.table import Table
 from dq_ledger.errors import SourceError
 
 _FILE = "CAST(file_index AS BIGINT)"
+_PLACES_AT_ONCE = 10_000
 _LAYOUTS = """SELECT LIST(file_name) FROM (
     SELECT file_name, LIST((name, num_children, field_id) ORDER BY column_id) AS layout
     FROM parquet_schema([{paths}]) GROUP BY file_name) GROUP BY layout"""
@@ -42,8 +44,9 @@ def attach(
 ) -> tuple[Table, list[str]]:
     """Make the table a view of that name, without the files that `where` rules out. Also gives the paths it reads."""
     require_usable(lake.schema.names, lake.shown)
-    view = _View(work, lake, name, files_in_scope(work, lake, where) if only is None else only)
+    files = files_in_scope(work, lake, where) if only is None else only
     try:
+        view = _View(work, lake, name, files)
         return view.create(where), [*view.files, *map(glob.escape, view.files)]
     except (duckdb.IOException, duckdb.InvalidInputException, OSError):
         raise _unreadable(lake) from None
@@ -209,12 +212,45 @@ class _View:
     def _deleted_rows(self, files: Sequence[LiveFile]) -> dict[str, bytearray]:
         """A bit for each row of each file. Unlike a join, it keeps the rows in order."""
         masks, rows = dict[str, bytearray](), {file.path: file.rows or 0 for file in files}
-        with reaching(f"the deleted rows of {self._lake.shown}", "read"):
-            for path, positions in self._lake.deleted(files) if files else ():
+
+        def mark(deleted: Iterable[tuple[str, Iterable[int]]]) -> None:
+            for path, positions in deleted:
                 self._work.tick()
                 mask = masks.get(path) or masks.setdefault(path, bytearray(rows[path] // 8 + 1))
                 for position in positions:
                     mask[position >> 3] |= 128 >> (position & 7)
+
+        with reaching(f"the deleted rows of {self._lake.shown}", "read"):
+            mark(self._lake.deleted(files) if files else ())
+        for number, deletes in enumerate(self._lake.equality_deletes(files)):
+            mark(self._positions(deletes, f"{self._name}_deletes{number}"))
         if len(masks) < len(files):
             raise SourceError(f"some deleted rows of {self._lake.shown} cannot be found; check it through Spark")
         return masks
+
+    def _positions(self, deletes: EqualityDeletes, name: str) -> Iterator[tuple[str, list[int]]]:
+        """The rows that equality deletes name. DuckDB joins the keys once for all rules, within its memory limit."""
+        data, paths = self._keys(deletes.data.values(), deletes.columns, f"{name}_data")
+        keys, _ = self._keys(deletes.keys.values(), deletes.columns, f"{name}_keys")
+        found = self._work.connection.execute(
+            f"""SELECT place FROM ({data}) data
+            JOIN (SELECT key, MAX(sequence) AS newest FROM ({keys}) GROUP BY key) USING (key) WHERE sequence < newest"""
+        )
+        while places := found.fetchmany(_PLACES_AT_ONCE):
+            positions = defaultdict(list)
+            for (place,) in places:
+                positions[paths[place >> 40]].append(place & (2**40 - 1))
+            yield from positions.items()
+        self._work.rows(f"DROP VIEW {name}_data; DROP VIEW {name}_keys")
+
+    def _keys(self, files: Iterable[SequencedFile], columns: Sequence[str], name: str) -> tuple[str, Sequence[str]]:
+        """A query of each row's key, and the files in its order. A key is a struct, in which NULL equals NULL."""
+        by_path = {each.file.path: each for each in files}
+        view = _View(self._work, self._lake, name, [replace(each.file, deletes=()) for each in by_path.values()])
+        paths = view.create(None).origins
+        partition, sequence = (
+            f"{self._constant([list(numbers)], pa.list_(pa.int64()))}[({self._order} >> 40) + 1]"
+            for numbers in zip(*((by_path[path].partition, by_path[path].sequence) for path in paths), strict=True)
+        )
+        key = f"row({partition}, {', '.join(map(quoted, columns))})"
+        return f"SELECT {key} AS key, {sequence} AS sequence, {self._order} AS place FROM {name}", paths
