@@ -160,6 +160,11 @@ def url_engine(url):
 @contextmanager
 def far_engine(near, folder):
     """An engine like `near`, in a database of its own, behind a hook whose sessions are on New York's time."""
+    if near.name == "spark":
+        spark = near.source.newSession()
+        spark.conf.set("spark.sql.session.timeZone", "America/New_York")
+        yield Engine(spark, SPARK, lambda *statements: [spark.sql(statement) for statement in statements])
+        return
     url, name = sqlalchemy.make_url(near.source), near.prefix
     if near.name == "duckdb":
         url = url.set(database=f"{folder}/far.db")

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from support.file_checks import report
 
-FAR = ["duckdb", *(pytest.param(name, marks=pytest.mark.service) for name in ("postgres", "mariadb"))]
+FAR = ["duckdb", *(pytest.param(name, marks=pytest.mark.service) for name in ("postgres", "mariadb", "spark"))]
 EVENING = datetime(2024, 1, 2, 3, tzinfo=UTC)
 """22:00 on 1 January in New York."""
 
@@ -20,6 +20,8 @@ def far(request, far_engines):
 
 
 def in_own_session(engine, sql):
+    if engine.name == "spark":
+        return engine.source.sql(sql).collect()
     connection = engine.source.get_conn()
     try:
         cursor = connection if engine.name == "duckdb" else connection.cursor()
@@ -67,6 +69,20 @@ def test_the_hour_that_comes_twice_is_two_hours(far):
     table = far.table({"x": "timestamptz"}, [datetime(2024, 11, 3, hour, 30, tzinfo=UTC) for hour in (4, 5, 6, 7)])
     rules = [{"column": "x", "check": "unique"}, {"column": "x", "check": "no_gaps", "step": "1h"}]
     assert far.observe(table, *rules) == [0, 0]
+
+
+def test_a_time_without_a_zone_may_be_one_that_the_sessions_clocks_skip(far):
+    times = [datetime(2024, 3, 10, hour, 30) for hour in (1, 2, 3)]
+    table = far.table({"x": "timestamp", "text": "text"}, [(each, str(each)) for each in times])
+    rules = [{"column": name, "check": "no_gaps", "step": "1h"} for name in ("x", "text")]
+    rules += [{"column": name, "check": "between", "below": times[2]} for name in ("x", "text")]
+    assert far.observe(table, *rules, {"column": "x", "check": "compare", "op": "=", "other": "text"}) == [
+        0,
+        0,
+        1,
+        1,
+        0,
+    ]
 
 
 def test_the_day_on_which_clocks_go_back_is_no_gap(engine):

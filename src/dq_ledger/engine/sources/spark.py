@@ -16,7 +16,6 @@ from dq_ledger.rules.sql import Column
 
 # These hold while the checks run, and are then set back.
 _SETTINGS = {
-    "spark.sql.session.timeZone": "UTC",
     "spark.sql.variable.substitute": "false",
     "spark.sql.parser.escapedStringLiterals": "false",
 }

@@ -2,8 +2,13 @@
 
 from dataclasses import replace
 
-from dq_ledger.engine.sql.dialect import Dialect
+from dq_ledger.engine.sql.dialect import Dialect, in_full, zoned
 from dq_ledger.rules.patterns import PERL
+
+# A cast between TIMESTAMP and TIMESTAMP_NTZ would go by the session's zone, in which some times come twice or never.
+_EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
+_UTC = f"{_EPOCH} + UNIX_MICROS({{x}}) * INTERVAL '0.000001' SECOND"
+_PARSED = f"TRY_CAST({zoned(in_full('{x} COLLATE UTF8_BINARY', '$'), '$')} AS TIMESTAMP)"
 
 SPARK = Dialect(
     "Spark",
@@ -15,9 +20,12 @@ SPARK = Dialect(
     to_number="CASE WHEN {valid} THEN TRY_CAST({x} AS DOUBLE) END",
     number_kind="float",
     to_decimal="CASE WHEN {valid} THEN TRY_CAST({x} AS DECIMAL(38, 18)) END",
-    to_moment="CASE WHEN {valid} THEN TRY_CAST(REGEXP_REPLACE({x}, '^(.{16})([Z+-])', '$1:00$2') AS TIMESTAMP) END",
+    to_moment=f"CASE WHEN {{valid}} THEN {_UTC.format(x=_PARSED)} END",
+    utc=_UTC,
+    timestamp="TIMESTAMP_NTZ {x}",
+    timestamptz="TIMESTAMP {x}",
     double="CAST({x} AS DOUBLE)",
-    epoch="UNIX_MICROS(CAST({x} AS TIMESTAMP))",
+    epoch=f"CAST(CAST(CAST({{x}} AS TIMESTAMP_NTZ) - {_EPOCH} AS DECIMAL(20, 6)) * 1000000 AS BIGINT)",
     is_nan={"float": "ISNAN({x})"},
     # Its parser stops after the first value, and so takes "1 2". No such text is valid in both kinds of brackets.
     is_json="""TRY_PARSE_JSON('[' || {x} || ']') IS NOT NULL AND TRY_PARSE_JSON('{"a":' || {x} || '}') IS NOT NULL""",
@@ -40,5 +48,4 @@ DATABRICKS = replace(
     splits=False,
     billed=True,
     connections=1,
-    begin=("SET TIME ZONE 'UTC'",),
 )
