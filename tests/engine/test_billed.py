@@ -1,5 +1,11 @@
 """Where scans are billed, rules share two. The conformance suite shows that the results are the same."""
 
+import math
+from bisect import bisect_right
+from random import Random
+
+import duckdb
+import pyarrow as pa
 import pytest
 import sqlglot
 from sqlglot import exp
@@ -8,7 +14,8 @@ from support.engines import ruleset
 from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.plan import QueryPlan
 from dq_ledger.engine.sql.builder import Builder
-from dq_ledger.engine.sql.dialects import DIALECTS
+from dq_ledger.engine.sql.dialects import DIALECTS, DUCKDB
+from dq_ledger.engine.sql.ranks import ranked
 from dq_ledger.engine.sql.table import Rows, Table
 from dq_ledger.rules.sql import Column
 
@@ -55,7 +62,47 @@ def test_rules_share_two_scans_that_prune_and_sort_no_whole_table(dialect, rules
         assert not select.args["where"].find(exp.Or, exp.Case)
     for window in (window for tree in trees for window in tree.find_all(exp.Window)):
         keys = {column.name for key in window.args["partition_by"] for column in key.find_all(exp.Column)}
-        of_counts = (
-            window.parent_select.args["from_"].find(exp.Select).args.get("group") if keys == {"dq_set"} else None
-        )
-        assert of_counts or keys & {"amount", "code"}
+        assert keys & {"dq_range", "amount", "code"}
+
+
+def ranking(values):
+    """DuckDB with these values of `x`, and the query that ranks them."""
+    connection = duckdb.connect()
+    connection.register("data", pa.table({"x": values}))
+    return connection, ranked(DUCKDB, "SELECT x, COUNT(*) AS dq_n FROM data GROUP BY x", [], ["x"])
+
+
+def awkward_floats(random):
+    """Neighbours on both sides of powers of two and of the ranges' edges, and numbers of every size."""
+    edges = [2.0**power * (1 + part) for power in range(-210, 210, 7) for part in (0, 2**-33, 2**-12 - 2**-33)]
+    near = [each for edge in edges for each in (math.nextafter(edge, 0), edge, math.nextafter(edge, math.inf))]
+    near += [1 + random.random() / 10 ** random.randrange(15) for _ in range(2000)] + [0.0, 5e-324, 1e308, math.inf]
+    return near + [-each for each in near if each]
+
+
+def awkward_integers(random):
+    return [sign * (2**power + random.randrange(-40, 40)) for power in range(63) for sign in (1, -1) * 20]
+
+
+@pytest.mark.parametrize("numbers", [awkward_floats, awkward_integers])
+def test_ranks_by_ranges_are_those_of_a_sorted_list(numbers):
+    random = Random(1)
+    values = sorted(each for number in numbers(random) for each in [number] * random.randint(1, 3))
+    different = sorted(set(values))
+    connection, query = ranking(values)
+    assert connection.sql(f"SELECT x, x_before, dq_place, dq_total FROM ({query}) ORDER BY x").fetchall() == [
+        (value, before, bisect_right(values, value), len(values))
+        for value, before in zip(different, [None, *different], strict=False)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("first", "step"), [(1_000_000, 1), (10**12, 1), (1_700_000_000 * 10**6, 1000), (0.5, 1e-6), (-2.0, 1e-5)]
+)
+def test_no_window_holds_more_than_a_small_part_of_the_values(first, step):
+    connection, query = ranking([first + n * step for n in range(20_000)])
+    windows = sqlglot.parse_one(query, read="duckdb").find_all(exp.Window)
+    for window in {id(each.parent_select): each for each in windows}.values():
+        keys = ", ".join(key.sql("duckdb") for key in window.args["partition_by"])
+        source = window.parent_select.args["from_"].sql("duckdb")
+        assert max(connection.sql(f"SELECT COUNT(*) {source} GROUP BY {keys}").fetchall()) < (1000,)

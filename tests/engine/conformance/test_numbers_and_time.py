@@ -73,6 +73,12 @@ def test_measures_of_numbers_in_text_are_exact(engine):
     assert [status for status, _ in engine.check(table, *rules)] == ["pass"] * 5
 
 
+def test_gaps_and_quantiles_are_exact_among_numbers_of_any_size(engine):
+    runs = [start + n for start in (-(2**40) - 2, -2, 2**33 - 2, 2**62 - 2) for n in range(4)]
+    rules = [{"column": "x", "check": "no_gaps"}, measure("quantile", geq_to=0) | {"q": 0.4}]
+    assert engine.observe(engine.table({"x": "int"}, runs), *rules) == [3, pytest.approx(0, abs=1e-9)]
+
+
 def test_gaps_are_seen_to_the_microsecond(engine):
     table = engine.table({"x": "timestamp"}, [datetime(2024, 1, 1, 0, 0, 1, micro) for micro in (0, 1000, 2001)])
     assert engine.observe(table, {"column": "x", "check": "no_gaps", "step": timedelta(milliseconds=1)}) == [1]

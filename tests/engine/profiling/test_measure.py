@@ -2,10 +2,13 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
+import sqlglot
+from sqlglot import exp
 from support.shop import orders, shop_tables
 from support.warehouses.engines import MARKS, WAREHOUSES
 
 from dq_ledger import SourceError, backtest, profile, run_checks, suggest
+from dq_ledger.engine.sources.source import Session
 
 pytestmark = pytest.mark.parametrize(
     "name",
@@ -14,10 +17,15 @@ pytestmark = pytest.mark.parametrize(
 )
 
 
-def test_a_table_is_profiled_alike_on_each_engine(engines, name):
-    engine = engines(name)
+def test_a_table_is_profiled_alike_on_each_engine(engines, name, monkeypatch):
+    engine, sent, batches = engines(name), [], Session.batches
     table, customers = shop_tables(engine)
+    monkeypatch.setattr(Session, "batches", lambda own, sql, **how: sent.append(sql) or batches(own, sql, **how))
     found = profile(engine.source, table=table, related=[customers])
+    if engine.dialect.billed:  # Three scans, and those that look for the other table's keys.
+        own = [sqlglot.parse_one(sql, read=engine.name) for sql in sent if customers not in sql.lower()]
+        reads = [each.name.lower() for tree in own if isinstance(tree, exp.Select) for each in tree.find_all(exp.Table)]
+        assert reads.count(table) == 3
     amount, email, channel = map(found.column, ("amount", "email", "channel"))
     assert (found.rows, found.notes, found.keys[:2]) == (200, (), (("id",), ("ref",)))
     assert (amount.min, amount.max, amount.mean, amount.distinct) == (10.25, 49.25, 29.75, 40)

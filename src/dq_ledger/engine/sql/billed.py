@@ -72,7 +72,7 @@ class BilledBuilder(Builder):
         return self._ask(self("MAX({x})", "integer", x=count), counts=True)
 
     def _of_values(self, term: Term, template: str, **parts: object) -> Term:
-        """An aggregate over the term's different values, beside each row. `Rows` says what the holes are."""
+        """An aggregate over the term's different values, beside each row. `ranked` says what the holes are."""
         value = self._only(term)
         name = self._name(value.sql)
         holes = {"x": name, "place": "dq_place", "total": "dq_total"}

@@ -7,6 +7,7 @@ from decimal import Decimal
 from dq_ledger.engine.sql.asks import Aggregate, Ask, Differences, Known, Single
 from dq_ledger.engine.sql.comparison import compare
 from dq_ledger.engine.sql.expressions import Expressions
+from dq_ledger.engine.sql.ranks import ranked
 from dq_ledger.engine.sql.table import Layer, Rows, Table, derived, select
 from dq_ledger.engine.sql.terms import FALSE, TRUE, Term, identifier
 from dq_ledger.engine.sql.user_sql import parse_user_sql
@@ -32,6 +33,8 @@ def tally_sql(rows: Rows, by: Term | None, term: Term, size: int, *, ordered: bo
     columns = [*keys, "dq_value", "dq_n"]
     windows = [f"{place} AS dq_place", f"SUM(dq_n) OVER ({within}) AS dq_total"]
     placed = select(dialect, [*columns, *windows], derived(counts))
+    if ordered and dialect.billed:
+        placed = ranked(dialect, counts, keys, ["dq_value"])
     where = sql(kept, size=size, **{name: Term(f"dq_{name}") for name in ("place", "n", "total")})
     return select(dialect, [*columns, "dq_place", "dq_total"], derived(placed), where)
 
@@ -221,7 +224,10 @@ class Builder(Layers):
         return self.named(term) if self._needs_layer(term) else term
 
     def _needs_layer(self, term: Term) -> bool:
-        """Whether it may hold a subquery, on an engine that takes none inside an aggregate."""
+        """Whether it may hold a subquery, on an engine that takes none inside an aggregate.
+
+        The word is enough: mistaking it costs only a layer, and a term is a fragment that sqlglot may not parse.
+        """
         return term.written and not self.dialect.aggregates_subqueries and "SELECT" in term.sql.upper()
 
     def within(self, predicate: Term) -> Term:

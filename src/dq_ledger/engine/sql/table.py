@@ -9,11 +9,13 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from dq_ledger.engine.sql.dialect import Dialect
+from dq_ledger.engine.sql.ranks import ranked
 from dq_ledger.engine.sql.terms import TRUE, Term, identifier, joined
 from dq_ledger.engine.sql.user_sql import parse_user_sql
 from dq_ledger.errors import SourceError
 from dq_ledger.rules.sql import CheckError, Column, Kind
 
+# Unlike sqlglot, this takes any engine's quotes, and names with spaces or reserved words that have none.
 _PART = re.compile(r'\s*(?:"((?:[^"]|"")+)"|`((?:[^`]|``)+)`|\[([^\]]+)\]|([^."`\[\]\0]+?))\s*(?:\.(?=.)|\Z)')
 _TYPE = exp.DType
 _KINDS: dict[exp.DType, Kind] = {
@@ -221,22 +223,13 @@ class Rows:
         return select(table.dialect, values, source, joined("AND", [inner, where]), group)
 
     def _of_values(self) -> str:
-        """One row with the columns of all layers that have `values`, from one scan. Only different values are sorted.
-
-        Each has its value under its name, the next lower as `NAME_before`, the number of rows up to it as
-        `dq_place`, and that of all rows that have a value as `dq_total`.
-        """
+        """One row with the columns of all layers that have `values`, from one scan. `ranked` says what they may use."""
         dialect, values = self.table.dialect, dict(layer.values for layer in self.layers if layer.values)
         apart = [f"CASE WHEN dq_set = {n} THEN {sql} END AS {name}" for n, (name, sql) in enumerate(values.items())]
         rows = replace(self, layers=(Layer(join=each_set(len(values))),)).select(["dq_set", *apart])
         keys, present = ["dq_set", *values], joined("OR", [Term(f"{name} IS NOT NULL") for name in values])
         counts = select(dialect, [*keys, "COUNT(*) AS dq_n"], derived(rows), present, keys)
-        ordered = f"PARTITION BY dq_set ORDER BY {', '.join(values)}"
-        windows = [f"LAG({name}) OVER ({ordered}) AS {name}_before" for name in values]
-        windows += [f"SUM(dq_n) OVER ({ordered} ROWS UNBOUNDED PRECEDING) AS dq_place"]
-        placed = select(
-            dialect, [*values, *windows, "SUM(dq_n) OVER (PARTITION BY dq_set) AS dq_total"], derived(counts)
-        )
+        placed = ranked(dialect, counts, ["dq_set"], list(values))
         return select(
             dialect, [each for layer in self.layers if layer.values for each in layer.columns], derived(placed)
         )
