@@ -146,7 +146,7 @@ def test_text_is_escaped_as_the_engine_reads_it(name, spelling):
 @pytest.mark.parametrize(
     ("name", "path", "spelling"),
     [
-        ("snowflake", "doc[0]", "LTRIM('$[0]', '$.')"),
+        ("snowflake", "doc[0]", ", '[0]')"),
         ("bigquery", "doc.a", """NULLIF(NULLIF(FORMAT('%t', JSON_QUERY(`doc`, '$."a"')), 'NULL'), 'null')"""),
         ("mssql", "doc.a", """> 4000 THEN JSON_VALUE([doc], N'strict ' + N'$."a"') END"""),
     ],

@@ -26,11 +26,12 @@ def test_column_names_are_taken_as_written(engine):
 
 def test_table_names_may_be_quoted_or_reserved(engine):
     schema = f"My Schema {engine.prefix}" if engine.name in ("postgres", "duckdb", "mysql") else None
-    name = ".".join(engine.quoted(part) for part in (schema, "select") if part)
+    word = (engine.dialect.fold or str)("select")
+    name = ".".join(engine.quoted(part) for part in (schema, word) if part)
     engine.execute(*[f"CREATE SCHEMA {engine.quoted(schema or '')}"] * bool(schema))
     try:
         engine.table({"x": "int"}, [1], name)
-        for spelling in [f'"{schema}"."select"', f"{schema}.select"] if schema else ['"select"', "select"]:
+        for spelling in [f'"{schema}"."select"', f"{schema}.select"] if schema else [f'"{word}"', "select"]:
             assert engine.observe(spelling, ROWS, custom("SELECT COUNT({table}.x) FROM {table}")) == [1, 1]
     finally:
         engine.execute(f"DROP TABLE {engine.made.pop()}" if engine.made else f"DROP VIEW {name}")

@@ -28,10 +28,7 @@ GAPS = {
         "test_column_names_are_taken_as_written": "it allows no such names",
     },
     "snowflake": {
-        "test_table_names_may_be_quoted_or_reserved": "a name without quotes is in upper case there",
         "test_allow_empty_passes_row_checks_and_skips_measures_without_a_value": "fakesnow sends no NULL timestamp",
-        "test_a_path_leads_into_json": "fakesnow gives NULL for a number that is read from a path",
-        "test_a_path_into_text_that_is_not_json_is_an_error": "the same",
     },
     "clickhouse": {
         "test_times_are_utc_whatever_the_zone_of_the_machine_or_the_connection": "each of its timestamps has a zone",

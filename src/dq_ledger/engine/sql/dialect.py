@@ -122,7 +122,10 @@ class Dialect:
     to_json: str | None = None
     """Text as JSON or an error, where `json_value` would take text that is not JSON for NULL."""
     json_value: str | None = None
-    """The text at a `{path}` like `$."a"[0]`, or at a list of `{keys}`; NULL for JSON's null."""
+    """The text at a `{path}` like `$."a"[0]`, or NULL for JSON's null.
+
+    The same path is `"a"[0]` in `{bare}`, `$["a"][0]` in `{brackets}`, and a list in `{keys}`.
+    """
     matches: str | None = None
     """Whether `{pattern}` is found in `{x}`. The pattern holds no flag, and case must count."""
     skips_empty: bool = False

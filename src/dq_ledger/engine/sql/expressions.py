@@ -131,7 +131,9 @@ class Expressions:
         path = "$" + "".join(f"[{index}]" if index else f".{key}" for key, index in quoted)
         brackets = "$" + "".join(f"[{index or key}]" for key, index in quoted)
         keys = [key or index for key, index in steps]
-        value = self.native("json_value", "text", x=term, path=path, brackets=brackets, keys=keys)
+        value = self.native(
+            "json_value", "text", x=term, path=path, bare=path.lstrip("$."), brackets=brackets, keys=keys
+        )
         value = replace(value, written=True) if parses else value
         if last := next((key for key, _ in reversed(steps) if key), None):
             # The text tells a key whose value is null from one that is absent.

@@ -25,7 +25,7 @@ SNOWFLAKE = Dialect(
     epoch="DATE_PART(EPOCH_MICROSECOND, CAST({x} AS TIMESTAMP_NTZ))",
     is_nan={"float": "{x} = 'NaN'"},
     is_json=None,  # CHECK_JSON takes what is not JSON, such as {'a': 1}.
-    json_value="JSON_EXTRACT_PATH_TEXT(TO_VARCHAR({x}), LTRIM({path}, '$.'))",
+    json_value="JSON_EXTRACT_PATH_TEXT(TO_VARCHAR({x}), {bare})",
     matches="REGEXP_INSTR(COLLATE({x}, ''), {pattern}, 1, 1, 0, 'c') > 0",  # REGEXP_LIKE anchors the pattern.
     skips_empty=True,
     random="UNIFORM(0::FLOAT, 1::FLOAT, RANDOM())",
