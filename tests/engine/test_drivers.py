@@ -1,11 +1,13 @@
-"""Drivers and hooks that the tests cannot run, by stand-ins that have the quirks which their source shows."""
+"""Drivers, hooks and their errors. Those that the tests cannot run have stand-ins with the quirks of their source."""
 
 import sqlite3
 from datetime import timedelta
 from decimal import Decimal
 
 import pytest
+import sqlalchemy
 from support.engines import NOW, ruleset
+from support.file_checks import report
 
 from dq_ledger.airflow.hooks import database_hook
 from dq_ledger.engine.evaluate import evaluate
@@ -76,6 +78,25 @@ def test_redshifts_transaction_is_our_own_and_ends_after_an_error(engines):
     assert session.fetch("SELECT CURRENT_SETTING('transaction_read_only')") == [("on",)]
     assert session.connection.notices == []  # It warns of a BEGIN inside a transaction.
     session.close()
+
+
+@pytest.mark.service
+@pytest.mark.parametrize("name", ["postgres", "mariadb"])
+def test_a_server_that_refuses_the_login_is_quoted_without_the_password(engines, name):
+    url = sqlalchemy.make_url(engines(name).source).set(username="nobody", password="hunter2")
+    message = evaluate(ruleset({"column": "x", "check": "unique"}), url, table="t", now=NOW).unreachable
+    assert "nobody" in message
+    assert message.endswith("check its address and login")
+    assert "hunter2" not in message
+
+
+def test_a_quarantine_asks_for_no_more_rows_than_it_keeps(sqlite, tmp_path, monkeypatch):
+    """Redshift's driver, for one, fetches all rows of a query before it gives the first."""
+    sent, stream = [], DatabaseSession.stream
+    monkeypatch.setattr(DatabaseSession, "stream", lambda own, sql, *n: sent.append(sql) or stream(own, sql, *n))
+    table = sqlite.table({"x": "int"}, [None] * 9)
+    report(sqlite.source, {"column": "x", "check": "not_null"}, table=table, quarantine=tmp_path, quarantine_limit=2)
+    assert [len(sqlite.select(table, sql)) <= 3 for sql in list(sent)] == [True]
 
 
 def test_a_database_that_the_hook_would_ignore_is_refused(monkeypatch):

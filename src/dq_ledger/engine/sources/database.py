@@ -210,6 +210,7 @@ class DatabaseSession(Session):
         for sign, cause in causes.items():
             if any(re.search(sign, warning) for warning in warnings):
                 raise QueryError(cause)
+        # Only these functions warn of a wrong value. A search for the words errs towards refusing, and needs no parse.
         if len(warnings) >= MOST_WARNINGS and re.search("REGEXP|JSON_EXTRACT", sql):
             raise QueryError(
                 "the query gave too many warnings to tell if it is right; see them with the SQL of --explain"

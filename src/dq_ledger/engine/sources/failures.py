@@ -61,8 +61,8 @@ _CAUSES = {
         "the engine ran out of memory or disk, so check fewer rows with where, or give it more"
     ),
     r"deadlock|serializable isolation": "the query clashed with a write, so try again",
-    r"connection|server has gone|terminat": "the connection was lost",
-    r"locked": "the database is locked",
+    r"connection|server has gone|terminat": "the connection was lost, so try again",
+    r"locked": "the database is locked, so try again when its writer has finished",
     r"cancel|interrupt": "the query was cancelled",
     r"divi\w+.by.zero": "a value was divided by zero",
     r"overflow|out of range": "a value is out of range for its type",

@@ -120,7 +120,10 @@ def _scanner(frame: Any) -> Iterator[_Scanner]:
 
 
 def _is_one_scan(query: str) -> bool:
-    """Whether it is short and has no subquery. A user's whole query, which may join, is fetched in another size."""
+    """Whether it is short and has no subquery. A user's whole query, which may join, is fetched in another size.
+
+    Words are counted, since parsing would take longer than the query. A miscount only chooses the slower way.
+    """
     words = query.partition("*/")[2].upper()
     return len(words) <= _PREPARED_CHARACTERS and words.count("SELECT") == words.count("FROM") == 1
 
@@ -171,6 +174,7 @@ class LocalSession(DatabaseSession):
 
 
 # SQL that can read a column without naming it. `data` is the table's name, which stands for a whole row.
+# Words are safer here than a parse: a false match only loads more columns, and syntax that sqlglot lacks hides none.
 _ANY_COLUMN = re.compile(r"(?i)\b(from|columns|data)\b|[{#]")
 
 

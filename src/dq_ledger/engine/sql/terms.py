@@ -20,6 +20,7 @@ from dq_ledger.rules.sql import CheckError, Column, Kind
 from dq_ledger.rules.values import as_text
 
 _HOLE = re.compile(r"\{([a-z]+)\}")
+# These read our own templates, never a user's SQL. sqlglot cannot parse the holes, or every dialect's own syntax.
 _ONLY_COMPARES = re.compile(r"(\{[a-z]+\}|NOT|AND|OR|IN|[<>=!() ])+")
 _INNERMOST = re.compile(r"'[^']*'|\([^()']*\)|CASE (?:(?!CASE |END\b)[^()'])*END\b")
 

@@ -132,6 +132,7 @@ def _pieces(dialect: Dialect, sql: str) -> tuple[str, ...]:
             continue
         gap = sql[end : token.start]
         pieces[-1].append((" " if gap.strip() else gap) if end else "")
+        # {table} is no SQL, and each dialect's tokenizer cuts it up differently.
         if table := re.match(r"\{\s*table\s*\}", sql[token.start : token.start + 20]):
             pieces.append([])
             end = token.start + table.end()
