@@ -6,6 +6,7 @@ The 9M orders take 554 MB.
 """
 
 import argparse
+import mmap
 import shutil
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -15,7 +16,7 @@ from benchmarks.checks import tables
 from benchmarks.checks.rulesets import RULES
 from benchmarks.timing import BENCH, peak_mb, timed
 
-OUTSIDE_DUCKDB_MB = 230
+TINY_ROWS = 1000
 
 
 def made(rows):
@@ -37,18 +38,27 @@ def made(rows):
     return {"Parquet": plain, "Delta": str(folder / "delta"), "Iceberg": str(folder / "iceberg/orders")}
 
 
-def measure(path, reader):
-    """What the rules observed, the seconds of a process's first check and of its second, and its peak in MB."""
+def check(path, reader=None):
+    """What the rules observed."""
     from dq_ledger import run_checks
 
-    def check():
-        return run_checks({"name": "orders", "rules": RULES["orders"]}, path, reader=reader)
-
-    report, first = timed(check)
+    report = run_checks({"name": "orders", "rules": RULES["orders"]}, path, reader=reader)
     if errors := [result.message for result in report.results if result.status == "error"]:
         raise SystemExit(f"{path}: {errors[0]}")
-    observed = [round(result.observed, 6) for result in report.results if isinstance(result.observed, int | float)]
-    return observed, first.clock, 0 if reader else timed(check)[1].clock, peak_mb()
+    return [round(result.observed, 6) for result in report.results if isinstance(result.observed, int | float)]
+
+
+def seconds(path):
+    """What the rules observed, and the seconds of a process's first check and of its second."""
+    observed, first = timed(lambda: check(path))
+    return observed, first.clock, timed(lambda: check(path))[1].clock
+
+
+def memory(path, tiny, reader):
+    """What the rules observed, the MB that a process holds after a tiny table, and its peak on this one."""
+    check(tiny, reader)
+    before = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 1e6
+    return check(path, reader), before, peak_mb()
 
 
 def main():
@@ -57,16 +67,20 @@ def main():
     parser.add_argument("--limit-mb", type=int, default=100)
     given = parser.parse_args()
     sources, limited, right = made(given.rows), {"memory_limit": f"{given.limit_mb}MB"}, None
+    tiny = made(TINY_ROWS)
     print(f"{given.rows:,} rows, {Path(sources['Parquet']).stat().st_size / 1e6:.0f} MB on disk")
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for name, path in sources.items():
-            observed, first, second, _ = pool.submit(measure, path, None).result()
-            under_limit, *_, peak = pool.submit(measure, path, limited).result()
-            print(f"{name:8} first check {first:.2f} s, second {second:.2f} s; peak {peak:.0f} MB under {limited}")
+            observed, first, second = pool.submit(seconds, path).result()
+            under_limit, before, peak = pool.submit(memory, path, tiny[name], limited).result()
+            print(
+                f"{name:8} first check {first:.2f} s, second {second:.2f} s; "
+                f"under {limited} it adds {peak - before:.0f} MB to the {before:.0f} MB of Python and its libraries"
+            )
             if not observed == under_limit == (right := right or observed):
                 raise SystemExit(f"{name} gives other results than Parquet")
-            if peak > given.limit_mb + OUTSIDE_DUCKDB_MB:
-                raise SystemExit(f"{name} took more than the limit and {OUTSIDE_DUCKDB_MB} MB for Python")
+            if peak - before > given.limit_mb:
+                raise SystemExit(f"{name} took more than the limit")
 
 
 if __name__ == "__main__":
