@@ -234,3 +234,9 @@ def test_a_newer_format_is_refused(ledger):
     reseal(file_of(ledger, 1), lambda lines: lines[0].update(format_version=99))
     with pytest.raises(LedgerError, match=r"format version 99.*upgrade"):
         connect(ledger)
+
+
+def test_the_ledger_is_by_default_the_one_in_the_environment(ledger, monkeypatch):
+    record(ledger, "r1")
+    monkeypatch.setenv("DQ_LEDGER", ledger.location)
+    assert connect().sql("SELECT run_id FROM task_runs").fetchall() == [("r1",)]

@@ -131,7 +131,7 @@ class Planner:
                 text = f"Load and check run {run.run_id} again, or check the whole of {asset}"
                 self._clear("load", asset, text, why, run, reason.task_id, reason.map_index, emits=True)
             elif reason.kind == "lost":
-                self._add("check", asset, f"Check the whole of {asset}.", why)
+                self._add("check", asset, f"Check the whole of {asset}. If it is a file or a frame, add --whole.", why)
             elif reason.code == "stale":
                 paused = f" Is the DAG {run.dag_id} paused?" if run.dag_id else ""
                 self._add("load", asset, f"Load new data into {asset}, and check it.{paused}", why)

@@ -12,7 +12,7 @@ from threading import Lock
 import duckdb
 
 from dq_ledger.errors import DQError, LedgerError
-from dq_ledger.ledger.ledger import Ledger, as_ledger
+from dq_ledger.ledger.ledger import Ledger, LedgerLike, as_ledger, find_ledger
 from dq_ledger.query import cache, status
 from dq_ledger.query.database import empty_tables, emptying, literal, script, view_names
 from dq_ledger.query.faults import FaultTables
@@ -25,20 +25,20 @@ class LedgerDamageWarning(UserWarning):
     """The views lack part of an asset's history. The `ledger_damage` view says which."""
 
 
-def connect(ledger: Ledger | str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
+def connect(ledger: LedgerLike = None) -> duckdb.DuckDBPyConnection:
     """Open a DuckDB connection with SQL views of the ledger as it is now.
 
     It gives a `LedgerDamageWarning` for each asset whose history is damaged.
 
     Args:
-        ledger: A `Ledger`, a folder or a URL.
+        ledger: A `Ledger`, a folder or a URL. By default, the one in DQ_LEDGER, or else Airflow's.
 
     Examples:
         >>> report = run_checks("orders.yaml", "orders.parquet", asset="orders", ledger="ledger")
         >>> connect("ledger").sql("SELECT asset, status FROM asset_status").fetchall()
         [('orders', 'pass')]
     """
-    views = Views(ledger)
+    views = Views(find_ledger(ledger))
     connection = views.connection()
     for damage in views.damage:
         warnings.warn(damage, LedgerDamageWarning, stacklevel=2)
