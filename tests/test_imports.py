@@ -39,6 +39,20 @@ def test_parsing_a_dag_loads_no_heavy_library_and_nothing_that_reaches_the_ledge
     assert loaded.isdisjoint({"duckdb", "sqlglot", "pyarrow", "fsspec", "openlineage", "dq_ledger.ledger.ledger"})
 
 
+def test_a_dag_that_names_a_rule_file_loads_no_checks():
+    loaded = loaded_by("""
+import sys
+from airflow.sdk import DAG, Asset, task
+from dq_ledger import DQCheckOperator, asset_quality, require_quality
+orders = asset_quality(Asset("orders"), ruleset="orders.yaml", conn_id="c", table="t")
+with DAG("d"):
+    DQCheckOperator(task_id="check", asset=orders) >> require_quality(orders)
+    task.dq_check(asset=orders)(lambda: None)
+print("loaded:", *sys.modules)
+""")
+    assert "dq_ledger.airflow.check_decorator" in loaded and "dq_ledger.rules" not in loaded
+
+
 def test_checks_and_gates_outside_airflow_do_not_load_it(tmp_path):
     loaded = loaded_by(f"""
 import sys

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from dq_ledger.base.times import parse_duration
 from dq_ledger.engine.slices.slicing import Slicing
 from dq_ledger.errors import DQError
-from dq_ledger.rules.ruleset import RuleSetLike, as_ruleset
+
+if TYPE_CHECKING:
+    from dq_ledger.rules.ruleset import RuleSetLike
 
 SETTINGS_KEY = "airflow.dq"
 RESULT_KEY = "airflow.dq.result"
@@ -20,7 +22,7 @@ AirflowAsset = TypeVar("AirflowAsset")
 def asset_quality(
     asset: AirflowAsset,
     *,
-    ruleset: RuleSetLike | None = None,
+    ruleset: "RuleSetLike | None" = None,
     conn_id: str | None = None,
     table: str | None = None,
     database: str | None = None,
@@ -62,9 +64,12 @@ def asset_quality(
         # Airflow stores the settings as JSON.
         period = f"{parse_duration(lookback).total_seconds():.0f}s" if isinstance(lookback, timedelta) else lookback
         settings |= {"by": by, "lookback": period, "changed": changed}
-    if ruleset is not None:
-        is_path = isinstance(ruleset, str | os.PathLike)
-        settings["ruleset"] = str(ruleset) if is_path else as_ruleset(ruleset).to_dict()
+    if isinstance(ruleset, str | os.PathLike):
+        settings["ruleset"] = str(ruleset)
+    elif ruleset is not None:
+        from dq_ledger.rules.ruleset import as_ruleset  # A DAG that only names a rule file loads no checks.
+
+        settings["ruleset"] = as_ruleset(ruleset).to_dict()
     # A new dict, since several assets may have been given the same `extra`.
     asset.extra = {**extra, SETTINGS_KEY: {key: value for key, value in settings.items() if value}}  # type: ignore[attr-defined]
     return asset

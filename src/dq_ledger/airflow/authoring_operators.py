@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dq_ledger.airflow.assets import quality_settings
-from dq_ledger.airflow.source_task import SourceTask, as_template
-from dq_ledger.rules.ruleset import RuleSetLike, as_ruleset
+from dq_ledger.airflow.source_task import SourceTask, as_ruleset_field, as_template
+
+if TYPE_CHECKING:
+    from dq_ledger.rules.ruleset import RuleSetLike
 
 
 class _ProfilingTask(SourceTask):
@@ -104,13 +106,13 @@ class DQLearnOperator(_ProfilingTask):
         *,
         draft_path: str | Path,
         draft_conn_id: str | None = None,
-        ruleset: RuleSetLike | None = None,
+        ruleset: "RuleSetLike | None" = None,
         limit: int = 30,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         ruleset = quality_settings(self.asset).get("ruleset") if ruleset is None else ruleset
-        self.ruleset = as_ruleset(ruleset) if isinstance(ruleset, Mapping) else as_template(ruleset)
+        self.ruleset = as_ruleset_field(ruleset)
         self.draft_path, self.draft_conn_id, self.limit = as_template(draft_path), draft_conn_id, limit
 
     def execute(self, context: Any) -> dict[str, Any]:

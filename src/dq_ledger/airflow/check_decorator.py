@@ -11,8 +11,6 @@ from airflow.sdk.exceptions import AirflowSkipException
 from dq_ledger.airflow.check_operator import DQCheckOperator
 from dq_ledger.airflow.check_task import ImpliedOutlets
 from dq_ledger.base.redact import refuse_contents
-from dq_ledger.rules.rule import DQRule
-from dq_ledger.rules.ruleset import RuleSet
 
 _RULE_FILES = (".yaml", ".yml")
 
@@ -29,6 +27,9 @@ class DecoratedCheck(DecoratedOperator, DQCheckOperator):
             return self._check(context, self.python_callable(*self.op_args, **keywords))
 
     def _check(self, context: Any, returned: object) -> dict[str, Any]:
+        from dq_ledger.rules.rule import DQRule
+        from dq_ledger.rules.ruleset import RuleSet
+
         data = None
         if isinstance(returned, list) and returned and all(isinstance(item, DQRule) for item in returned):
             self.ruleset = RuleSet(name=self.task_id, rules=returned)

@@ -13,16 +13,13 @@ from dq_ledger.airflow import wiring
 from dq_ledger.airflow.assets import quality_settings
 from dq_ledger.airflow.callbacks import require_reads, with_dead_check_marked
 from dq_ledger.airflow.openlineage import ReportsLineage
-from dq_ledger.airflow.source_task import SourceTask, as_template
+from dq_ledger.airflow.source_task import SourceTask, as_ruleset_field, as_template
 from dq_ledger.alerts.alert import Routes, Targets
 from dq_ledger.base.names import asset_name, listed
 from dq_ledger.base.redact import refuse_contents
 from dq_ledger.base.scoring import FailOn, as_fail_on
 from dq_ledger.base.times import parse_duration
 from dq_ledger.errors import DataQualityError, DQError
-from dq_ledger.rules.common_sql import ruleset_keys
-from dq_ledger.rules.rule import DQRule
-from dq_ledger.rules.ruleset import RuleSet, RuleSetLike, as_ruleset
 
 if TYPE_CHECKING:
     from dq_ledger.engine.rejects.dead_letter import DeadLetter
@@ -30,6 +27,8 @@ if TYPE_CHECKING:
     from dq_ledger.producers.checks import Check
     from dq_ledger.producers.report import Report
     from dq_ledger.producers.run_context import RunContext
+    from dq_ledger.rules.rule import DQRule
+    from dq_ledger.rules.ruleset import RuleSetLike
 
 
 class ImpliedOutlets(list[Any]):
@@ -49,8 +48,8 @@ class CheckTask(SourceTask, ReportsLineage):
     def __init__(
         self,
         *,
-        ruleset: RuleSetLike | None = None,
-        rules: Iterable[DQRule | Mapping[str, Any]] | None = None,
+        ruleset: "RuleSetLike | None" = None,
+        rules: "Iterable[DQRule | Mapping[str, Any]] | None" = None,
         column_mapping: Mapping[str, Any] | None = None,
         checks: Mapping[str, Any] | None = None,
         accept_none: bool = False,
@@ -85,15 +84,16 @@ class CheckTask(SourceTask, ReportsLineage):
         if column_mapping is not None or checks is not None:
             if rules is not None or ruleset is not None:
                 raise DQError(f"task {self.task_id}: column_mapping and checks take the place of ruleset and rules")
+            from dq_ledger.rules.common_sql import ruleset_keys
+
             ruleset = ruleset_keys(self.task_id, column_mapping, checks, accept_none=accept_none)
         elif accept_none:
             raise DQError(f"task {self.task_id}: with a ruleset, use its allow_empty instead of accept_none")
         elif rules is not None:
-            ruleset = RuleSet(name=self.task_id, rules=rules)
+            ruleset = {"name": self.task_id, "rules": rules}
         elif ruleset is None:
             ruleset = quality_settings(self.asset).get("ruleset")
-        # A dict would be rendered whole, patterns too. A RuleSet has only its SQL rendered, and keeps its definition.
-        self.ruleset = as_ruleset(ruleset) if isinstance(ruleset, Mapping) else as_template(ruleset)
+        self.ruleset = as_ruleset_field(ruleset)
         self.partition, self.fail_on, self.staged, self.upstream = partition, fail_on, staged, upstream
         require_reads(reads)
         self.every = None if every is None else parse_duration(every)
@@ -122,6 +122,7 @@ class CheckTask(SourceTask, ReportsLineage):
     def new_check(self, context: Any, table: str | None = None) -> "Check":
         """The task's rules, with their templates rendered."""
         from dq_ledger.producers.checks import Check
+        from dq_ledger.rules.ruleset import as_ruleset
 
         return Check(
             as_ruleset(self.ruleset, Path(self.dag.fileloc).parent),

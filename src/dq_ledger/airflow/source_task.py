@@ -92,3 +92,12 @@ class SourceTask(BaseOperator):
 def as_template(value: Any) -> Any:
     """Airflow renders templates in text, but not in a Path."""
     return str(value) if isinstance(value, Path) else value
+
+
+def as_ruleset_field(ruleset: Any) -> Any:
+    """A ruleset as a template field. Airflow would render all of a dict, patterns too, so that becomes a `RuleSet`."""
+    if not isinstance(ruleset, Mapping):
+        return as_template(ruleset)
+    from dq_ledger.rules.ruleset import as_ruleset  # A DAG that only names a rule file loads no checks.
+
+    return as_ruleset(ruleset)
