@@ -46,7 +46,7 @@ def test_rows_and_columns_can_be_chosen(dq):
 def test_a_where_that_picks_no_row_is_pointed_out(dq):
     assert dq(*BOTH, "--where", "id = 1").err == ""
     assert dq(*BOTH, "--where", "id = 4").err == "No row on the right side meets id = 4\n"
-    assert "No row on the left meets note = 'A'" in dq(*BOTH, "--where", "note = 'A'").err
+    assert "No row on the left side meets note = 'A'" in dq(*BOTH, "--where", "note = 'A'").err
 
 
 def test_each_digit_of_a_files_number_counts(dq):

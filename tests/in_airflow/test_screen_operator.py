@@ -79,7 +79,7 @@ def test_the_decorator_mapping_retries_and_a_call_in_a_task(airflow, tmp_path):
     [
         ({}, "say what to screen"),
         ({"rows": [], "data_path": "a.csv"}, "say what to screen"),
-        ({"table": "t", "conn_id": "c"}, "takes no table"),
+        ({"table": "t", "conn_id": "c"}, "does not take table"),
         ({"rows": [], "asset": "other"}, "recorded as the asset source/s"),
         ({"rows": [], "thresholds": {"nul_rate_warn": 1}}, "did you mean"),
     ],
