@@ -13,7 +13,7 @@ from dq_ledger.base.text import counted
 from dq_ledger.engine.judge import measurement_of
 from dq_ledger.engine.rejects.quarantine import Quarantine
 from dq_ledger.engine.result import MISSED, Evaluation, RuleResult
-from dq_ledger.engine.slices.evaluating import Evaluated, Found, Slices, too_many
+from dq_ledger.engine.slices.evaluating import FoundSlices, SliceEvaluation, Slices, too_many
 from dq_ledger.engine.slices.slicing import (
     MOST_SLICES,
     NULL,
@@ -47,10 +47,10 @@ _VANISHED = "the slice had rows, and has none now; restore them, waive the run, 
 
 
 @dataclass
-class Choice:
+class SliceChoice:
     """The slices that there are since some day, and which of them this check reads."""
 
-    found: Found
+    found: FoundSlices
     since: datetime
     newest: list[str]
     # Those that are new, have changed or have vanished.
@@ -90,7 +90,7 @@ class SlicedCheck:
         """Check the run context's slice again, however old it is."""
         label, slices = str(run_context.partition), self._slices()
 
-        def work() -> Evaluated:
+        def work() -> SliceEvaluation:
             with slices.opened():
                 slices.find(first_day([label], run_context.as_of), {})
                 return slices.evaluate({label: run_context.as_of})[label]
@@ -127,7 +127,7 @@ class SlicedCheck:
 
     def evaluate(
         self, as_of: datetime, before: Marks | None, redone: Collection[str], faulted: Sequence[str]
-    ) -> tuple[Choice, dict[str, Evaluated]]:
+    ) -> tuple[SliceChoice, dict[str, SliceEvaluation]]:
         """Choose the slices to read, and evaluate the rules on them.
 
         `before` is what the last check saw. The slices in `redone` are checked even if they have not changed, and
@@ -135,7 +135,7 @@ class SlicedCheck:
         """
         slices = self._slices()
 
-        def work() -> tuple[Choice, dict[str, Evaluated]]:
+        def work() -> tuple[SliceChoice, dict[str, SliceEvaluation]]:
             with slices.opened():
                 self.tell("Finding the slices that have changed")
                 choice = self._choose(self._find(slices, as_of, before), as_of, before, redone, faulted)
@@ -148,7 +148,7 @@ class SlicedCheck:
 
         return slices.limits.cancel.run(work)
 
-    def _find(self, slices: Slices, as_of: datetime, before: Marks | None) -> Found:
+    def _find(self, slices: Slices, as_of: datetime, before: Marks | None) -> FoundSlices:
         """The slices within the lookback or, if no day there has any, from further back."""
         since = self._slicing.since(as_of)
         for first in (since, *([before.since] if before and before.since < since else ()), None):
@@ -159,8 +159,8 @@ class SlicedCheck:
         return found
 
     def _choose(
-        self, found: Found, as_of: datetime, before: Marks | None, redone: Collection[str], faulted: Sequence[str]
-    ) -> Choice:
+        self, found: FoundSlices, as_of: datetime, before: Marks | None, redone: Collection[str], faulted: Sequence[str]
+    ) -> SliceChoice:
         newest = newest_of(found.marks, as_of)
         since = first_day(newest, self._slicing.since(as_of))
         marks = {label: mark for label, mark in found.marks.items() if is_since(label, since)}
@@ -174,10 +174,10 @@ class SlicedCheck:
         others = [label for label in faulted if is_since(label, since)][:_FAULTED_AT_ONCE] if marks else []
         read = [*in_order({*own, *others} - set(newest)), *newest]
         own.update(newest)
-        return Choice(replace(found, marks=marks), since, newest, changed, [x for x in read if x in own], read)
+        return SliceChoice(replace(found, marks=marks), since, newest, changed, [x for x in read if x in own], read)
 
     def new_marks(
-        self, choice: Choice, done: Mapping[str, Evaluated], reports: Sequence[Report], as_of: datetime
+        self, choice: SliceChoice, done: Mapping[str, SliceEvaluation], reports: Sequence[Report], as_of: datetime
     ) -> Marks:
         """What the next check needs in order to tell which slices have changed since this one."""
         errored = [str(report.partition) for report in reports if report.errored]
@@ -210,12 +210,12 @@ class SlicedCheck:
         self._diagnosed |= missed
         return with_diagnoses(data, evaluation, own[label])
 
-    def _waits(self, label: str, done: Evaluated, as_of: datetime) -> bool:
+    def _waits(self, label: str, done: SliceEvaluation, as_of: datetime) -> bool:
         """Whether the slice's history checks must wait, since its day is not over and its rows are incomplete."""
         compares = any(isinstance(rule, HistoryCheck) for rule in self.check.ruleset.rules)
         return compares and done.of_timestamps and (end_of(label) or as_of) > as_of
 
-    def report(self, label: str, done: Evaluated, as_of: datetime, run_context: RunContext | None) -> Report:
+    def report(self, label: str, done: SliceEvaluation, as_of: datetime, run_context: RunContext | None) -> Report:
         """A slice's report, with its history checks judged against the slices before it."""
         check, evaluation = self.check, done.evaluation
         if done.condition is None:

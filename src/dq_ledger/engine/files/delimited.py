@@ -21,7 +21,7 @@ from dq_ledger.engine.files import header
 from dq_ledger.engine.files.context import ReadContext, ReaderOptions, sql
 from dq_ledger.engine.files.header import HEAD_ROWS, Header, Row
 from dq_ledger.engine.files.listing import File
-from dq_ledger.engine.files.staging import NeedsAllColumnsError, Staged
+from dq_ledger.engine.files.raw_table import NeedsAllColumnsError, RawTable
 from dq_ledger.engine.files.unpacking import as_utf8, wrong_encoding
 from dq_ledger.errors import SourceError
 
@@ -30,15 +30,15 @@ _DELIMITERS = ",;\t|"
 _HEAD_CHARACTERS = 1 << 18
 
 
-def load(staged: Staged, number: int, file: File, original: str | None) -> None:
+def load(raw: RawTable, number: int, file: File, original: str | None) -> None:
     """Add a file's rows. `original` is where users have it, if DuckDB can read it there as it is."""
-    options, text = staged.work.options, as_utf8(staged.work, file)
+    options, text = raw.context.options, as_utf8(raw.context, file)
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
     with Path(text.path).open(encoding="utf-8", errors="replace", newline="") as stream:
         lines = _head(_lines(stream, file))
     told = lines[0][4] if lines and lines[0].rstrip("\r\n")[:-1].lower() == "sep=" else None  # Excel's own hint.
     delimiter = options.delimiter or told or max(_DELIMITERS, key=lambda each: _fit(lines, each, options, file))
-    staged.delimiters.add(delimiter)
+    raw.delimiters.add(delimiter)
     dialect = _dialect(delimiter, options)
     rows = _head_rows(lines, dialect, file)
     names = rows[header.position(rows) or 0] if rows else []
@@ -47,7 +47,7 @@ def load(staged: Staged, number: int, file: File, original: str | None) -> None:
     found = header.find(rows, options, file.name) if tidy else None
     if found and "\ufffd" in "".join(lines):  # DuckDB does not look at the rows that it skips.
         found = None
-    if found and staged.words is not None and not all(row[0] for row in rows[found.above :] if row):
+    if found and raw.words is not None and not all(row[0] for row in rows[found.above :] if row):
         raise NeedsAllColumnsError  # The first column cannot show which rows are empty.
     if found and any(header.filled(after) and not header.filled(row) for row, after in pairwise(rows[found.above :])):
         found = None  # What follows an empty row may be a note or another table.
@@ -56,26 +56,26 @@ def load(staged: Staged, number: int, file: File, original: str | None) -> None:
         layout = sql("delim = {delim}, quote = {quote}, escape = {quote}", delim=delimiter, quote=options.quote)
         layout += f", skip = {found.above}"
         try:
-            guard = _only_if_tidy(staged, found, delimiter, text)
-            _add(staged, number, file, found, f"{_query(text.path, found, layout)} WHERE {guard}", rows)
+            guard = _only_if_tidy(raw, found, delimiter, text)
+            _add(raw, number, file, found, f"{_query(text.path, found, layout)} WHERE {guard}", rows)
         except duckdb.InvalidInputException:
             pass  # DuckDB's message may quote cells. `load_rows` either reads the file or names the bad line.
         else:
-            staged.queries.append(_query(original, found, layout) if original and text is file else None)
+            raw.queries.append(_query(original, found, layout) if original and text is file else None)
             return
     with Path(text.path).open(encoding="utf-8", newline="") as stream:
         numbered = _numbered(_lines(stream, file), dialect, file)
-        load_rows(staged, number, file, chain([(1, [])], islice(numbered, 1, None)) if told else numbered, delimiter)
+        load_rows(raw, number, file, chain([(1, [])], islice(numbered, 1, None)) if told else numbered, delimiter)
 
 
 def load_rows(
-    staged: Staged, number: int, file: File, numbered: Iterator[tuple[int, Row]], delimiter: str | None
+    raw: RawTable, number: int, file: File, numbered: Iterator[tuple[int, Row]], delimiter: str | None
 ) -> None:
     """Add rows, each given with its line, of which the first few hold the header. A sheet has no delimiter."""
-    options, target, longest = staged.work.options, staged.work.new_file(), 0
+    options, target, longest = raw.context.options, raw.context.new_file(), 0
     head = list(islice(numbered, HEAD_ROWS + (options.skip or 0)))
     found = header.find([row for _, row in head], options, file.name)
-    staged.queries.append(None)
+    raw.queries.append(None)
     if found is None:
         if any(header.filled(row) for _, row in numbered):
             raise SourceError(f"{file.name} starts with over {HEAD_ROWS} empty rows; set the reader option skip")
@@ -83,13 +83,13 @@ def load_rows(
     width = len(found.names)
     needed = max(n for n, name in enumerate(found.names, 1) if name) if delimiter and options.short_rows != "pad" else 0
     typed = header.typed_columns([row for _, row in head[found.above :] if header.filled(row)])
-    body = _without_footer(staged.work, chain(head[found.above :], numbered))
-    body = _lone_column(body) if width == 1 else _without_empty(staged.work, body, file, found, typed, not delimiter)
+    body = _without_footer(raw.context, chain(head[found.above :], numbered))
+    body = _lone_column(body) if width == 1 else _without_empty(raw.context, body, file, found, typed, not delimiter)
     with target.open("w", encoding="utf-8", newline="") as written:
         writer = csv.writer(written, quoting=csv.QUOTE_ALL)
         for count, (line, row) in enumerate(body):
             if not count % 4096:
-                staged.work.tick()
+                raw.context.tick()
             if len(row) != width:
                 if len(row) < needed or header.filled(row[width:]):
                     raise _ragged(file, line, len(row), width)
@@ -105,20 +105,20 @@ def load_rows(
     layout = (
         f"""delim = ',', quote = '"', escape = '"', new_line = '\\r\\n', max_line_size = {max(4 * longest, 1 << 19)}"""
     )
-    _add(staged, number, file, found, _query(str(target), found, layout), [row for _, row in head])
+    _add(raw, number, file, found, _query(str(target), found, layout), [row for _, row in head])
     target.unlink()
 
 
-def _add(staged: Staged, number: int, file: File, found: Header, query: str, head: list[Row]) -> None:
-    cells = ", ".join(f"c{index}" for index in staged.loads(found.names))
-    columns = staged.add(found.names, f"SELECT {number}, {cells} {query}")
+def _add(raw: RawTable, number: int, file: File, found: Header, query: str, head: list[Row]) -> None:
+    cells = ", ".join(f"c{index}" for index in raw.loads(found.names))
+    columns = raw.add(found.names, f"SELECT {number}, {cells} {query}")
     for index, column in enumerate(columns):
         if not column.used and not column.head:
             column.head = [row[index] for row in head[found.above :] if index < len(row) and row[index]]
-    staged.work.left_out["above the header"] += found.notes
-    staged.guessed = not staged.work.options.columns and staged.work.options.skip is None
-    if staged.work.options.skip_footer is None:
-        staged.settle_footer(number, columns, file.name)
+    raw.context.left_out["above the header"] += found.notes
+    raw.guessed = not raw.context.options.columns and raw.context.options.skip is None
+    if raw.context.options.skip_footer is None:
+        raw.settle_footer(number, columns, file.name)
 
 
 def _query(path: str, found: Header, layout: str) -> str:
@@ -131,10 +131,10 @@ def _query(path: str, found: Header, layout: str) -> str:
     return f"FROM read_csv({sql('{path}', path=glob.escape(path))}, {settings})"
 
 
-def _only_if_tidy(staged: Staged, found: Header, delimiter: str, file: File) -> str:
+def _only_if_tidy(raw: RawTable, found: Header, delimiter: str, file: File) -> str:
     """A condition that makes DuckDB's query fail on any row that needs `load_rows` instead."""
-    width, options = len(found.names), staged.work.options
-    tests = [f"COALESCE({', '.join(f'c{index}' for index in staged.loads(found.names))}) IS NULL"]
+    width, options = len(found.names), raw.context.options
+    tests = [f"COALESCE({', '.join(f'c{index}' for index in raw.loads(found.names))}) IS NULL"]
     for index in range(width if _doubts_quotes(options) and _has_quote(file) else 0):
         cell = f"c{index}"
         template = f"CASE WHEN CONTAINS({cell}, CHR(10)) THEN REGEXP_FULL_MATCH({cell}, {{rows}}) END"
@@ -169,9 +169,9 @@ def _swallows_rows(row: Row, delimiter: str, options: ReaderOptions) -> bool:
     )
 
 
-def _without_footer(work: ReadContext, rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
+def _without_footer(context: ReadContext, rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
     """The rows up to the last `skip_footer` that hold something."""
-    held, count, footer = deque[tuple[int, Row]](), 0, work.options.skip_footer
+    held, count, footer = deque[tuple[int, Row]](), 0, context.options.skip_footer
     if not footer:
         yield from rows
         return
@@ -182,7 +182,7 @@ def _without_footer(work: ReadContext, rows: Iterable[tuple[int, Row]]) -> Itera
             count -= bool(header.filled(held[0][1]))
             yield held.popleft()
     yield from takewhile(lambda each: not header.filled(each[1]), held)
-    work.left_out["at the end"] += count
+    context.left_out["at the end"] += count
 
 
 def _lone_column(rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
@@ -196,14 +196,14 @@ def _lone_column(rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
 
 
 def _without_empty(
-    work: ReadContext, rows: Iterable[tuple[int, Row]], file: File, found: Header, typed: list[int], is_sheet: bool
+    context: ReadContext, rows: Iterable[tuple[int, Row]], file: File, found: Header, typed: list[int], is_sheet: bool
 ) -> Iterator[tuple[int, Row]]:
     """The rows that hold something.
 
     A line of delimiters is how a program writes a row of NULLs, and how a spreadsheet saves the space below its table.
     So it is left out only at the end, and only if there are more rows than such lines.
     """
-    given, count, empty, first_empty, is_apart = work.options.empty_rows, 0, 0, 0, False
+    given, count, empty, first_empty, is_apart = context.options.empty_rows, 0, 0, 0, False
     for line, row in rows:
         if not any(map(str.strip, row)):
             is_row = is_sheet or len(row) > 1
@@ -213,11 +213,11 @@ def _without_empty(
                 empty, first_empty = empty + 1, first_empty or line
             is_apart = True
             continue
-        may_be_header = not count and not typed and work.options.skip is None
+        may_be_header = not count and not typed and context.options.skip is None
         if (
             is_apart
             and not given
-            and work.options.skip_footer is None
+            and context.options.skip_footer is None
             and (may_be_header or header.is_note(row, found.names, typed))
         ):
             raise SourceError(
@@ -227,13 +227,13 @@ def _without_empty(
             )
         if empty and not given and not is_sheet:
             raise _empty_row(file, first_empty)
-        work.left_out["empty"] += empty
+        context.left_out["empty"] += empty
         count, empty, is_apart = count + 1, 0, False
         yield line, row
     if not is_sheet:  # A sheet has no end.
         if not given and 0 < count <= empty:
             raise _empty_row(file, first_empty)
-        work.left_out["empty"] += empty
+        context.left_out["empty"] += empty
 
 
 def _empty_row(file: File, line: int) -> SourceError:

@@ -12,8 +12,8 @@ import duckdb
 
 from dq_ledger.engine.files import spellings
 from dq_ledger.engine.files.context import folded, quoted, sql
+from dq_ledger.engine.files.raw_table import NeedsAllColumnsError, RawColumn, RawTable
 from dq_ledger.engine.files.spellings import MARKERS, Spelling, is_marker
-from dq_ledger.engine.files.staging import NeedsAllColumnsError, Staged, StagedColumn
 from dq_ledger.engine.sql.terms import Term
 from dq_ledger.errors import SourceError
 from dq_ledger.rules.formats import CODE, DATE, MINUTE, ZONE
@@ -57,7 +57,7 @@ _UNKNOWN = "[^\\s\\S]"
 class _Reading:
     """What is known of one column."""
 
-    stored: StagedColumn
+    stored: RawColumn
     cells: list[str]
     family: str | None = None
     spelling: Spelling = field(default_factory=Spelling)
@@ -85,24 +85,24 @@ def _has_header(readings: Sequence[_Reading]) -> bool:
 
 @dataclass(frozen=True)
 class Typed:
-    """The select list that types a staged table, and its columns. Those get their kinds when they are described."""
+    """The select list that types a raw table, and its columns. Those get their kinds when they are described."""
 
     selected: list[str]
     columns: list[Column]
     unread: list[str]
-    """The staged names of the columns that no query may read. They are selected as they were typed."""
+    """The raw table's names for the columns that no query may read. They are selected as they were typed."""
 
 
 class Inference:
-    """Types the columns of one staged table."""
+    """Types the columns of one raw table."""
 
-    def __init__(self, staged: Staged) -> None:
-        self.staged, self.work, self.options = staged, staged.work, staged.work.options
-        self.sampled_rows = min(400, max(50, _SAMPLED_CELLS // (len(staged.columns) or 1)))
-        self.is_whole = staged.rows <= 2 * self.sampled_rows
+    def __init__(self, raw: RawTable) -> None:
+        self.raw, self.context, self.options = raw, raw.context, raw.context.options
+        self.sampled_rows = min(400, max(50, _SAMPLED_CELLS // (len(raw.columns) or 1)))
+        self.is_whole = raw.rows <= 2 * self.sampled_rows
         self.readings = self._sampled()
         self.mark = spellings.mark_of(cell for each in self.readings if each.family == "number" for cell in each.cells)
-        self.delimiter = "," if "," in staged.delimiters else min(staged.delimiters, default=None)
+        self.delimiter = "," if "," in raw.delimiters else min(raw.delimiters, default=None)
 
     def typed(self) -> Typed:
         """Settle each column."""
@@ -116,7 +116,7 @@ class Inference:
             "NaN",
         }
         self._require_enough(used)
-        unconfirmed = self.staged.guessed and not _has_header(self.readings)
+        unconfirmed = self.raw.guessed and not _has_header(self.readings)
         visible, hidden, columns = list[str](), list[str](), list[Column]()
         for reading in self.readings:
             if reading.stored.named or reading.cells or reading.family:
@@ -133,20 +133,20 @@ class Inference:
         others = sorted(set(MARKERS) - markers)
         texts = [self._cell(each.stored) for each in self.readings if each.stored.used and each.family == "text"]
         tests = " OR ".join(sql("{x} IN ({others})", x=Term(cell), others=others) for cell in texts if others)
-        if tests and self.work.rows(f"SELECT 1 FROM {self.staged.table} WHERE {tests} LIMIT 1"):
+        if tests and self.context.rows(f"SELECT 1 FROM {self.raw.table} WHERE {tests} LIMIT 1"):
             raise NeedsAllColumnsError
 
-    def _cell(self, stored: StagedColumn, missing: Sequence[str] = ()) -> str:
+    def _cell(self, stored: RawColumn, missing: Sequence[str] = ()) -> str:
         cell = f"NULLIF(TRIM({stored.sql}), '')" if self.options.trim else stored.sql
         missing = sorted({*missing, *(self.options.null_values or ())})
         return sql("CASE WHEN {x} NOT IN ({missing}) THEN {x} END", x=Term(cell), missing=missing) if missing else cell
 
     def _sampled(self) -> list[_Reading]:
-        columns = list(self.staged.columns.values())
+        columns = list(self.raw.columns.values())
         cells = [self._cell(each) if each.type == "VARCHAR" and each.used else "NULL" for each in columns]
         # Spread over the whole table, and the same each time.
-        some = "true" if self.is_whole else f"HASH(rowid) % {self.staged.rows // self.sampled_rows + 1} = 0"
-        rows = self.work.rows(f"SELECT {', '.join(cells)} FROM {self.staged.table} WHERE {some}") if cells else []
+        some = "true" if self.is_whole else f"HASH(rowid) % {self.raw.rows // self.sampled_rows + 1} = 0"
+        rows = self.context.rows(f"SELECT {', '.join(cells)} FROM {self.raw.table} WHERE {some}") if cells else []
         readings = [_Reading(each, [row[n] for row in rows if row[n] is not None]) for n, each in enumerate(columns)]
         for reading in readings:
             reading.cells += reading.stored.head
@@ -172,7 +172,7 @@ class Inference:
             return list(cells)
         try:
             query = f"SELECT {spelling.of('x')} FROM (SELECT UNNEST(?::VARCHAR[]) AS x)"
-            return [row[0] for row in self.work.connection.execute(query, [list(cells)]).fetchall()]
+            return [row[0] for row in self.context.connection.execute(query, [list(cells)]).fetchall()]
         except duckdb.InvalidInputException:
             raise SourceError("reader option date_format is wrong: write it like %d/%m/%Y") from None
 
@@ -207,9 +207,9 @@ class Inference:
     def _misfits(self, reading: _Reading, pattern: str) -> list[str]:
         cell = self._cell(reading.stored, sorted(reading.missing))
         fits = sql("REGEXP_FULL_MATCH({x}, {pattern})", x=Term(reading.spelling.of("x")), pattern=pattern)
-        cells = f"(SELECT {cell} AS x FROM {self.staged.table})"
+        cells = f"(SELECT {cell} AS x FROM {self.raw.table})"
         query = f"SELECT DISTINCT x FROM {cells} WHERE NOT {fits} ORDER BY x LIMIT {_MISFITS}"
-        return [row[0] for row in self.work.rows(query)]
+        return [row[0] for row in self.context.rows(query)]
 
     def _column(self, reading: _Reading, used: set[str]) -> tuple[str, list[str], Column]:
         """The column's SQL, that of its hidden columns, and what the engine is to know of it."""

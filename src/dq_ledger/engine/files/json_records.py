@@ -11,7 +11,7 @@ import duckdb
 
 from dq_ledger.engine.files.context import DEEPEST, MOST_FIELDS, ReadContext, folded, quoted, require_usable, sql
 from dq_ledger.engine.files.listing import File
-from dq_ledger.engine.files.staging import Staged
+from dq_ledger.engine.files.raw_table import RawTable
 from dq_ledger.engine.files.unpacking import as_utf8, wrong_encoding
 from dq_ledger.errors import SourceError
 
@@ -27,18 +27,18 @@ _FAULTS = {
 }
 
 
-def load_all(staged: Staged, files: Sequence[tuple[int, File]]) -> None:
+def load_all(raw: RawTable, files: Sequence[tuple[int, File]]) -> None:
     """Add the records of all files at once, since a nested value's type depends on them all."""
-    work, records = staged.work, f"{staged.table}_records"
-    work.rows(f"CREATE TABLE {records} (file INTEGER, json JSON)")
+    context, records = raw.context, f"{raw.table}_records"
+    context.rows(f"CREATE TABLE {records} (file INTEGER, json JSON)")
     for number, file in files:
-        _read(work, records, number, as_utf8(work, file))
+        _read(context, records, number, as_utf8(context, file))
     for test, fault in _FAULTS.items():
-        row, number = work.rows(f"SELECT MIN(rowid), MIN(file) FROM {records} WHERE {test}")[0]
+        row, number = context.rows(f"SELECT MIN(rowid), MIN(file) FROM {records} WHERE {test}")[0]
         if row is not None:
-            place = work.rows(f"SELECT COUNT(*) FROM {records} WHERE file = {number} AND rowid <= {row}")[0][0]
+            place = context.rows(f"SELECT COUNT(*) FROM {records} WHERE file = {number} AND rowid <= {row}")[0][0]
             raise SourceError(f"record {place:,} of {dict(files)[number].name} {fault}")
-    shape, count, long = work.rows(
+    shape, count, long = context.rows(
         f"SELECT JSON_GROUP_STRUCTURE(json), COUNT(*), BOOL_OR(REGEXP_MATCHES(json, '[0-9]{{19}}')) FROM {records}"
     )[0]
     try:
@@ -47,9 +47,9 @@ def load_all(staged: Staged, files: Sequence[tuple[int, File]]) -> None:
         raise SourceError(f"{files[0][1].name} is nested hundreds of levels deep") from None
     fields = fields if isinstance(fields, dict) else {}
     require_usable(list(fields), files[0][1].name)
-    if count == 1 and not work.options.records:
+    if count == 1 and not context.options.records:
         _refuse_wrapper(fields, files[0][1])
-    staged.queries.append(None)
+    raw.queries.append(None)
     if fields:
         integer = "HUGEINT" if long else "BIGINT"
         types = ["VARCHAR" if isinstance(each, str) else _type(each, integer) for each in fields.values()]
@@ -59,18 +59,18 @@ def load_all(staged: Staged, files: Sequence[tuple[int, File]]) -> None:
             for n, kind in enumerate(types, 1)
         ]
         extracted = sql(f"SELECT file, JSON_EXTRACT_STRING(json, [{{paths}}]) AS cells FROM {records}", paths=pointers)
-        columns = staged.add(list(fields), f"SELECT file, {', '.join(cells)} FROM ({extracted})", types)
+        columns = raw.add(list(fields), f"SELECT file, {', '.join(cells)} FROM ({extracted})", types)
         for column, each in zip(columns, fields.values(), strict=True):
             column.strings = each == "VARCHAR"
     else:
-        staged.add([], f"SELECT file FROM {records}")
-    work.rows(f"DROP TABLE {records}")
+        raw.add([], f"SELECT file FROM {records}")
+    context.rows(f"DROP TABLE {records}")
 
 
-def _read(work: ReadContext, records: str, number: int, file: File) -> None:
+def _read(context: ReadContext, records: str, number: int, file: File) -> None:
     size, selected = Path(file.path).stat().st_size, "json"
-    if work.options.records:
-        path = "$" + "".join(f".{json.dumps(key)}" for key in work.options.records.split("."))
+    if context.options.records:
+        path = "$" + "".join(f".{json.dumps(key)}" for key in context.options.records.split("."))
         found = "JSON_TYPE(json, {path}) = 'ARRAY'"
         selected = sql(
             f"UNNEST(CASE WHEN {found} THEN json -> ({{path}} || '[*]') ELSE ERROR('no list') END)", path=path
@@ -82,14 +82,16 @@ def _read(work: ReadContext, records: str, number: int, file: File) -> None:
         settings = f"format = '{layout}', hive_partitioning = false, maximum_object_size = {largest}"
         source = sql(f"read_json_objects({{path}}, {settings})", path=glob.escape(file.path))
         try:
-            work.rows(f"INSERT INTO {records} SELECT {number}, {selected} FROM {source}")
+            context.rows(f"INSERT INTO {records} SELECT {number}, {selected} FROM {source}")
             return
         except duckdb.InvalidInputException as error:
             said = str(error)
         if "maximum_object_size" not in said:
             break
     if "no list" in said[:40]:
-        raise SourceError(f"{file.name} has no list under {work.options.records!r}; correct the reader option records")
+        raise SourceError(
+            f"{file.name} has no list under {context.options.records!r}; correct the reader option records"
+        )
     raise SourceError(
         f"{file.name} is not valid JSON{_place_of_fault(file) if size < _LARGEST_SEARCHED else ''}; "
         "look for a comment, a missing or extra quote, comma or bracket, or an end that was cut off"

@@ -50,17 +50,17 @@ def portable(paths: Sequence[str], numbered: Sequence[str], *, hive: bool) -> st
     return f"(SELECT {', '.join(['TRY(COLUMNS(*))', *numbered])} FROM {scan(paths, hive=hive)})"
 
 
-def span(work: ReadContext, name: str, order: str, conditions: Sequence[str]) -> str:
+def span(context: ReadContext, name: str, order: str, conditions: Sequence[str]) -> str:
     """A filter for the scan, on the files and row numbers at which the view has rows that meet the conditions."""
     usable = []
     for condition in conditions:
         with suppress(duckdb.BinderException):  # The rules' query says what is wrong with it.
-            describe(work.connection, f"{name} WHERE {condition}")
+            describe(context.connection, f"{name} WHERE {condition}")
             usable.append(f"({condition})")
     row = f"{order} & ((1::BIGINT << 40) - 1)"
     query = f"SELECT LIST(DISTINCT {order} >> 40), MIN({row}), MAX({row}) FROM {name} WHERE {' AND '.join(usable)}"
     try:
-        files, first, last = work.rows(query)[0] if usable else (None, None, None)
+        files, first, last = context.rows(query)[0] if usable else (None, None, None)
     except (duckdb.DataError, duckdb.InvalidInputException):
         return "true"
     if not files:
@@ -68,11 +68,11 @@ def span(work: ReadContext, name: str, order: str, conditions: Sequence[str]) ->
     return f"file_index IN ({', '.join(map(str, sorted(files)))}) AND file_row_number BETWEEN {first} AND {last}"
 
 
-def columns_of(work: ReadContext, files: Sequence[File]) -> tuple[Column, ...]:
+def columns_of(context: ReadContext, files: Sequence[File]) -> tuple[Column, ...]:
     """The columns of all the files. Raises `SourceError`, naming the one that is damaged."""
-    work.rows("SET GLOBAL parquet_metadata_cache = true")  # Else each query parses every footer again.
+    context.rows("SET GLOBAL parquet_metadata_cache = true")  # Else each query parses every footer again.
     try:
-        columns = describe(work.connection, scan([glob.escape(file.path) for file in files]))
+        columns = describe(context.connection, scan([glob.escape(file.path) for file in files]))
     except (duckdb.InvalidInputException, duckdb.IOException) as error:
         name = next(
             (file.name for file in files if file.path in str(error)), files[0].name if not files[1:] else "a file"
@@ -82,19 +82,19 @@ def columns_of(work: ReadContext, files: Sequence[File]) -> tuple[Column, ...]:
     names = {folded(column.name) for column in columns}
     if any(folded(re.sub("_1$", "", column.name)) in names for column in columns if column.name.endswith("_1")):
         for file in files:  # DuckDB may have renamed one of two names that differ by case.
-            require_usable(list(_stored_names(work, file)), file.name)
+            require_usable(list(_stored_names(context, file)), file.name)
     return columns
 
 
-def wide_decimals(work: ReadContext, files: Sequence[File], columns: Sequence[Column]) -> set[str]:
+def wide_decimals(context: ReadContext, files: Sequence[File], columns: Sequence[Column]) -> set[str]:
     """The columns and fields of over 38 digits, which DuckDB reads as floats, and not even as the nearest ones."""
     if not any("DOUBLE" in column.type for column in columns):
         return set()
     query = "SELECT DISTINCT name FROM parquet_schema([{paths}]) WHERE precision > 38"
-    return {row[0] for row in work.rows(sql(query, paths=[glob.escape(file.path) for file in files]))}
+    return {row[0] for row in context.rows(sql(query, paths=[glob.escape(file.path) for file in files]))}
 
 
-def require_exact_integers(work: ReadContext, files: Sequence[File], columns: Sequence[Column]) -> None:
+def require_exact_integers(context: ReadContext, files: Sequence[File], columns: Sequence[Column]) -> None:
     """Refuse a column that has floats in one file, and in another has integers that such a float would round."""
     floats = {column.name.lower(): column for column in columns if column.kind in _EXACT_IN_FLOAT}
     if not (floats and files[1:]):
@@ -102,18 +102,18 @@ def require_exact_integers(work: ReadContext, files: Sequence[File], columns: Se
     query = """SELECT LOWER(name), LIST(DISTINCT file_name) FROM parquet_schema([{paths}])
         WHERE type IN ({integers}) AND LOWER(name) IN ({names}) GROUP BY ALL"""
     every = [glob.escape(file.path) for file in files]
-    for name, paths in work.rows(sql(query, paths=every, integers=list(_INTEGERS), names=list(floats))):
+    for name, paths in context.rows(sql(query, paths=every, integers=list(_INTEGERS), names=list(floats))):
         column = floats[name]
         too_long = f"ABS(CAST({quoted(column.name)} AS HUGEINT)) > {_EXACT_IN_FLOAT[column.kind]}"
         with suppress(duckdb.BinderException):  # The integers are only in a nested field of the same name.
-            if work.rows(f"SELECT BOOL_OR({too_long}) FROM {scan(list(map(glob.escape, paths)))}")[0][0]:
+            if context.rows(f"SELECT BOOL_OR({too_long}) FROM {scan(list(map(glob.escape, paths)))}")[0][0]:
                 raise SourceError(
                     f"column {column.name!r} has floats in some files, and in others integers that a float would "
                     "round; write it with one type in all of them, or check those files separately"
                 )
 
 
-def with_narrow_decimals(work: ReadContext, file: File) -> File:
+def with_narrow_decimals(context: ReadContext, file: File) -> File:
     """A copy of a local file, in which each wide decimal has a type that DuckDB reads exactly."""
     import pyarrow as pa  # Other files need none of it.
     import pyarrow.parquet as pq
@@ -125,28 +125,28 @@ def with_narrow_decimals(work: ReadContext, file: File) -> File:
             field.with_type(narrowed(source.read([field.name])[0]).type) if has_wide_decimals(field.type) else field
             for field in source.schema_arrow
         )
-        with pq.ParquetWriter(copy := work.new_file(), schema) as writer:
+        with pq.ParquetWriter(copy := context.new_file(), schema) as writer:
             for batch in source.iter_batches():
-                work.tick()
+                context.tick()
                 writer.write_batch(batch.cast(schema))
     return replace(file, path=str(copy))
 
 
-def _stored_names(work: ReadContext, file: File) -> Iterator[str]:
+def _stored_names(context: ReadContext, file: File) -> Iterator[str]:
     nested = 0
     query = sql("SELECT name, num_children FROM parquet_schema({path})", path=glob.escape(file.path))
-    for name, children in work.rows(query)[1:]:
+    for name, children in context.rows(query)[1:]:
         if not nested:
             yield name
         nested += (children or 0) - bool(nested)
 
 
-def require_true_counts(work: ReadContext, files: Sequence[File], columns: Sequence[Column]) -> None:
+def require_true_counts(context: ReadContext, files: Sequence[File], columns: Sequence[Column]) -> None:
     """Refuse a footer whose counts disagree. DuckDB notices only once it reads a column, and `COUNT(*)` reads none."""
     flat = [column.name for column in columns if not column.fields and column.kind != "other"] or [""]
     query = """SELECT MIN(file_name) FROM parquet_metadata([{paths}])
         WHERE num_values <> row_group_num_rows AND path_in_schema IN ({flat})"""
-    if path := work.rows(sql(query, paths=[glob.escape(file.path) for file in files], flat=flat))[0][0]:
+    if path := context.rows(sql(query, paths=[glob.escape(file.path) for file in files], flat=flat))[0][0]:
         name = next((file.name for file in files if file.path == path), "a file")
         raise SourceError(f"{name} is damaged: its footer gives two numbers of rows; write it again")
 
@@ -159,13 +159,13 @@ class ParquetStats(NamedTuple):
     sparse: frozenset[str]
 
 
-def survey(work: ReadContext, files: Sequence[File]) -> ParquetStats:
+def survey(context: ReadContext, files: Sequence[File]) -> ParquetStats:
     """Estimate all the files from the first one's footer."""
     query = """SELECT path_in_schema, ANY_VALUE(type), SUM(row_group_num_rows), SUM(total_uncompressed_size),
         BOOL_AND(encodings LIKE '%DICTIONARY%'),
         MAX(TRY_CAST(stats_max_value AS DOUBLE)) - MIN(TRY_CAST(stats_min_value AS DOUBLE))
         FROM parquet_metadata({path}) GROUP BY ALL"""
-    found = work.rows(sql(query, path=glob.escape(files[0].path)))
+    found = context.rows(sql(query, path=glob.escape(files[0].path)))
     total = len(files) * (found[0][2] if found else 0)
     return ParquetStats(
         total,

@@ -11,7 +11,7 @@ from sqlglot.errors import SqlglotError
 from dq_ledger.engine.files.context import ReadContext, ReaderOptions, describe, quoted, sql
 from dq_ledger.engine.files.inference import Inference
 from dq_ledger.engine.files.listing import File
-from dq_ledger.engine.files.staging import Staged
+from dq_ledger.engine.files.raw_table import RawTable
 from dq_ledger.engine.sql.user_sql import parse
 from dq_ledger.rules.sql import CheckError
 
@@ -37,14 +37,14 @@ class Partitions:
         return f"CAST({value} AS {self.types[key]}) AS {quoted(key)}"
 
 
-def partitions(work: ReadContext, files: list[File], where: str | None, name: str) -> Partitions:
+def partitions(context: ReadContext, files: list[File], where: str | None, name: str) -> Partitions:
     """Type the keys as cells are typed, and leave out the files whose keys fail a part of `where`."""
     keys = list({key.lower(): key for file in files for key in file.keys}.values())
-    staged = Staged(replace(work, options=ReaderOptions(null_values=())), f"{name}_keys")
+    raw = RawTable(replace(context, options=ReaderOptions(null_values=())), f"{name}_keys")
     lists = (sql("UNNEST([{x}])", x=[file.keys.get(key) for file in files]) for key in keys)
-    staged.add(keys, f"SELECT UNNEST(RANGE({len(files)})), {', '.join(lists)}")
-    typed = Inference(staged).typed()
-    found = describe(work.connection, f"(SELECT {', '.join(typed.selected)} FROM {staged.table})")
+    raw.add(keys, f"SELECT UNNEST(RANGE({len(files)})), {', '.join(lists)}")
+    typed = Inference(raw).typed()
+    found = describe(context.connection, f"(SELECT {', '.join(typed.selected)} FROM {raw.table})")
     types = {
         key: described.type if column.text and not column.plain else "VARCHAR"
         for key, column, described in zip(keys, typed.columns, found, strict=False)
@@ -53,8 +53,8 @@ def partitions(work: ReadContext, files: list[File], where: str | None, name: st
     columns = ", ".join(every.column(key, "dq_file") for key in keys)
     for condition in simple_conditions(where):
         with suppress(duckdb.BinderException, duckdb.ConversionException):  # It is about other columns.
-            query = f"SELECT dq_file FROM (SELECT dq_file, {columns} FROM {staged.table}) {name} WHERE {condition}"
-            kept &= {row[0] for row in work.rows(query)}
+            query = f"SELECT dq_file FROM (SELECT dq_file, {columns} FROM {raw.table}) {name} WHERE {condition}"
+            kept &= {row[0] for row in context.rows(query)}
     # If no file is left, keep one, so that the table still has its columns.
     return Partitions([files[number] for number in sorted(kept)] or files[-1:], types)
 

@@ -23,7 +23,7 @@ from dq_ledger.engine.files.filesystems import is_local, is_object_store, reachi
 from dq_ledger.engine.files.inference import Inference
 from dq_ledger.engine.files.listing import File, Listing, find
 from dq_ledger.engine.files.partitions import Partitions, partitions, simple_conditions
-from dq_ledger.engine.files.staging import NeedsAllColumnsError, Staged
+from dq_ledger.engine.files.raw_table import NeedsAllColumnsError, RawTable
 from dq_ledger.engine.files.unpacking import downloaded, unpacked
 from dq_ledger.engine.sql.dialects import LOCAL
 from dq_ledger.engine.sql.table import Table
@@ -35,7 +35,7 @@ _LARGE_CSV = 4_000_000
 
 
 def attach(
-    work: ReadContext,
+    context: ReadContext,
     location: Any,
     name: str,
     storage_options: Mapping[str, Any],
@@ -48,57 +48,57 @@ def attach(
     Hive folders that `where` rules out are skipped. `words` are all the words in the rules: if they are given, a large
     CSV file loads only the columns named among them. `only` gives the files, if they were listed already.
     """
-    listing = only or find(os.fspath(location), storage_options, work.options.format)
+    listing = only or find(os.fspath(location), storage_options, context.options.format)
     is_hive = any(file.keys for file in listing.files)
-    parts = partitions(work, listing.files, where, name) if is_hive else Partitions(listing.files, {})
+    parts = partitions(context, listing.files, where, name) if is_hive else Partitions(listing.files, {})
     listing = replace(listing, files=parts.files)
-    pairs = _readable(work, listing, name)
+    pairs = _readable(context, listing, name)
     files, origins = [file for _, file in pairs], tuple(given.path for given, _ in pairs)
     parts, kind = replace(parts, files=files), _one_format(files, listing.location)
     originals = [_original(listing, given) for given, _ in pairs]
     if kind == "parquet":
-        own = parquet.columns_of(work, files)
-        if wide := parquet.wide_decimals(work, files, own):
-            local = [each for file in downloaded(work, listing) for each in unpacked(work, file)]
-            files, originals = [parquet.with_narrow_decimals(work, file) for file in local], [None]
-            parts, own = replace(parts, files=files), parquet.columns_of(work, files)
+        own = parquet.columns_of(context, files)
+        if wide := parquet.wide_decimals(context, files, own):
+            local = [each for file in downloaded(context, listing) for each in unpacked(context, file)]
+            files, originals = [parquet.with_narrow_decimals(context, file) for file in local], [None]
+            parts, own = replace(parts, files=files), parquet.columns_of(context, files)
             # A column that is too wide for any decimal has become text, but rules must still read it as numbers.
             own = tuple(
                 replace(each, mixed=True) if each.name in wide and each.kind == "text" else each for each in own
             )
-        parquet.require_exact_integers(work, files, [column for column in own if may_read(words, column.name)])
+        parquet.require_exact_integers(context, files, [column for column in own if may_read(words, column.name)])
         paths = [file.path for file in files]
-        table = _of_parquet(work, parts, own, name, listing, originals, where)
+        table = _of_parquet(context, parts, own, name, listing, originals, where)
         return replace(table, origins=origins), [*paths, *map(glob.escape, paths)]
 
-    def load(staged: Staged) -> tuple[Table, list[str]]:
-        work.left_out.clear()
+    def load(raw: RawTable) -> tuple[Table, list[str]]:
+        context.left_out.clear()
         if kind == "json":
-            json_records.load_all(staged, list(enumerate(files)))
+            json_records.load_all(raw, list(enumerate(files)))
         else:
             for number, (file, original) in enumerate(zip(files, originals, strict=True)):
-                delimited.load(staged, number, file, original) if kind == "csv" else workbook.load(staged, number, file)
-        return replace(_of_staged(staged, parts, name), origins=origins), []
+                delimited.load(raw, number, file, original) if kind == "csv" else workbook.load(raw, number, file)
+        return replace(_of_text(raw, parts, name), origins=origins), []
 
     with reaching(listing.location, "read"):
         is_large = kind == "csv" and sum(Path(file.path).stat().st_size for file in files) > _LARGE_CSV
     if is_large and words is not None:
         with suppress(NeedsAllColumnsError):
-            return load(Staged(work, f"{name}_cells", words))
-    return load(Staged(work, f"{name}_cells"))
+            return load(RawTable(context, f"{name}_cells", words))
+    return load(RawTable(context, f"{name}_cells"))
 
 
-def _readable(work: ReadContext, listing: Listing, name: str) -> list[tuple[File, File]]:
+def _readable(context: ReadContext, listing: Listing, name: str) -> list[tuple[File, File]]:
     """Each listed file, paired with a file that DuckDB can read. A zip archive has a pair for each of its members."""
     files, compressed = listing.files, any(file.compression for file in listing.files)
     if is_local(listing.fs):
         reachable = files
     elif is_object_store(listing.fs) and not compressed and all(file.format == "parquet" for file in files):
-        reachable = remote.served(work, listing.fs, files, name)
+        reachable = remote.served(context, listing.fs, files, name)
     else:
-        reachable = downloaded(work, listing)
+        reachable = downloaded(context, listing)
     pairs = list(zip(files, reachable, strict=True))
-    return [(given, each) for given, file in pairs for each in unpacked(work, file)] if compressed else pairs
+    return [(given, each) for given, file in pairs for each in unpacked(context, file)] if compressed else pairs
 
 
 def _original(listing: Listing, file: File) -> str | None:
@@ -127,7 +127,7 @@ def _keys(parts: Partitions, own: Sequence[Column], number: str) -> list[str]:
 
 
 def _of_parquet(
-    work: ReadContext,
+    context: ReadContext,
     parts: Partitions,
     own: tuple[Column, ...],
     name: str,
@@ -145,14 +145,14 @@ def _of_parquet(
     numbered = [f"{parquet.ROW_NUMBER} AS {order}"] if order else []
     source = parquet.scan([glob.escape(file.path) for file in parts.files])
     every = f"SELECT {', '.join(['*', *keys, *numbered])} FROM {source}"
-    work.rows(f"CREATE VIEW {name} AS FROM {parquet.unpruned(every)}")
-    columns = describe(work.connection, name)[: len(own) + len(keys)] if keys else own
-    parquet.require_true_counts(work, parts.files, own)
-    rows, repetitive, sparse = parquet.survey(work, parts.files)
+    context.rows(f"CREATE VIEW {name} AS FROM {parquet.unpruned(every)}")
+    columns = describe(context.connection, name)[: len(own) + len(keys)] if keys else own
+    parquet.require_true_counts(context, parts.files, own)
+    rows, repetitive, sparse = parquet.survey(context, parts.files)
     conditions = simple_conditions(where, about=names) if where else []
     if order and conditions and rows >= SMALL_ROWS:
-        some = f"{every} WHERE {parquet.span(work, name, order, conditions)}"
-        work.rows(f"CREATE OR REPLACE VIEW {name} AS FROM {parquet.unpruned(some)}")
+        some = f"{every} WHERE {parquet.span(context, name, order, conditions)}"
+        context.rows(f"CREATE OR REPLACE VIEW {name} AS FROM {parquet.unpruned(some)}")
     theirs = parquet.portable([glob.escape(path) for path in originals if path], numbered, hive=bool(keys))
     portable = f"{theirs} {name}"
     is_plain = all(originals) and not any(file.compression for file in parts.files)
@@ -169,32 +169,32 @@ def _of_parquet(
     )
 
 
-def _of_staged(staged: Staged, parts: Partitions, name: str) -> Table:
-    typed = Inference(staged).typed()
+def _of_text(raw: RawTable, parts: Partitions, name: str) -> Table:
+    typed = Inference(raw).typed()
     if not typed.columns:
-        return without_columns(name, staged.rows)
+        return without_columns(name, raw.rows)
     visible, hidden = typed.selected[: len(typed.columns)], typed.selected[len(typed.columns) :]
     keys, order = _keys(parts, typed.columns, "dq_file"), order_name([column.name for column in typed.columns])
     selected = ", ".join([*visible, *keys, *hidden])
     # An unread column keeps its place, but a query that reads it fails rather than see NULL.
-    read = ["dq_file", "rowid", *(column.sql for column in staged.columns.values() if column.used)]
+    read = ["dq_file", "rowid", *(column.sql for column in raw.columns.values() if column.used)]
     unread = [f"CAST(ERROR('the column was not loaded') AS VARCHAR) AS {each}" for each in typed.unread]
-    cells = f"(SELECT {', '.join([*read, *unread])} FROM {staged.table})" if unread else staged.table
+    cells = f"(SELECT {', '.join([*read, *unread])} FROM {raw.table})" if unread else raw.table
     number = "(CAST(dq_file AS BIGINT) << 40) + rowid" if parts.files[1:] else "rowid"
-    staged.work.rows(f"CREATE VIEW {name} AS SELECT {selected}, {number} AS {order} FROM {cells}")
-    found = describe(staged.work.connection, name)[: len(visible) + len(keys)]
+    raw.context.rows(f"CREATE VIEW {name} AS SELECT {selected}, {number} AS {order} FROM {cells}")
+    found = describe(raw.context.connection, name)[: len(visible) + len(keys)]
     columns = [
         replace(noted, kind=each.kind, type=each.type, fields=each.fields, void=each.void)
         for noted, each in zip(typed.columns, found, strict=False)
     ]
-    query = staged.queries[0] if len(parts.files) == 1 else None
+    query = raw.queries[0] if len(parts.files) == 1 else None
     portable = f"(SELECT {selected}, ROW_NUMBER() OVER () AS {order} {query}) {name}"
     return Table(
         LOCAL,
         name,
         name,
         (*columns, *found[len(columns) :]),
-        small=staged.rows < SMALL_ROWS,
+        small=raw.rows < SMALL_ROWS,
         order=order,
         portable=portable if query and len(portable) < _LONGEST_PORTABLE else None,
     )

@@ -18,7 +18,7 @@ _SETTINGS = """SET cache_local_files = true; SET external_file_cache_local_max_b
     SET parquet_prefetch_column_gap = 16384"""
 
 
-def served(work: ReadContext, fs: Any, files: Sequence[File], name: str) -> list[File]:
+def served(context: ReadContext, fs: Any, files: Sequence[File], name: str) -> list[File]:
     """Give DuckDB a path for each Parquet file. It can reach nothing else in their store."""
     paths, tail = [file.path for file in files], min(_TAIL, _ALL_TAILS // len(files))
     with reaching(files[0].name if len(files) == 1 else "the files", "read"):
@@ -34,8 +34,8 @@ def served(work: ReadContext, fs: Any, files: Sequence[File], name: str) -> list
         f"{protocol}://{number}.parquet": _Object(fs, file, size, tails.get(file.path, b""))
         for number, (file, size) in enumerate(zip(files, sizes, strict=True))
     }
-    work.connection.register_filesystem(_Objects(protocol, objects))
-    work.rows(_SETTINGS)
+    context.connection.register_filesystem(_Objects(protocol, objects))
+    context.rows(_SETTINGS)
     return [replace(file, path=path) for file, path in zip(files, objects, strict=True)]
 
 

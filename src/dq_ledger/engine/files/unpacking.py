@@ -32,36 +32,36 @@ def _zstd(path: str) -> Any:
 _OPENERS: dict[str, Callable[[str], Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open, "zst": _zstd}
 
 
-def downloaded(work: ReadContext, listing: Listing) -> list[File]:
+def downloaded(context: ReadContext, listing: Listing) -> list[File]:
     """The files, on this machine. DuckDB thus needs no extension, and never holds a credential."""
     if is_local(listing.fs):
         return listing.files
 
     def download(file: File) -> File:
-        work.tick()
+        context.tick()
         with reaching(file.name, "read"), listing.fs.open(file.path, "rb", block_size=8 * _CHUNK) as stream:
-            return replace(file, path=_copied(work, stream))
+            return replace(file, path=_copied(context, stream))
 
     with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE, "dq-download") as pool:
         return list(pool.map(download, listing.files))
 
 
-def unpacked(work: ReadContext, file: File) -> Iterator[File]:
+def unpacked(context: ReadContext, file: File) -> Iterator[File]:
     """The file uncompressed, or each data file of a zip archive."""
     with reaching(file.name, "uncompressed"):
         if file.compression == "zip":
-            yield from _members(work, file)
+            yield from _members(context, file)
         elif file.compression:
             with _OPENERS[file.compression](file.path) as stream:
-                yield replace(file, path=_copied(work, stream))
+                yield replace(file, path=_copied(context, stream))
         else:
             yield file
 
 
-def _members(work: ReadContext, file: File) -> Iterator[File]:
+def _members(context: ReadContext, file: File) -> Iterator[File]:
     with zipfile.ZipFile(file.path) as archive:
         names = sorted(name for name in archive.namelist() if is_data(name) and not name.endswith("/"))
-        formats = {name: kind_of(name, work.options.format)[0] for name in names}
+        formats = {name: kind_of(name, context.options.format)[0] for name in names}
         if len(names) == 1:
             formats[names[0]] = formats[names[0]] or file.format
         if not any(formats.values()):
@@ -69,10 +69,10 @@ def _members(work: ReadContext, file: File) -> Iterator[File]:
         refuse_other_data((name for name in names if not formats[name]), file.name)
         for name in filter(formats.get, names):
             with archive.open(name) as stream:
-                yield File(_copied(work, stream), f"{name} in {file.name}", formats[name], "zip", file.keys)
+                yield File(_copied(context, stream), f"{name} in {file.name}", formats[name], "zip", file.keys)
 
 
-def as_utf8(work: ReadContext, file: File) -> File:
+def as_utf8(context: ReadContext, file: File) -> File:
     """A text file in UTF-8 without a byte order mark. Without the option `encoding`, it must be Unicode."""
     with reaching(file.name, "read"), Path(file.path).open("rb") as stream:
         start = stream.read(4)
@@ -82,14 +82,14 @@ def as_utf8(work: ReadContext, file: File) -> File:
             raise SourceError(f"{file.name} is not the text that its name says; {advice}")
     # JSON's rule for telling UTF-8, UTF-16 and UTF-32 apart holds for any text that starts with ASCII or a mark.
     unicode = json.detect_encoding(start)
-    encoding = work.options.encoding if work.options.encoding and unicode == "utf-8" else unicode
+    encoding = context.options.encoding if context.options.encoding and unicode == "utf-8" else unicode
     if encoding == "utf-8":
         return file
-    target = work.new_file()
+    target = context.new_file()
     try:
         with Path(file.path).open(encoding=encoding, newline="") as text, target.open("wb") as written:
             while chunk := text.read(_CHUNK):
-                work.tick()
+                context.tick()
                 written.write(chunk.encode())
     except UnicodeError:
         raise wrong_encoding(file, encoding) from None
@@ -104,13 +104,13 @@ def wrong_encoding(file: File, encoding: str = "UTF-8") -> SourceError:
     )
 
 
-def _copied(work: ReadContext, stream: IO[bytes]) -> str:
-    target = work.new_file()
+def _copied(context: ReadContext, stream: IO[bytes]) -> str:
+    target = context.new_file()
     with target.open("wb") as written:
         while chunk := stream.read(_CHUNK):
-            work.tick()
+            context.tick()
             # The worker's other tasks need the folder too.
-            if len(chunk) == _CHUNK and shutil.disk_usage(work.folder).free < _SPARE_DISK:
+            if len(chunk) == _CHUNK and shutil.disk_usage(context.folder).free < _SPARE_DISK:
                 raise SourceError("the files do not fit in the temporary folder; set TMPDIR to a larger disk")
             written.write(chunk)
     return str(target)

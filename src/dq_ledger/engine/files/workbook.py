@@ -15,7 +15,7 @@ from dq_ledger.base.names import nearest_or_all
 from dq_ledger.engine.files import header
 from dq_ledger.engine.files.delimited import load_rows
 from dq_ledger.engine.files.listing import File
-from dq_ledger.engine.files.staging import Staged
+from dq_ledger.engine.files.raw_table import RawTable
 from dq_ledger.errors import DQError, SourceError, install_extra
 
 # A formula with no value after it. One that gave empty text has the type "str".
@@ -23,7 +23,7 @@ _UNSAVED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*(/>|>[^<]*</f>
 _CHUNK, _LONGEST_FORMULA = 1 << 22, 1 << 16
 
 
-def load(staged: Staged, number: int, file: File) -> None:
+def load(raw: RawTable, number: int, file: File) -> None:
     """Add the rows of the workbook's table. A formula counts as the value that was saved with it."""
     try:
         # Slower than the readers built on calamine, but those take #DIV/0! for an empty cell.
@@ -36,11 +36,11 @@ def load(staged: Staged, number: int, file: File) -> None:
             Path(file.path).open("rb") as stream,
             closing(load_workbook(stream, read_only=True, data_only=True)) as book,
         ):
-            sheet = _chosen(book.worksheets, staged.work.options.sheet, file.name)
+            sheet = _chosen(book.worksheets, raw.context.options.sheet, file.name)
             _require_saved(sheet, file.name)
             width = max(map(len, islice(_rows(sheet), header.HEAD_ROWS)), default=0)
             rows = (row + [""] * (width - len(row)) if row else row for row in _rows(sheet))
-            load_rows(staged, number, file, enumerate(rows, 1), delimiter=None)
+            load_rows(raw, number, file, enumerate(rows, 1), delimiter=None)
     except (DQError, InterruptedError, duckdb.Error):
         raise
     except Exception as error:  # openpyxl has no error of its own for a damaged file.

@@ -37,7 +37,7 @@ Afterwards = Callable[[str, Opened, Evaluation], Evaluation]
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundSlices:
     """The slices since some day."""
 
     marks: dict[str, str]
@@ -47,7 +47,7 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Evaluated:
+class SliceEvaluation:
     """How the rules fared on one slice."""
 
     evaluation: Evaluation
@@ -90,12 +90,12 @@ class Slices:
         with self._open() as self._data:
             yield self
 
-    def find(self, since: datetime | None, known: Mapping[str, Sequence[str]]) -> Found:
+    def find(self, since: datetime | None, known: Mapping[str, Sequence[str]]) -> FoundSlices:
         """The slices of that day or later, and those that have none. The `known` files, by mark, are not read."""
         if not self.in_files:
             assert self._data
             groups = self._groups(self._data, since, self._counts)
-            return Found({label: digest(*map(str, values))[:12] for label, values in groups})
+            return FoundSlices({label: digest(*map(str, values))[:12] for label, values in groups})
         if self._slicing.changed is not None:
             raise SlicingError("changed is for tables; leave it out, since a file that is written again is noticed")
         from dq_ledger.engine.slices.stored import stored  # A database's checks need none of it.
@@ -114,12 +114,14 @@ class Slices:
         for path, held in self._holding.items():
             for label in held:
                 files_of[label].append(marks[path])
-        return Found(
+        return FoundSlices(
             {label: digest(*sorted(files))[:12] for label, files in files_of.items()},
             {marks[path]: held for path, held in self._holding.items()},
         )
 
-    def evaluate(self, moments: Mapping[str, datetime], afterwards: Afterwards | None = None) -> dict[str, Evaluated]:
+    def evaluate(
+        self, moments: Mapping[str, datetime], afterwards: Afterwards | None = None
+    ) -> dict[str, SliceEvaluation]:
         """Evaluate the rules on these slices, each with the moment from which its freshness counts.
 
         `afterwards` is called for the last of them first.
@@ -179,10 +181,10 @@ class Slices:
         data: Opened,
         moments: Mapping[str, datetime],
         afterwards: Afterwards | None,
-    ) -> dict[str, Evaluated]:
+    ) -> dict[str, SliceEvaluation]:
         rules, empty = [rule for rule in self._ruleset.rules if not rule.skipped], self._ruleset.allow_empty
         present = {label: self._keys[label] for label in moments if label in self._keys}
-        done: dict[str, Evaluated] = {}
+        done: dict[str, SliceEvaluation] = {}
         if present:
             key, oldest = self._by(data), _oldest(present)
             # An index on a timestamp finds a range of it, but not its day.
@@ -198,10 +200,10 @@ class Slices:
                 evaluation = self._evaluation(evaluator, load)
                 if afterwards:
                     evaluation = afterwards(load.label, replace(data, rows=evaluator.rows_of(load)), evaluation)
-                done[load.label] = Evaluated(evaluation, evaluator.condition(load.key).sql, key.of_timestamps)
+                done[load.label] = SliceEvaluation(evaluation, evaluator.condition(load.key).sql, key.of_timestamps)
         if gone := moments.keys() - done.keys():
             nothing = GroupedEvaluator(replace(data, rows=data.rows.filtered(FALSE)), allow_empty=empty)
-            done |= dict.fromkeys(gone, Evaluated(self._evaluation(nothing, nothing.run(rules)[0]), None))
+            done |= dict.fromkeys(gone, SliceEvaluation(self._evaluation(nothing, nothing.run(rules)[0]), None))
         return done
 
     def _evaluation(self, evaluator: GroupedEvaluator, load: Load) -> Evaluation:

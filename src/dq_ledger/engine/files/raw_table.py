@@ -1,4 +1,4 @@
-"""Gather the cells of text files in one table, as they were typed."""
+"""Collect the cells of text files in one DuckDB table, as the text that was typed. `inference` then types them."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ class NeedsAllColumnsError(Exception):
 
 
 @dataclass
-class StagedColumn:
+class RawColumn:
     """One column of the table."""
 
     name: str
@@ -35,14 +35,14 @@ class StagedColumn:
 
 
 @dataclass
-class Staged:
+class RawTable:
     """A table that grows by each file's rows. A file that lacks a column has NULL in it."""
 
-    work: ReadContext
+    context: ReadContext
     table: str
     words: frozenset[str] | None = None
     """Every word of the rules, in lower case. Columns not named here are not loaded. None loads them all."""
-    columns: dict[bytes, StagedColumn] = field(default_factory=dict)
+    columns: dict[bytes, RawColumn] = field(default_factory=dict)
     rows: int = 0
     delimiters: set[str] = field(default_factory=set)
     guessed: bool = False
@@ -52,7 +52,7 @@ class Staged:
     _loaded: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self.work.rows(f"CREATE OR REPLACE TABLE {self.table} (dq_file INTEGER)")
+        self.context.rows(f"CREATE OR REPLACE TABLE {self.table} (dq_file INTEGER)")
 
     def uses(self, name: str) -> bool:
         """Whether a query may read the column of that name."""
@@ -62,30 +62,30 @@ class Staged:
         """Which of a file's columns go in the table. The first always does, since it shows empty rows and totals."""
         return [index for index, name in enumerate(completed(names)) if not index or self.uses(name)]
 
-    def add(self, names: Sequence[str], query: str, types: Sequence[str] = ()) -> list[StagedColumn]:
+    def add(self, names: Sequence[str], query: str, types: Sequence[str] = ()) -> list[RawColumn]:
         """Add a query's rows: the file's number, then the cells that it `loads`, which are text or of `types`."""
         for index, name in enumerate(completed(names)):
             kind = types[index] if types else "VARCHAR"
-            stored = StagedColumn(name, f"c{len(self.columns)}", kind, bool(names[index]), used=self.uses(name))
+            stored = RawColumn(name, f"c{len(self.columns)}", kind, bool(names[index]), used=self.uses(name))
             self.columns.setdefault(folded(name), stored)
         require_usable([column.name for column in self.columns.values()], "the files")
         columns = [self.columns[folded(name)] for name in completed(names)]
         loaded = [columns[index] for index in self.loads(names)]
         added = [f"{column.sql} {column.type}" for column in loaded if column.sql not in self._loaded]
         if added and not self._loaded and not self.rows:
-            self.work.rows(f"CREATE OR REPLACE TABLE {self.table} (dq_file INTEGER, {', '.join(added)})")
+            self.context.rows(f"CREATE OR REPLACE TABLE {self.table} (dq_file INTEGER, {', '.join(added)})")
         elif added:
-            self.work.rows("; ".join(f"ALTER TABLE {self.table} ADD COLUMN {each}" for each in added))
+            self.context.rows("; ".join(f"ALTER TABLE {self.table} ADD COLUMN {each}" for each in added))
         self._loaded.update(column.sql for column in loaded)
         target = ", ".join(["dq_file", *(column.sql for column in loaded)])
-        self.rows += self.work.rows(f"INSERT INTO {self.table} ({target}) {query}")[0][0]
+        self.rows += self.context.rows(f"INSERT INTO {self.table} ({target}) {query}")[0][0]
         return columns
 
-    def settle_footer(self, number: int, columns: Sequence[StagedColumn], name: str) -> None:
+    def settle_footer(self, number: int, columns: Sequence[RawColumn], name: str) -> None:
         """Refuse a file's last row if it holds totals, which would double each sum, or a note."""
         loaded = [column for index, column in enumerate(columns) if not index or column.used]
         cells, own = ", ".join(column.sql for column in loaded), f"{self.table} WHERE dq_file = {number}"
-        found = self.work.rows(f"SELECT {cells} FROM {own} AND rowid >= {self.rows - _LAST_ROWS} ORDER BY rowid")
+        found = self.context.rows(f"SELECT {cells} FROM {own} AND rowid >= {self.rows - _LAST_ROWS} ORDER BY rowid")
         if not found:
             return
         *others, last = [[cell or "" for cell in row] for row in found]
@@ -97,7 +97,7 @@ class Staged:
         if is_total:
             label = loaded[first].sql
             same = f"{label} = (SELECT {label} FROM {self.table} WHERE rowid = {self.rows - 1})"
-            if self.work.rows(f"SELECT COUNT_IF({same}) = 1 AND COUNT(*) > 2 FROM {own}")[0][0]:
+            if self.context.rows(f"SELECT COUNT_IF({same}) = 1 AND COUNT(*) > 2 FROM {own}")[0][0]:
                 raise SourceError(f"the last row of {name} looks like totals; {advice}")
         if not last[0].strip() and len(others) > 2 and self._adds_up(own, loaded, last):
             raise SourceError(f"the last row of {name} looks like totals; {advice}")
@@ -105,7 +105,7 @@ class Staged:
         if header.filled(last) < len(named) and _is_note(last, others, named[0]):
             raise SourceError(f"the last row of {name} looks like a note; {advice}")
 
-    def _adds_up(self, own: str, columns: Sequence[StagedColumn], last: Row) -> bool:
+    def _adds_up(self, own: str, columns: Sequence[RawColumn], last: Row) -> bool:
         """Whether a file's last row has the sum of three or more numbers above it, with either decimal mark."""
         cells = [column.sql for column, cell in zip(columns, last, strict=True) if re.search("[1-9]", cell)]
         numbers = [
@@ -115,7 +115,7 @@ class Staged:
         ]
         is_last = f"FILTER (rowid = {self.rows - 1})"
         tests = [f"COUNT_IF({x} <> 0) > 3 AND SUM({x}) = 2 * SUM({x}) {is_last}" for x in numbers]
-        return bool(tests and self.work.rows(f"SELECT {' OR '.join(tests)} FROM {own}")[0][0])
+        return bool(tests and self.context.rows(f"SELECT {' OR '.join(tests)} FROM {own}")[0][0])
 
 
 def _is_note(row: Row, above: Sequence[Row], first: int) -> bool:
