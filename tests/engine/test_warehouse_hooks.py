@@ -103,6 +103,15 @@ def test_a_refused_login_is_told_without_the_password(warehouse, kind, cause, mo
     assert "hunter2" not in message
 
 
+@pytest.mark.parametrize("kind", ["databricks", "redshift"])
+def test_values_are_ranked_in_the_sql_of_engines_that_the_suite_does_not_run_on(warehouse, kind, monkeypatch):
+    with warehouse(kind) as (fields, table):
+        monkeypatch.setenv("AIRFLOW_CONN_SHOP", json.dumps(fields))
+        rules = [{"column": "amount", "check": "no_gaps", "step": 10}]
+        rules += [{"column": "amount", "check": "outliers", "factor": 0.5}]
+        assert [each.observed for each in report(database_hook("shop"), *rules, table=table).results] == [1, 1]
+
+
 def test_the_databricks_hook_can_be_used_again(warehouse, monkeypatch):
     with warehouse("databricks") as (fields, table):
         monkeypatch.setenv("AIRFLOW_CONN_SHOP", json.dumps(fields))
