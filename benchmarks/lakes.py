@@ -38,11 +38,11 @@ def made(rows):
     return {"Parquet": plain, "Delta": str(folder / "delta"), "Iceberg": str(folder / "iceberg/orders")}
 
 
-def check(path, reader=None):
+def check(path, reader=None, rules=RULES["orders"]):
     """What the rules observed."""
     from dq_ledger import run_checks
 
-    report = run_checks({"name": "orders", "rules": RULES["orders"]}, path, reader=reader)
+    report = run_checks({"name": "orders", "rules": rules}, path, reader=reader)
     if errors := [result.message for result in report.results if result.status == "error"]:
         raise SystemExit(f"{path}: {errors[0]}")
     return [round(result.observed, 6) for result in report.results if isinstance(result.observed, int | float)]
@@ -55,10 +55,15 @@ def seconds(path):
 
 
 def memory(path, tiny, reader):
-    """What the rules observed, the MB that a process holds after a tiny table, and its peak on this one."""
+    """What the rules observed, and the MB that a process holds once it has checked a tiny table.
+
+    Then the most that this table adds to those: under the rules, and under one that has to spill to disk.
+    """
     check(tiny, reader)
     before = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 1e6
-    return check(path, reader), before, peak_mb()
+    observed, peak = check(path, reader), peak_mb()
+    check(path, reader, [{"column": "email", "check": "unique"}])
+    return observed, before, peak - before, peak_mb() - before
 
 
 def main():
@@ -72,14 +77,14 @@ def main():
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for name, path in sources.items():
             observed, first, second = pool.submit(seconds, path).result()
-            under_limit, before, peak = pool.submit(memory, path, tiny[name], limited).result()
+            under_limit, before, added, spilling = pool.submit(memory, path, tiny[name], limited).result()
             print(
                 f"{name:8} first check {first:.2f} s, second {second:.2f} s; "
-                f"under {limited} it adds {peak - before:.0f} MB to the {before:.0f} MB of Python and its libraries"
+                f"under {limited} it adds {added:.0f} MB, or {spilling:.0f} MB if it spills, to {before:.0f} MB"
             )
             if not observed == under_limit == (right := right or observed):
                 raise SystemExit(f"{name} gives other results than Parquet")
-            if peak - before > given.limit_mb:
+            if name != "Parquet" and spilling > given.limit_mb:  # For files, the limit is on DuckDB's own count.
                 raise SystemExit(f"{name} took more than the limit")
 
 

@@ -21,6 +21,7 @@ from dq_ledger import DQError, SourceError, backtest, profile, run_checks, scree
 from dq_ledger.engine.files.context import SMALL_ROWS
 from dq_ledger.engine.files.filesystems import filesystem
 from dq_ledger.engine.lakes.lake import open_lake
+from dq_ledger.engine.sources.opening import open_source
 from dq_ledger.ledger.runs import RUNS
 
 RULES = {
@@ -260,6 +261,11 @@ def test_a_tables_files_are_neither_loads_nor_a_dead_letter(make, tmp_path):
     with pytest.raises(DQError, match="--by"):
         backtest(RULES, lake.path)
     assert len(backtest(RULES, lake.path, by="day").loads) == 2
+
+
+def test_a_memory_limit_leaves_room_for_what_duckdb_does_not_count(make):
+    with open_source(make(orders(range(3))).path, reader={"memory_limit": "1000MiB"}) as data:
+        assert data.source.session.fetch("SELECT current_setting('memory_limit')") == [("800.0 MiB",)]
 
 
 def test_a_rule_may_refer_to_a_table(make):

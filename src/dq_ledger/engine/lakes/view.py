@@ -44,6 +44,9 @@ def attach(
 ) -> tuple[Table, list[str]]:
     """Make the table a view of that name, without the files that `where` rules out. Also gives the paths it reads."""
     require_usable(lake.schema.names, lake.shown)
+    if limit := work.options.memory_limit:
+        # DuckDB does not count all its buffers: when it spills, it takes about an eighth more than it is given.
+        work.rows(f"SET memory_limit = '{limit * 4 // 5}B'")
     files = files_in_scope(work, lake, where) if only is None else only
     try:
         view = _View(work, lake, name, files)
