@@ -35,6 +35,10 @@ def gate(
 
     The asset needs a scored run and no open fault. The options add further conditions. It exits with 0 if the gate
     is open, and with 1 if it is closed.
+
+    --backtest lists when the gate would have been closed, for how long, and how many runs it would have held. It
+    decides after each record, and whenever --max-age or --within could change the answer. It leaves out waivers, and
+    what only Airflow knew at the time.
     """
     from dq_ledger.gates.deciding import evaluate_gate
     from dq_ledger.gates.policy import QualityPolicy

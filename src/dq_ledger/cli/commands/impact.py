@@ -24,6 +24,8 @@ def impact(
     """List what was built from an asset's bad runs, and the consumers that were held.
 
     The policy's options say which runs are bad. Without them, a run is bad if any of its rules failed.
+
+    It starts from the open faults and the recent bad runs, including those that are waived.
     """
     from dq_ledger.gates.impact import find_impact
 

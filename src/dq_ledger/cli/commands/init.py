@@ -56,6 +56,10 @@ def init(
 
     If you run it again, it only adds the tables that are new. No drafted rule is enforced until `dq review` accepts
     it.
+
+    It reads up to 56 recent loads of each table or view, and goes on past one that it cannot read. A URL is written
+    without its password. With both SOURCE and --dbt, the drafts are added to dbt's tests. A table that you removed from
+    dq.yaml stays out as long as its rule file exists.
     """
     from dq_ledger.project.drafting import init_project
 

@@ -24,7 +24,11 @@ def report(
     replace: ReplaceOption = False,
     ledger: LedgerOption = None,
 ) -> None:
-    """Report on a period: how long assets were free of faults, and which rules failed most."""
+    """Report on a period: how long assets were free of faults, and which rules failed most.
+
+    Only faults that close an asset's own gates count. A waiver that still stands ends a fault from when it was granted,
+    but does not count as a repair. The output file is self-contained.
+    """
     from dq_ledger.authoring.exchange.translation import write_files
     from dq_ledger.cli.viewing import open_views
     from dq_ledger.query.period import review_period

@@ -75,6 +75,8 @@ def review(
 
     At a terminal it asks about each rule in turn. In a script, give the verdicts as options. In a project, name a
     rule as ASSET.RULE.
+
+    Given a project, it reviews all its rule files. Rules that are written in the project file itself are only listed.
     """
     from dq_ledger.authoring import reviewing
     from dq_ledger.authoring.editing import edit

@@ -40,6 +40,8 @@ def run(
 
     Inputs are checked before the assets that are built from them. It exits with 1 if an asset is blocked. Otherwise
     it exits with 2 if an asset could not be checked, or has no rule in force.
+
+    --json prints an array of reports.
     """
     from dq_ledger.project.file import Project
     from dq_ledger.project.running import run_project

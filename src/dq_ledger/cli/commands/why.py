@@ -57,6 +57,9 @@ def why(
     """Explain why a gate is closed, down to the root causes, and say what to do.
 
     Without a policy's options, it follows the lineage and takes any failed rule as bad.
+
+    It prints SQL for the failing rows of the first three rules; --json has `failing_sql` for each. --decision uses the
+    records, waivers and time of that decision, and takes what only Airflow knew as it was recorded.
     """
     from dq_ledger.gates.explaining import explain, replay, with_plan
 
