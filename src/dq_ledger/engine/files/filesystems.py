@@ -1,5 +1,6 @@
 """Reach a path or URL through fsspec, for the files that are checked and for the quarantine."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +16,13 @@ QUARANTINED = ".quarantine.parquet"
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "abfs": "azure", "abfss": "azure", "az": "azure"}
 # A cached listing would hide the files that have arrived since the last check.
 _UNCACHED = {"use_listings_cache": False, "skip_instance_cache": True}
+# How deltalake and PyIceberg name their options. fsspec fails on these, or drops them and signs in as someone else.
+_FOREIGN_OPTION = re.compile(r"(?i)(aws|azure|google)_|(s3|gcs|adls|client)\.")
+_USUAL_OPTIONS = {
+    "s3": "key, secret and endpoint_url",
+    "gcs": "token and project",
+    "azure": "account_name with account_key or sas_token",
+}
 
 
 def filesystem(location: str, storage_options: Mapping[str, Any]) -> tuple[Any, str]:
@@ -25,6 +33,11 @@ def filesystem(location: str, storage_options: Mapping[str, Any]) -> tuple[Any, 
     if protocol == "file":
         fs = fsspec.filesystem("file")
         return fs, fs._strip_protocol(location)  # Not `url_to_fs`, to which `::` in a name means a chain.
+    if protocol in _EXTRAS and (foreign := next(filter(_FOREIGN_OPTION.match, storage_options), None)):
+        raise SourceError(
+            f"storage_options has {foreign}, but takes fsspec's names, such as {_USUAL_OPTIONS[_EXTRAS[protocol]]}; "
+            "to use the options of deltalake or PyIceberg, give its table object"
+        )
     try:
         fs, path = fsspec.url_to_fs(location, **{**storage_options, **_UNCACHED})
     except ImportError:

@@ -59,7 +59,10 @@ def _as_given(data: Any) -> Any:
         return table_of([(name_of(key), array_of(values)) for key, values in data.items()])
     if isinstance(data, Iterable) and not isinstance(data, bytes) and not hasattr(data, "read"):
         return table_of_rows(list(data))
-    raise SourceError(f"a {type(data).__name__} cannot be checked; give a path, a URL, a frame or a list of dicts")
+    wanted = "a path, a URL, a frame or a list of dicts"
+    if library == "pyiceberg":
+        wanted = 'a table, as from catalog.load_table("shop.orders"), and choose rows with where'
+    raise SourceError(f"a {type(data).__name__} cannot be checked; give {wanted}")
 
 
 def is_small(arrow: Any) -> bool:
