@@ -36,7 +36,10 @@ def describe(profile: Profile) -> str:
     ]
     columns = table(("column", "type", "null", "distinct", "range", "values"), rows)
     relations = "\n".join(printable(line) for line in _relations(profile))
-    return f"{counted(profile.rows, 'row')}, {counted(len(rows), 'column')}\n\n{columns}\n\n{relations}".rstrip()
+    version = f", in version {profile.table_version} of the table" if profile.table_version else ""
+    return (
+        f"{counted(profile.rows, 'row')}, {counted(len(rows), 'column')}{version}\n\n{columns}\n\n{relations}".rstrip()
+    )
 
 
 def _values(column: ColumnProfile, rows: int) -> tuple[str, str]:

@@ -37,6 +37,7 @@ class ScreenReport:
         drift: A list of the issues that are changes from the baseline.
         baseline: "compared" if the batch was compared with one, "created" or "replaced" if it became the baseline, or
             "none".
+        table_version: The version of a Delta table, or the snapshot of an Iceberg table.
         dead_letter: Where the blocked batch was put.
         dead_letter_note: Why it could not be put there, if it could not.
         unused_thresholds: Fields that have thresholds, but are in neither the batch nor the baseline.
@@ -87,6 +88,11 @@ class ScreenReport:
         return self.task_run.score or 0.0
 
     @property
+    def table_version(self) -> str | None:
+        """The version of a Delta table, or the snapshot of an Iceberg table."""
+        return self.task_run.table_version
+
+    @property
     def decision(self) -> ScreenDecision:
         """What to do with the batch, and why."""
         if not self.found:
@@ -134,6 +140,7 @@ class ScreenReport:
             rows and table(("severity", "signal", "field", "message"), rows) + "\n",
             *(f"Field {name!r} has thresholds, but there is no such field." for name in self.unused_thresholds),
             self.baseline in ("created", "replaced") and "This batch is now the baseline.",
+            self.table_version and f"Version of the table: {self.table_version}",
             self.dead_letter and f"Dead letter: {self.dead_letter}",
             self.summary(),
         ]

@@ -30,7 +30,7 @@ CREATE VIEW task_runs AS
 SELECT
     asset, ruleset, dag_id, run_id, task_id, map_index, try_number, position, as_of, checked_at, score, blocked,
     superseded, staged, passed, warned, failed, errored, skipped, rows, partition, source, "table", "where",
-    fail_on, unreachable, recheck, promotes, quarantine, points, points_possible, recorded_at, uid
+    fail_on, unreachable, recheck, promotes, quarantine, points, points_possible, recorded_at, uid, table_version
 FROM stored.attempts;
 
 -- Superseded attempts count for `as_of` alone, so that a retry never moves a run back in time.

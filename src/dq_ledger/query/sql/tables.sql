@@ -15,7 +15,7 @@ CREATE TABLE held.executions (
     dag_id VARCHAR, run_id VARCHAR, task_id VARCHAR, map_index BIGINT, try_number BIGINT,
     as_of TIMESTAMPTZ, partition VARCHAR, ruleset VARCHAR, "table" VARCHAR, "where" VARCHAR, checked_at TIMESTAMPTZ,
     rows BIGINT, fail_on VARCHAR, unreachable BOOLEAN, staged BOOLEAN, promotes BIGINT, quarantine VARCHAR,
-    source VARCHAR, slot VARCHAR, subject VARCHAR, recheck BOOLEAN, view BOOLEAN,
+    source VARCHAR, slot VARCHAR, subject VARCHAR, recheck BOOLEAN, view BOOLEAN, table_version VARCHAR,
     points BIGINT, points_possible BIGINT, score DOUBLE, blocked BOOLEAN,
     passed BIGINT, warned BIGINT, failed BIGINT, errored BIGINT, skipped BIGINT
 );
