@@ -63,8 +63,9 @@ def test_a_signature_that_may_only_read_records_nothing(cloud):
     record(cloud.ledger(), "r1")
     reader = Ledger(cloud.url, cloud.options(rights="rl"))
     assert evaluate_gate("orders", ledger=reader, min_score=0).open
-    with pytest.raises(LedgerError, match="they must list, read and create"):
+    with pytest.raises(LedgerError, match="they must list, read and create") as refusal:
         record(reader, "r2")
+    assert "using this permission (AuthorizationPermissionMismatch). Check the" in str(refusal.value)
 
 
 @pytest.mark.parametrize("status", [499, 409])

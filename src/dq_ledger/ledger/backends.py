@@ -53,6 +53,11 @@ class Backend(ABC):
             return 404
         return 412 if isinstance(error, FileExistsError) else None
 
+    @staticmethod
+    def words(error: BaseException | None) -> str:
+        """What an error says of its cause."""
+        return str(error)
+
     def _run(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         return sync(self.fs.loop, function, *arguments, timeout=_REQUEST_SECONDS, **keywords)
 
@@ -219,6 +224,12 @@ class Azure(Backend):
 
         status = getattr(error, "status_code", None)
         return status or (401 if isinstance(error, ClientAuthenticationError) else None)
+
+    @staticmethod
+    def words(error: BaseException | None) -> str:
+        # After the first line of a refusal, the library repeats the whole reply as XML.
+        code = getattr(error, "error_code", None)
+        return f"{str(error).splitlines()[0].rstrip('.')} ({getattr(code, 'value', code)})" if code else str(error)
 
     def _blob(self, path: str) -> Any:
         return self.fs.service_client.get_blob_client(*path.split("/", 1))

@@ -24,7 +24,10 @@ FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
 
 _TAKEN = (409, 412)
 _WORTH_RETRYING = (408, 429, 499, 500, 502, 503, 504, *_TAKEN)
-_CREDENTIALS = "Check the credentials in results_conn_id or the environment: they must list, read and create objects"
+_CREDENTIALS = (
+    "Check the credentials in results_conn_id, storage_options or the environment: "
+    "they must list, read and create objects, and not have expired"
+)
 _ADVICE = {
     401: _CREDENTIALS,
     403: _CREDENTIALS,
@@ -145,7 +148,7 @@ class FsspecStore:
             raise self._failure(verb, error, advice) from None
 
     def _failure(self, verb: str, error: BaseException | None, advice: str) -> LedgerError:
-        cause = " ".join(str(error).split()) or type(error).__name__
+        cause = " ".join(self._kind.words(error).split()) or type(error).__name__
         for secret in _secrets(self._options):
             cause = cause.replace(secret, "***")
         cause = without_secrets(cause)[:400].rstrip(".")
