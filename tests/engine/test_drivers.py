@@ -159,6 +159,8 @@ def named(name, *args):
         (error("090105 (22000): Cannot perform DESCRIBE.", sqlstate="22000"), "no database or schema"),
         (error("002003 (02000): SQL compilation error:\nDatabase 'SHOP' does not exist"), "'SHOP' does not exist"),
         (named("HttpError", "error 401: b'Unauthorized'"), "login was refused"),
+        (error(error_name="MISSING_SCHEMA_NAME", message="line 1:17: Schema must be specified"), "hive.shop.orders"),
+        (error(error_name="MISSING_CATALOG_NAME", message="line 1:17: Catalog must be specified"), "the connection"),
         (error(error_name="QUERY_QUEUE_FULL", message="Too many queued queries"), "try again later"),
         (error("Code: 201. DB::Exception: Quota for user x has been exceeded. (QUOTA_EXCEEDED)"), "a quota"),
         (error("Code: 47. DB::Exception: Unknown x in scope SELECT secret. (UNKNOWN_IDENTIFIER)"), "Unknown x"),

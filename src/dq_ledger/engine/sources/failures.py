@@ -12,7 +12,6 @@ _STATES = ("42", "0A", "25006", "3F", "2201B")
 _CLASSES = {"BinderException", "CatalogException", "ParserException", "AnalysisException", "ParseException"}
 _CLASSES |= {"SYNTAX_ERROR", "PERMISSION_DENIED", "AMBIGUOUS_NAME", "TYPE_MISMATCH", "EXPRESSION_NOT_AGGREGATE"}
 _CLASSES |= {f"{thing}_NOT_FOUND" for thing in ("CATALOG", "SCHEMA", "TABLE", "COLUMN", "FUNCTION")}
-_CLASSES |= {"MISSING_CATALOG_NAME", "MISSING_SCHEMA_NAME"}
 _CLASSES |= {f"UNKNOWN_{thing}" for thing in ("IDENTIFIER", "DATABASE", "TABLE", "FUNCTION")}  # ClickHouse
 _CLASSES |= {"ACCESS_DENIED", "NOT_AN_AGGREGATE", "ILLEGAL_AGGREGATION", "ILLEGAL_TYPE_OF_ARGUMENT"}
 _NUMBERS = {102, 130, 156, 195, 207, 208, 209, 229, 4104, 4145, 8120}  # SQL Server
@@ -125,6 +124,10 @@ def explained(error: Exception, sql: str) -> QueryError:
         return QueryError(
             "the table may only be read with a filter on its partition column; "
             "put one in the check's where, or for another table in the rule's to_where"
+        )
+    if state in ("MISSING_CATALOG_NAME", "MISSING_SCHEMA_NAME"):  # Trino
+        return QueryError(
+            "no catalog or schema is selected; set them in the connection, or name the table like hive.shop.orders"
         )
     for sign, trouble in _TROUBLES.items():
         if re.match(sign, signed):
