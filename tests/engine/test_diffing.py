@@ -14,7 +14,7 @@ import pytest
 from pyarrow import parquet
 from support.engines import ruleset
 
-from dq_ledger.engine.diff import search as differ
+from dq_ledger.engine.diff import search
 from dq_ledger.engine.diff.result import diff
 from dq_ledger.engine.evaluate import evaluate
 from dq_ledger.engine.sources.opening import open_source
@@ -156,9 +156,9 @@ def test_an_unknown_engine_is_not_trusted_to_compare_or_to_convert(engines, put)
 
 
 def test_large_buckets_are_split_before_they_are_fetched(put, monkeypatch):
-    monkeypatch.setattr(differ, "BUCKETS", 31)
-    monkeypatch.setattr(differ, "FEW_ROWS", 10)
-    monkeypatch.setattr(differ, "HELD_CHARACTERS", 100)
+    monkeypatch.setattr(search, "BUCKETS", 31)
+    monkeypatch.setattr(search, "FEW_ROWS", 10)
+    monkeypatch.setattr(search, "HELD_CHARACTERS", 100)
     columns, rows = {"id": "int", "x": "int"}, [(n, 0) for n in range(-3000, 3000)]
     left, right = put("parquet", columns, rows), put("parquet", columns, [(n, int(n in (-77, 5))) for n, _ in rows])
     found, written = compared(left, right, ["id"])

@@ -6,7 +6,7 @@ from support.dag_runs import airflow  # noqa: F401
 
 from dq_ledger import RuleSet, connect, revoke_waiver, run_checks, waive
 from dq_ledger.ledger.store import LocalStore
-from dq_ledger.producers import ledger_history as past
+from dq_ledger.producers import ledger_history
 from dq_ledger.producers.checks import Check
 from dq_ledger.producers.ledger_history import undated
 from dq_ledger.producers.run_context import begin
@@ -99,7 +99,7 @@ def test_a_waiver_of_another_rule_or_run_accepts_nothing(load, ledger):
 
 
 def test_an_outage_that_outlasts_the_history_that_is_read_still_fails(load, monkeypatch):
-    monkeypatch.setattr(past, "MOST_OBJECTS", 6)
+    monkeypatch.setattr(ledger_history, "MOST_OBJECTS", 6)
     assert [load(number, rows).status for number, rows in enumerate([100, *[1] * 9])] == ["skipped", *["fail"] * 9]
 
 
@@ -222,7 +222,7 @@ def test_the_objects_read_do_not_grow_with_history(load, monkeypatch):
 
 
 def test_a_past_beyond_the_limit_is_said_to_be(load, monkeypatch):
-    monkeypatch.setattr(past, "MOST_OBJECTS", 2)
+    monkeypatch.setattr(ledger_history, "MOST_OBJECTS", 2)
     load(0, 1), load(5, 1), load(6, 1)
     assert "latest 2 records" in load(1, 1).message
 

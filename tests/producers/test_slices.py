@@ -16,7 +16,7 @@ from dq_ledger.base.times import now
 from dq_ledger.engine.sources.opening import run_on_source
 from dq_ledger.ledger.history import History
 from dq_ledger.ledger.runs import LoadFailure
-from dq_ledger.producers import table_history as table_history
+from dq_ledger.producers import table_history
 from dq_ledger.producers.checks import Check
 
 EMAIL = {"name": "email", "column": "email", "check": "not_null"}

@@ -48,8 +48,8 @@ def test_a_retry_of_the_first_batch_gets_the_same_verdict(ledger):
 
 
 def test_racing_first_batches_make_one_baseline_and_the_losers_are_judged_by_it(ledger, monkeypatch):
-    keep, all_ready = screens.keep, Barrier(4, timeout=30)
-    monkeypatch.setattr(screens, "keep", lambda *given, **more: (all_ready.wait(), keep(*given, **more)))
+    keep, all_ready = screens.keep_baseline, Barrier(4, timeout=30)
+    monkeypatch.setattr(screens, "keep_baseline", lambda *given, **more: (all_ready.wait(), keep(*given, **more)))
     with ThreadPoolExecutor(4) as pool:
         reports = list(pool.map(lambda n: screen([{f"field{n}": 1}], "s", ledger=ledger), range(4)))
     assert sorted((each.baseline, each.status) for each in reports) == [("compared", "BLOCK")] * 3 + [
@@ -135,7 +135,7 @@ def test_no_cell_reaches_the_ledger_or_any_text(ledger):
 def test_a_baseline_has_no_single_rows_value(ledger, count):
     rows = [{"pin": 1200 + 7 * n, "name": f"n{n}", "kind": "rare" if n == 2 else "usual"} for n in range(count)]
     screen(rows, "s", ledger=ledger)
-    fields = screens.standing(ledger, "source/s").baseline.statistics.fields
+    fields = screens.stored_baseline(ledger, "source/s").baseline.statistics.fields
     assert fields["pin"].quantiles[::20] == ((1100, 1700) if count > 20 else ())
     assert fields["name"].categories == {}
     assert [key for key, rows in fields["kind"].categories.items() if rows == 1] == ["once-0"] * (count > 20)

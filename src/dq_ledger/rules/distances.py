@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
-from dq_ledger.base import redact as rounding
+from dq_ledger.base import redact
 
 Tally = Sequence[Sequence[Any]]
 """The rows of `Sql.tally`."""
@@ -26,9 +26,9 @@ def of_numbers(tally: Tally) -> dict[str, Any]:
     """
     steps: dict[float, list[float]] = {}
     for value, n, up_to, rows in sorted(tally, key=lambda row: row[2]):
-        step = rounding.rounded(min(max(float(value), -_GREATEST), _GREATEST), 6)
+        step = redact.rounded(min(max(float(value), -_GREATEST), _GREATEST), 6)
         if n == 1 and up_to in (1, rows):
-            step = rounding.below(step) if up_to == 1 else rounding.above(step)
+            step = redact.below(step) if up_to == 1 else redact.above(step)
         steps.setdefault(step, [step, int(up_to - n), 0])[2] = int(up_to)
     return {"rows": int(tally[0][3]), "steps": list(steps.values())}
 

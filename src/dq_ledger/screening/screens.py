@@ -21,7 +21,6 @@ from dq_ledger.ledger.runs import TaskRun
 from dq_ledger.lineage.naming import dataset_of
 from dq_ledger.lineage.sending import send_check
 from dq_ledger.producers.run_context import RunContext, begin
-from dq_ledger.screening import screens as baseline
 from dq_ledger.screening.judging import Issue, judge, results
 from dq_ledger.screening.report import ScreenReport
 from dq_ledger.screening.statistics import Measured, measure
@@ -158,7 +157,7 @@ class Screen:
     def _known_fields(self) -> set[str]:
         """The names that the baseline or a threshold has already."""
         with self._on_ledger():
-            head = baseline.standing(self.run_context.ledger, self.run_context.asset)
+            head = stored_baseline(self.run_context.ledger, self.run_context.asset)
         recorded = head.baseline.statistics.fields if head.baseline else ()
         return {*recorded, *Thresholds(head.thresholds, self._given).fields}
 
@@ -166,7 +165,7 @@ class Screen:
         """The issues, and what the report says of the baseline. The batch becomes the baseline if it is due to."""
         run_context, batch = self.run_context, measured.statistics
         with self._on_ledger():
-            head = baseline.standing(run_context.ledger, run_context.asset)
+            head = stored_baseline(run_context.ledger, run_context.asset)
         self._thresholds = thresholds = Thresholds(head.thresholds, self._given)
         # A retry of the first batch is a first batch again: beside its own first attempt, any fault would be normal.
         is_first = head.baseline is None or (not self._rebaseline and head.baseline.first_of == self._identity(batch))
@@ -184,8 +183,8 @@ class Screen:
             new = Baseline(statistics=batch, run_id=run_context.run.run_id, as_of=run_context.as_of, first_of=first_of)
             try:
                 with self._on_ledger():
-                    baseline.keep(run_context.ledger, run_context.asset, new, replace=self._rebaseline)
-            except baseline.OvertakenError:
+                    keep_baseline(run_context.ledger, run_context.asset, new, replace=self._rebaseline)
+            except OvertakenError:
                 return self._judged(measured)
             told["baseline"] = "replaced" if head.baseline else "created"
         return issues, told
@@ -222,12 +221,12 @@ class OvertakenError(Exception):
     """Another first batch became the baseline first."""
 
 
-def standing(ledger: Ledger, asset: str) -> BaselinesEvent:
+def stored_baseline(ledger: Ledger, asset: str) -> BaselinesEvent:
     """The source's baseline and stored thresholds."""
     return ledger.chain(BASELINES, asset).head() or BaselinesEvent(kind="none", asset=asset)
 
 
-def keep(ledger: Ledger, asset: str, baseline: Baseline, *, replace: bool) -> None:
+def keep_baseline(ledger: Ledger, asset: str, baseline: Baseline, *, replace: bool) -> None:
     """Make it the source's baseline. Unless it is to replace one, raises `OvertakenError` if there is one."""
     baseline = baseline.model_copy(update={"statistics": baseline.statistics.without_cells()})
 

@@ -64,7 +64,8 @@ def diff(
 ) -> None:
     """Compare two tables or files by key. Exits with 1 if rows differ."""
     from dq_ledger.base.times import parse_duration
-    from dq_ledger.engine.diff import result as diffing
+    from dq_ledger.engine.diff.result import Diff
+    from dq_ledger.engine.diff.result import diff as compare
     from dq_ledger.engine.sources import opening
     from dq_ledger.engine.sources.failures import QueryError
     from dq_ledger.engine.sources.source import DEFAULT_TIMEOUT, Limits
@@ -85,13 +86,13 @@ def diff(
             raise SourceError(f"on the {side}: {error}") from None
         return ready
 
-    def work(progress: Callable[[str], None]) -> diffing.Diff:
+    def work(progress: Callable[[str], None]) -> Diff:
         tables = [None if mixed and not _is_database(source) else table for source in (left, right)]
         with ExitStack() as stack:
             ours = opened("left", left, tables[0], where, stack)
             theirs = opened("right", right, to_table or tables[1], to_where or where, stack)
             known = {each.name for side in (ours, theirs) for each in side.rows.table.columns}
-            return diffing.diff(
+            return compare(
                 ours,
                 theirs,
                 _listed(key, known),
