@@ -124,7 +124,7 @@ _CONTENTS = re.compile(r"""\S[ \t]*[\r\n]\s*\S|\A[\s\ufeff]*(<|\[\s*[\[{"']|\{\s
 
 
 def refuse_contents(source: object) -> None:
-    """Raise `DQError` for text that is data, such as the body of a response."""
+    """Raise `DQError` for text that is data, such as the body of a response. As a path, it would be recorded."""
     if isinstance(source, str) and _CONTENTS.search(source):
         raise DQError(
             "text is taken as a path, and this looks like the data itself; "

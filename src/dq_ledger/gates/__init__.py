@@ -1,4 +1,4 @@
-"""May it run? Policies, decisions, and the tasks that hold a consumer back.
+"""Decide whether a consumer may run: policies, decisions, waivers and recovery plans.
 
 Deciding is a function of values; the ledger, the clock and Airflow stay at the edge.
 """
