@@ -47,6 +47,14 @@ class Delta:
     def delete(self, condition):
         self.table.delete(condition)
 
+    def replace_column(self, old, new):
+        """Drop `old`, and give `new` its name. The table must have column mapping."""
+        about = self.last("metaData")
+        schema = json.loads(about["schemaString"])
+        kept = [each for each in schema["fields"] if each["name"] != old]
+        schema["fields"] = [each | {"name": old} if each["name"] == new else each for each in kept]
+        self.commit({"metaData": about | {"schemaString": json.dumps(schema)}})
+
     def theirs(self):
         return pa.table(self.table.scan()).to_pylist()
 
@@ -109,6 +117,12 @@ class Iceberg:
     def delete(self, condition):
         self.table.delete(condition)
 
+    def replace_column(self, old, new):
+        with self.table.update_schema() as schema:
+            schema.delete_column(old)
+        with self.table.update_schema() as schema:
+            schema.rename_column(new, old)
+
     def theirs(self):
         return self.table.scan().to_arrow().to_pylist()
 
@@ -118,13 +132,17 @@ class Iceberg:
         marks = pa.table({"file_path": [target.file_path] * len(positions), "pos": positions})
         self._commit_deletes(marks, manifest.DataFileContent.POSITION_DELETES, target.partition)
 
-    def delete_keys(self, keys, *partition):
-        """Commit an equality delete file with the values of these columns, as Flink does."""
+    def delete_keys(self, keys, *partition, upsert=False):
+        """Commit an equality delete file with the values of these columns, as Flink does.
+
+        That of an `upsert` has the sequence number of the rows that were last appended.
+        """
         schema = self.table.schema().select(*keys)
         rows, ids = pa.table(keys, schema.as_arrow()), [each.field_id for each in schema.fields]
-        self._commit_deletes(rows, manifest.DataFileContent.EQUALITY_DELETES, Record(*partition), equality_ids=ids)
+        content = manifest.DataFileContent.EQUALITY_DELETES
+        self._commit_deletes(rows, content, Record(*partition), upsert=upsert, equality_ids=ids)
 
-    def _commit_deletes(self, rows, content, partition, **fields):
+    def _commit_deletes(self, rows, content, partition, upsert=False, **fields):
         table, parent = self.table, self.table.current_snapshot()
         number, stem = parent.sequence_number + 1, uuid4()
         marks, listed, listing = (f"{self.path}/{name}" for name in (f"data/{stem}", f"{stem}-m.avro", f"{stem}.avro"))
@@ -139,7 +157,8 @@ class Iceberg:
             **fields,
         )
         with _DeleteManifest(table.spec(), table.schema(), table.io.new_output(listed), number, "null") as writer:
-            writer.add(manifest.ManifestEntry.from_args(status=1, snapshot_id=number, data_file=file))
+            entry = {"snapshot_id": number, "sequence_number": number - upsert, "data_file": file}
+            writer.add_entry(manifest.ManifestEntry.from_args(status=manifest.ManifestEntryStatus.ADDED, **entry))
         output = table.io.new_output(listing)
         with manifest.write_manifest_list(2, output, number, parent.snapshot_id, number, "null") as lister:
             lister.add_manifests([writer.to_manifest_file(), *parent.manifests(table.io)])

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
+from pyiceberg.table import DataScan
 from pyiceberg.transforms import DayTransform
 from pyiceberg.types import LongType, StringType
 from support import clouds
@@ -85,6 +86,27 @@ def test_an_equality_delete_takes_the_older_rows_with_its_key(tmp_path):
         assert [row["id"] for row in rows_of(source)] == [0, 2, 4, 5, 5, 6, 7, 50]
     assert [row["id"] for row in rows_of(lake.path, "id < 4")] == [0, 2]
     assert before[0] not in open_lake(lake.path).live_files()
+
+
+def test_an_upsert_keeps_the_rows_of_its_own_commit(tmp_path):
+    lake = Iceberg(tmp_path, pa.table({"id": [1, 2, 3], "try": [1] * 3}))
+    for number, ids in ((2, [1, 2]), (3, [2])):
+        lake.append(pa.table({"id": ids, "try": [number] * len(ids)}))
+        lake.delete_keys({"id": ids}, upsert=True)
+    assert [(row["id"], row["try"]) for row in rows_of(lake.path)] == [(1, 2), (2, 3), (3, 1)]
+
+
+def test_a_catalog_that_plans_scans_is_asked_for_the_version_that_is_recorded(tmp_path, monkeypatch):
+    lake = Iceberg(tmp_path, orders([1]))
+    table, version = lake.table.catalog.load_table(lake.table.name()), lake.version
+    lake.append(orders([2]))
+
+    def on_the_server(scan):
+        return lake.table.scan(snapshot_id=scan.snapshot_id)._plan_files_local()
+
+    monkeypatch.setattr(DataScan, "plan_files", on_the_server)
+    report = run_checks(RULES, table)
+    assert (report.table_version, report.rows) == (version, 1)
 
 
 def test_an_equality_delete_keeps_to_its_partition_if_it_has_one(tmp_path):
@@ -261,6 +283,21 @@ def test_a_tables_files_are_neither_loads_nor_a_dead_letter(make, tmp_path):
     with pytest.raises(DQError, match="--by"):
         backtest(RULES, lake.path)
     assert len(backtest(RULES, lake.path, by="day").loads) == 2
+
+
+@pytest.mark.parametrize("kind", [Delta, Iceberg])
+def test_older_slices_are_checked_again_when_a_column_takes_anothers_name(kind, tmp_path, memory_ledger):
+    rows = pa.table({"day": [date(2024, 1, 1), date(2024, 1, 2)], "a": [1, 1], "b": [None, 1]})
+    mapping = {"configuration": {"delta.columnMapping.mode": "name"}} if kind is Delta else {}
+    lake, rules = kind(tmp_path, rows, **mapping), {"name": "orders", "rules": [{"column": "a", "check": "not_null"}]}
+
+    def check():
+        report = run_checks(rules, lake.path, asset="orders", ledger=memory_ledger, by="day", as_of=date(2024, 1, 3))
+        return len(report.to_dict()["slices"]), report.blocked
+
+    assert (check(), check()) == ((2, False), (1, False))
+    lake.replace_column("a", "b")
+    assert check() == (2, True)
 
 
 def test_a_memory_limit_leaves_room_for_what_duckdb_does_not_count(make):

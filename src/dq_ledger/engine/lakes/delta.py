@@ -31,6 +31,7 @@ class Delta(Lake):
         if unknown := sorted(set(table.protocol().reader_features or ()) - _UNDERSTOOD):
             raise SourceError(f"{self.shown} uses the Delta feature {unknown[0]}; check it through Spark or Trino")
         self.version, self.schema = str(table.version()), pa.schema(table.schema().to_arrow())
+        self.schema_version = json.dumps(json.loads(table.schema().to_json()), sort_keys=True)
         self._mapping = table.metadata().configuration.get("delta.columnMapping.mode", "none").lower()
 
     @classmethod

@@ -68,10 +68,12 @@ class _Entry(NamedTuple):
 
 class Iceberg(Lake):
     def __init__(self, table: Table, shown: str | None = None) -> None:
-        # The scan keeps this version, even if the table object is written to.
-        self._scan, self._io, self._columns = table.scan(), table.io, table.schema()
+        current = table.metadata.current_snapshot_id
+        # Without the id, a catalog that plans scans on its server would take the newest snapshot that it has.
+        self._scan, self._io, self._columns = table.scan(snapshot_id=current), table.io, table.schema()
         self.shown, self.schema = shown or source_address(local_path(table.location())), self._columns.as_arrow()
-        self.version = str(snapshot.snapshot_id) if (snapshot := table.current_snapshot()) else None
+        self.version = None if current is None else str(current)
+        self.schema_version = str(self._columns.schema_id)
         self._specs, self._names = table.specs(), dict(_mapped_names(table.name_mapping() or ()))
 
     @classmethod
@@ -112,10 +114,10 @@ class Iceberg(Lake):
 
     def _entries(self) -> list[_Entry]:
         """PyIceberg's plan, which a catalog's server may make. It refuses equality deletes, so then we make our own."""
+        if not (snapshot := self._scan.snapshot()):
+            return []
         with suppress(ValueError, NotImplementedError):
             return [_Entry(task.file, task.delete_files) for task in self._scan.plan_files()]
-        snapshot = self._scan.snapshot()
-        assert snapshot
         data, positions, equalities = list[ManifestEntry](), DeleteFileIndex(), defaultdict(list)
         for entry in (each for found in snapshot.manifests(self._io) for each in found.fetch_manifest_entry(self._io)):
             if entry.data_file.content == DataFileContent.POSITION_DELETES:

@@ -42,7 +42,7 @@ class LiveFile:
     """The columns that have one value in all its rows, by the table's present names."""
     bounds: dict[str, Bounds]
     deletes: tuple[str, ...] = ()
-    """Names for what marks some of its rows as deleted. The file's live rows change only if these do."""
+    """Names for what marks some of its rows as deleted. Its live rows are the same while these are."""
     entry: Any = field(default=None, compare=False, repr=False)
     """The library's own record of the file."""
 
@@ -73,6 +73,8 @@ class Lake(ABC):
     """Delta's version, or the id of Iceberg's snapshot. A new Iceberg table has none."""
     schema: Any
     """Its columns, as an Arrow schema."""
+    schema_version: str
+    """It changes when a column is added, dropped, renamed or widened, which changes rows but writes no file."""
     fs: Any = None
     """The filesystem that it was found on. A table object has none, and opens its files itself."""
 

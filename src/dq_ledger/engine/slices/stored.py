@@ -40,9 +40,9 @@ def stored(source: Any, by: str, since: datetime | None, options: Mapping[str, A
     is_older, storage_options = _older_than(by, since), options.get("storage_options") or {}
     if lake := open_lake(source, storage_options):
         live = [file for file in lake.live_files() if not is_older(file.partition)]
-        return FileVersions(
-            LiveFiles(lake, live), {file.path: _mark(file.path, file.size, *file.deletes) for file in live}
-        )
+        schema = _mark(lake.schema_version)
+        marks = {file.path: _mark(file.path, file.size, schema, *file.deletes) for file in live}
+        return FileVersions(LiveFiles(lake, live), marks)
     location, given = os.fspath(source), reader_options(options.get("reader")).format
     try:
         listing = find(location, storage_options, given, is_older)
