@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from dataclasses import replace
 from random import Random
 
 import duckdb
@@ -13,10 +14,11 @@ from support.engines import ruleset
 
 from dq_ledger.engine.compile import request_of
 from dq_ledger.engine.plan import QueryPlan
-from dq_ledger.engine.sql.builder import Builder
+from dq_ledger.engine.sql.builder import Builder, tally_sql
 from dq_ledger.engine.sql.dialects import DIALECTS, DUCKDB
 from dq_ledger.engine.sql.ranks import ranked
 from dq_ledger.engine.sql.table import Rows, Table
+from dq_ledger.engine.sql.terms import Term
 from dq_ledger.rules.sql import Column
 
 KINDS = {"id": "integer", "shop": "integer", "amount": "float", "tax": "decimal", "seen": "timestamp", "code": "text"}
@@ -100,9 +102,24 @@ def test_ranks_by_ranges_are_those_of_a_sorted_list(numbers):
     ("first", "step"), [(1_000_000, 1), (10**12, 1), (1_700_000_000 * 10**6, 1000), (0.5, 1e-6), (-2.0, 1e-5)]
 )
 def test_no_window_holds_more_than_a_small_part_of_the_values(first, step):
-    connection, query = ranking([first + n * step for n in range(20_000)])
-    windows = sqlglot.parse_one(query, read="duckdb").find_all(exp.Window)
-    for window in {id(each.parent_select): each for each in windows}.values():
-        keys = ", ".join(key.sql("duckdb") for key in window.args["partition_by"])
-        source = window.parent_select.args["from_"].sql("duckdb")
-        assert max(connection.sql(f"SELECT COUNT(*) {source} GROUP BY {keys}").fetchall()) < (1000,)
+    assert largest_window(*ranking([first + n * step for n in range(20_000)])) < 1000
+
+
+def largest_window(connection, query):
+    sizes = set()
+    for window in sqlglot.parse_one(query, read="duckdb").find_all(exp.Window):
+        rows = window.parent_select.select("COUNT(*)", append=False).group_by(*window.args.get("partition_by", ()))
+        sizes.add(rows.sql("duckdb"))
+    return max(size for each in sizes for (size,) in connection.sql(each).fetchall())
+
+
+@pytest.mark.parametrize("by", [None, Term("LENGTH(x) % 2")])
+def test_the_commonest_values_are_found_without_sorting_all_in_one_window(by):
+    connection = duckdb.connect()
+    connection.register("data", pa.table({"x": [f"{n}@example.com" for n in [*range(30_000), *range(0, 300, 9), 27]]}))
+    plain, billed = (
+        tally_sql(Rows(Table(dialect, "data", "data", ())), by, Term("x", "text"), 2, ordered=False)
+        for dialect in (DUCKDB, replace(DUCKDB, billed=True))
+    )
+    assert sorted(connection.sql(billed).fetchall()) == sorted(connection.sql(plain).fetchall())
+    assert largest_window(connection, billed) < 10_000 < largest_window(connection, plain)

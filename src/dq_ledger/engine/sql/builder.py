@@ -7,7 +7,7 @@ from decimal import Decimal
 from dq_ledger.engine.sql.asks import Aggregate, Ask, Differences, Known, Single
 from dq_ledger.engine.sql.comparison import compare
 from dq_ledger.engine.sql.expressions import Expressions
-from dq_ledger.engine.sql.ranks import ranked
+from dq_ledger.engine.sql.ranks import commonest, ranked
 from dq_ledger.engine.sql.table import Layer, Rows, Table, derived, select
 from dq_ledger.engine.sql.terms import FALSE, TRUE, Term, identifier
 from dq_ledger.engine.sql.user_sql import parse_user_sql
@@ -32,9 +32,10 @@ def tally_sql(rows: Rows, by: Term | None, term: Term, size: int, *, ordered: bo
         place, kept = f"ROW_NUMBER() OVER ({within}ORDER BY dq_n DESC, dq_value)", "{place} <= {size}"
     columns = [*keys, "dq_value", "dq_n"]
     windows = [f"{place} AS dq_place", f"SUM(dq_n) OVER ({within}) AS dq_total"]
-    placed = select(dialect, [*columns, *windows], derived(counts))
-    if ordered and dialect.billed:
-        placed = ranked(dialect, counts, keys, ["dq_value"])
+    if dialect.billed:
+        placed = ranked(dialect, counts, keys, ["dq_value"]) if ordered else commonest(dialect, counts, keys, size)
+    else:
+        placed = select(dialect, [*columns, *windows], derived(counts))
     where = sql(kept, size=size, **{name: Term(f"dq_{name}") for name in ("place", "n", "total")})
     return select(dialect, [*columns, "dq_place", "dq_total"], derived(placed), where)
 

@@ -140,6 +140,8 @@ class Dialect:
     """None if `matches` is a function of ours, which takes a pattern as it was written."""
     random: str | None = None
     """A new number from 0 to 1 for each row, where sqlglot's spelling of `RAND()` is not that."""
+    md5: str = "MD5({x})"
+    """The MD5 of text in hexadecimal. Only an engine that is `billed` needs it."""
     hashing: Hashing | None = None
     """Without it, the rows of a table are fetched to be compared with those on another connection."""
 

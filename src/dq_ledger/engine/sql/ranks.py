@@ -71,3 +71,24 @@ def ranked(dialect: Dialect, counts: str, keys: Sequence[str], names: Sequence[s
         f"MAX(dq_size) OVER ({parts[0]}) AS dq_total",
     ]
     return f"SELECT {', '.join([*keys, *names, 'dq_n', *found])} FROM ({query}) dq_rows"
+
+
+def commonest(dialect: Dialect, counts: str, keys: Sequence[str], size: int) -> str:
+    """A query of some rows of `counts`, among which are the `size` commonest for each value of `keys`.
+
+    A row of `counts` has a text in `dq_value`, and in `dq_n` how many rows have it. It gains its rank as `dq_place`,
+    and all rows as `dq_total`. The texts are hashed into 4,096 parts, and only each part's commonest are ranked again.
+    """
+    hashed = fill(dialect, f"SUBSTRING({dialect.md5}, 1, 3)", "text", {"x": Term("dq_value")})
+    order, columns = "ORDER BY dq_n DESC, dq_value", ", ".join([*keys, "dq_value", "dq_n"])
+    part, whole = f"PARTITION BY {', '.join([*keys, 'dq_part'])}", f"PARTITION BY {', '.join(keys)}" if keys else ""
+    query = f"SELECT {columns}, {hashed.sql} AS dq_part FROM ({counts}) dq_rows"
+    query = (
+        f"SELECT {columns}, ROW_NUMBER() OVER ({part} {order}) AS dq_rank, SUM(dq_n) OVER ({part}) AS dq_size"
+        f" FROM ({query}) dq_rows"
+    )
+    return (
+        f"SELECT {columns}, ROW_NUMBER() OVER ({whole} {order}) AS dq_place,"
+        f" SUM(CASE WHEN dq_rank = 1 THEN dq_size END) OVER ({whole}) AS dq_total"
+        f" FROM ({query}) dq_rows WHERE dq_rank <= {size}"
+    )

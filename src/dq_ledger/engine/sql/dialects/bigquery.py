@@ -30,6 +30,7 @@ BIGQUERY = Dialect(
     json_value="COALESCE(JSON_VALUE({x}, {path}),"
     " NULLIF(NULLIF(FORMAT('%t', JSON_QUERY({x}, {path})), 'NULL'), 'null'))",
     matches="REGEXP_CONTAINS(COLLATE({x}, ''), {pattern})",
+    md5="TO_HEX(MD5({x}))",
     sums={"integer": "SUM(CAST({x} AS BIGNUMERIC))"},
     billed=True,
 )

@@ -33,6 +33,7 @@ TRINO = Dialect(
     " NULLIF(JSON_FORMAT(JSON_EXTRACT({x}, {brackets})), 'null'))",
     matches="REGEXP_LIKE({x}, {pattern})",
     flavor=PERL,
+    md5="TO_HEX(MD5(TO_UTF8({x})))",
     sums={"integer": "SUM(CAST({x} AS DECIMAL(38, 0)))"},
     billed=True,
     limit="SET SESSION query_max_execution_time = '{seconds}s'",
