@@ -18,9 +18,10 @@ def outcome(sqlite):
     table = sqlite.table(columns, [(1, "secret", "SECRET", 1, 2**62), (2, "SECRET", "secret", "secret", 1)])
     parent = sqlite.table({"n": "int", "s": "text"}, [(1, "secret"), (3, "2")])
 
-    def of(rule):
+    def of(rule, source=hook):
         rule = rule | {"to": parent} if rule["check"] in ("references", "reconcile") else rule
-        return evaluate(ruleset({"column": "n"} | rule), hook, table=table, now=NOW).results[0]
+        rules = ruleset({"column": "n"} | rule)
+        return evaluate(rules, source, table=table, now=NOW, connections=lambda _: hook).results[0]
 
     return of
 
@@ -64,3 +65,10 @@ def test_what_the_engine_may_take_otherwise_is_an_error_that_quotes_no_cell(outc
 )
 def test_what_is_sure_is_checked(outcome, rule, observed):
     assert outcome(rule).value == observed
+
+
+@pytest.mark.parametrize("aggregate", ["distinct_count", "sum"])
+def test_it_is_doubted_as_the_other_side_of_a_known_engine_too(outcome, sqlite, aggregate):
+    rule = {"check": "reconcile", "conn_id": "new", "aggregate": aggregate}
+    assert outcome(rule, sqlite.source).status != "error"
+    assert "not known" in outcome(rule | {"to_column": "s"}, sqlite.source).message

@@ -51,7 +51,9 @@ def request_of(rule: DQRule, rows: Rows, tables: Tables | None = None, by: Term 
     """The values that the rule needs from these rows. Raises `DQError` if it cannot be evaluated on them."""
     for key, text in rule.sql_texts.items():
         refuse_template(text, f"its {key}")
-    builder = builder_for(rows)(rows, where=rule.where, group_by=rule.group_by or (), by=by, tables=tables)
+    builder = builder_for(rows)(
+        rows, where=rule.where, group_by=rule.group_by or (), by=by, tables=tables, builders=builder_for
+    )
     asks = {"rows": builder.count()} | cast(dict[str, Ask], rule.ask(cast(Sql, builder)))
     for path, (has_document, has_key) in builder.paths.items():
         asks |= {DOCUMENTS + path: builder.count(has_document), KEYS + path: builder.count(has_key)}

@@ -196,12 +196,14 @@ class Builder(Layers):
         group_by: Sequence[str] = (),
         by: Term | None = None,
         tables: Tables | None = None,
+        builders: Callable[[Rows], type["Builder"]] = lambda _: Builder,
         layers: Sequence[Layer] = (),
     ) -> None:
         super().__init__(rows, where=where, group_by=group_by, by=by, layers=layers)
         self.query: str | None = None
         """The user's query, if it selects the failing rows by itself."""
-        self._tables = tables
+        self._tables, self._builders = tables, builders
+        self._others: list[Builder] = []
         self._grouped = {name.lower() for name in group_by}
 
     def is_aggregate(self, sql: str) -> bool:
@@ -216,7 +218,9 @@ class Builder(Layers):
     def other(self, table: str, conn_id: str | None = None, where: str | None = None) -> "Builder":
         if self._tables is None:
             raise CheckError("this check reads another table, and there is none here")
-        return Builder(Rows(self._tables(table, conn_id), conn_id=conn_id).where_written(where))
+        rows = Rows(self._tables(table, conn_id), conn_id=conn_id).where_written(where)
+        self._others.append(self._builders(rows)(rows))
+        return self._others[-1]
 
     def _only(self, term: Term) -> Term:
         """The term, or NULL outside the rule's `where`, so that rules with different ones share a scan."""
@@ -331,16 +335,23 @@ class Builder(Layers):
     def known(self, value: object) -> Ask:
         return Known(value)
 
+    def _proofs(self) -> Sequence[Aggregate]:
+        """The values that show whether the engine takes the rule's SQL as we mean it. A known engine needs none."""
+        return ()
+
     def finish(self, asks: Mapping[str, Ask]) -> dict[str, Ask]:
         """The asks as the planner takes them. Those of a rule with groups must all be of the same rows."""
-        if self.by and any(isinstance(ask, Aggregate) and ask.rows.table is not self.table for ask in asks.values()):
+        needed = (proof for builder in (self, *self._others) for proof in builder._proofs())
+        proofs: dict[str, Ask] = {f"dq_proof_{index}": proof for index, proof in enumerate(needed)}
+        every = {**asks, **proofs}
+        if self.by and any(isinstance(ask, Aggregate) and ask.rows.table is not self.table for ask in every.values()):
             raise CheckError("this check reads another table, so it cannot be judged for many loads at once")
         if not self.groups:
-            return dict(asks)
+            return every
         rows, groups = replace(self.own, layers=tuple(self.layers)), tuple(term.sql for term in self.groups)
         return {
             name: replace(ask, rows=rows, groups=groups, predicate=None, sorts=False)
             if isinstance(ask, Aggregate)
             else ask
             for name, ask in asks.items()
-        }
+        } | proofs

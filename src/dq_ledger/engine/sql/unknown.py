@@ -1,7 +1,7 @@
 """Rules on an engine that has no dialect. Its types and collations are not known, so the scan has to show them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from decimal import Decimal
@@ -11,7 +11,6 @@ from dq_ledger.engine.sql.asks import Aggregate, Ask
 from dq_ledger.engine.sql.builder import Builder
 from dq_ledger.engine.sql.terms import Term
 from dq_ledger.rules import sql as contract
-from dq_ledger.rules.sql import CheckError
 
 _WAY_OUT = "use expression, or set dialect in the connection's extra if the engine is one that has a dialect"
 
@@ -58,7 +57,6 @@ class UnknownEngineBuilder(Builder):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self._needs: list[tuple[Term, Callable[[Any], bool], str]] = []
-        self._others: list[UnknownEngineBuilder] = []
         super().__init__(*arguments, **options)
 
     def _need(self, term: Term, holds: Callable[[Any], bool], what: str) -> None:
@@ -99,15 +97,6 @@ class UnknownEngineBuilder(Builder):
         """Some engines make 0 of the least of no values, unless those could be NULL."""
         return self("CASE WHEN {x} IS NOT NULL THEN {x} END", term.kind, x=term)
 
-    def other(self, table: str, conn_id: str | None = None, where: str | None = None) -> Builder:
-        other = super().other(table, conn_id, where)
-        if other.dialect is not self.dialect:
-            return other
-        if self.by:
-            raise CheckError("this check reads another table, so it cannot be judged for many loads at once")
-        self._others.append(UnknownEngineBuilder(other.scope))
-        return self._others[-1]
-
     def _proofs(self) -> list[Proof]:
         proofs = []
         for term, holds, refusal in self._needs:
@@ -116,7 +105,4 @@ class UnknownEngineBuilder(Builder):
             # Where NaN does not equal itself, MIN and MAX may pass over it.
             found.append((self("COUNT(CASE WHEN {x} <> {x} THEN 1 END)", x=value), _is_zero))
             proofs += [Proof(each, self.scope, holds=test, refusal=refusal) for each, test in found]
-        return proofs + [proof for other in self._others for proof in other._proofs()]
-
-    def finish(self, asks: Mapping[str, Ask]) -> dict[str, Ask]:
-        return super().finish(asks) | {f"dq_proof_{index}": proof for index, proof in enumerate(self._proofs())}
+        return proofs
