@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 import pytest
-from support.lakes import Iceberg
+from support.lakes import Delta, Iceberg
 
 from dq_ledger import run_checks
 
@@ -33,3 +33,12 @@ def test_a_catalog_or_a_scan_is_told_to_be_a_table(tmp_path):
     table = Iceberg(tmp_path, pa.table({"id": [1]})).table
     for source in (table.catalog, table.scan()):
         assert "give a table, as from catalog.load_table" in run_checks(RULES, source).unreachable
+
+
+@pytest.mark.parametrize(("make", "log"), [(Delta, "_delta_log"), (Iceberg, "metadata/")])
+def test_a_tables_log_is_not_checked_as_its_rows(tmp_path, make, log):
+    lake = make(tmp_path, pa.table({"id": [1]}))
+    rules = {"name": "orders", "rules": [{"name": "some", "check": "row_count", "condition": {"geq_to": 1}}]}
+    assert (
+        "is a table's log, not its rows; give the folder above" in run_checks(rules, f"{lake.path}/{log}").unreachable
+    )

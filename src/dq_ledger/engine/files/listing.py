@@ -86,6 +86,8 @@ def find(
         paths = sorted(each for each in entries if not (unwanted and unwanted(_keys(each.removeprefix(root)))))
         refuse_part_of_table(fs, (each for each in paths if each.endswith(".parquet")), shown)
     below = {each: each.removeprefix(root) for each in paths if not each.endswith("/")}
+    if not magic and _is_log(root, below.values()):
+        raise SourceError(f"{shown} is a table's log, not its rows; give the folder above it")
     if any(map(_TABLE_FORMATS.search, below.values())):
         raise SourceError(
             f"{shown} holds a table whose files keep deleted rows too; give a Delta or Iceberg table's own folder, "
@@ -103,6 +105,12 @@ def find(
         where = f" (looked for {path})" if is_local(fs) and path != location == shown else ""
         raise NoSuchFileError(f"{shown} holds no data file" if paths else f"no file matches {shown}{where}")
     return Listing(fs, files, shown, entries)
+
+
+def _is_log(folder: str, names: Iterable[str]) -> bool:
+    """Whether it is where Delta or Iceberg lists a table's versions."""
+    logged = re.compile(r".*/(_delta_log/[0-9]{20}\.|metadata/v?[0-9]+[-.]([^/]*\.)?metadata\.json$)")
+    return any(logged.match(folder + name) for name in names if "/" not in name)
 
 
 def refuse_other_data(names: Iterable[str], place: str) -> None:
