@@ -319,6 +319,23 @@ def test_a_pass_of_a_loop_supersedes_only_a_check_of_the_same_rows(airflow, firs
     assert airflow.sql("SELECT score FROM task_runs ORDER BY position") == [(0,), (1,)]
 
 
+def test_a_check_that_failed_on_an_earlier_slice_than_its_last_did_not_die(airflow, dq):
+    airflow.define("""
+        with DAG("load"):
+            rules = [{"name": "late", "check": "expression", "sql": "day <> '2024-01-07'"}]
+            DQCheckOperator(task_id="check", asset="orders", conn_id="warehouse", table="orders", rules=rules, by="day")
+
+        with DAG("d"):
+            require_quality("orders")
+    """)
+    assert airflow.run("load", "2024-01-09") == {"check": "failed"}
+    assert airflow.sql("SELECT blocked FROM task_runs ORDER BY position")[-2:] == [(True,), (False,)]
+    assert airflow.run("d") == {"require_quality": "skipped"}
+    assert airflow.sql("SELECT codes FROM gate_decisions") == [(["blocked"],)]
+    dq("waive", "orders", "--rule", "late", "--for", "1d", "--reason", "known")
+    assert airflow.run("d") == {"require_quality": "success"}
+
+
 @pytest.mark.parametrize("operator", ["DQCheckOperator(**keys)", "DQCheckOperator.partial(**keys).expand(reader=[{}])"])
 def test_a_check_that_died_without_a_trace_closes_the_gate_until_the_next_run(airflow, monkeypatch, operator):
     monkeypatch.setattr(callbacks, "_mark_dead_check", lambda context: None)  # As when its process is killed.

@@ -124,7 +124,11 @@ def _has_recorded_its_failure(history: History, run: RunKey, task_id: str, index
     own = (each for each in _of(history, run) if (each.task_id, each.map_index) == (task_id, index))
     attempts = [each for each in own if not (isinstance(each, TaskRun) and each.recheck)]
     last = max(attempts, key=lambda each: each.position, default=None)
-    return last is not None and (not isinstance(last, TaskRun) or last.blocked or last.unreachable)
+    if not isinstance(last, TaskRun):
+        return last is not None
+    # A check with `by` records each slice by itself, and fails if any of them blocks.
+    slices = (each for each in attempts if isinstance(each, TaskRun) and each.checked_at == last.checked_at)
+    return any(each.blocked or each.unreachable for each in slices)
 
 
 def _of(history: History, run: RunKey) -> Iterator[Execution]:
