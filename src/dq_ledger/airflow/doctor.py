@@ -245,7 +245,7 @@ class Coverage:
         return "\n  ".join(
             [
                 f"DAGs check {len(self.checked):,} of the project's {counted(self.assets, 'asset')}, "
-                f"and {len(self.gated):,} of {consumers} have a gate; [dq] attach is {self.attach}.",
+                f"and gates guard {len(self.gated):,} of {consumers}; [dq] attach is {self.attach}.",
                 *(f"{what}: {first_few(names, _LISTED)}" for what, names in gaps.items() if names),
             ]
         )

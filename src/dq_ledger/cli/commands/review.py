@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 _LISTED = 10
 _FINDINGS = {
     "open": "awaiting review",
-    "no_owner": "blocking, with no owner",
-    "no_response": "blocking, with no response",
+    "no_owner": "blocking, with no owner (give --owner NAME)",
+    "no_response": "blocking, with no response (say what to do with --response TEXT)",
 }
 
 
