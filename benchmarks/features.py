@@ -13,6 +13,7 @@ import argparse
 import shutil
 from collections import defaultdict
 from functools import partial
+from itertools import count
 
 import duckdb
 import pyarrow.parquet as pq
@@ -23,6 +24,7 @@ import dq_ledger
 from benchmarks import in_airflow
 from benchmarks.big_ledger import asset, copy_of_ledger
 from benchmarks.interfaces import in_new_processes
+from benchmarks.lakes import as_tables
 from benchmarks.timing import BENCH, DQ, Taken, median_of, output_of
 from dq_ledger.alerts.links import asset_path, decision_path
 from dq_ledger.base.text import table
@@ -69,17 +71,36 @@ def on_data(rows, ledger, work):
     parquet, csv, rules = readings(rows, "parquet"), readings(rows, "csv"), str(work / "rules.yaml")
     (work / "rules.yaml").write_text(yaml.safe_dump({"name": "readings", "rules": RULES}))
 
-    def check(path, **more):
+    (monitor := work / "monitor.yaml").write_text("rules: [{check: monitor}]")
+    project = {"assets": {"of_project": {"data_path": parquet, "rules": rules}}}
+    (work / "dq.yaml").write_text(yaml.safe_dump(project))
+    lakes, changed = as_tables(parquet, FOLDER / f"lakes-{rows}"), str(work / "changed.parquet")
+    duckdb.execute(
+        f"COPY (SELECT * REPLACE (volts + (HASH(read_at) % 9999 = 0)::INT AS volts) FROM '{parquet}') TO '{changed}'"
+    )
+    # Each is run once untimed, so a timed check by day has only the newest of the 100 days to read.
+    by_day, names = {"by": "day", "lookback": "10000d"}, map("readings_{}".format, count())
+
+    def check(path, rules=rules, **more):
+        name = next(names)
+        options = (f"--{key}" if value is True else f"--{key}={value}" for key, value in more.items())
         return (
-            partial(dq_ledger.run_checks, rules, path, asset="readings", ledger=ledger, **more),
-            ["check", rules, path, "--asset=readings", *(f"--{key}={value}" for key, value in more.items())],
-            {**in_airflow.CHECK, "ruleset": rules, "data_path": path, **more},
+            partial(dq_ledger.run_checks, rules, path, asset=name, ledger=ledger, **more),
+            ["check", rules, path, f"--asset={name}", *options],
+            {**in_airflow.CHECK, "asset": name, "ruleset": rules, "data_path": path, **more},
         )
 
     return {
         "check, Parquet": check(parquet),
         "check, CSV": check(csv),
         "check with a quarantine": check(parquet, quarantine=str(work / "quarantine")),
+        "check, Delta": check(lakes["Delta"]),
+        "check, Iceberg": check(lakes["Iceberg"]),
+        "check by day": check(parquet, **by_day),
+        "check with a diagnosis": check(parquet, diagnose=True),
+        "monitor by day": check(parquet, str(monitor), **by_day),
+        "run a project": (None, ["run", f"--project={work / 'dq.yaml'}"]),
+        "diff": (None, ["diff", parquet, changed, "--key=message_id"]),
         "check a stream": (lambda: dq_ledger.check_stream(rules, pq.ParquetFile(parquet).iter_batches()),),
         "screen": (
             partial(dq_ledger.screen, parquet, "readings", ledger=ledger),
@@ -117,6 +138,7 @@ def on_history(assets, ledger):
         ),
         "why": (None, ["why", name, *options], None, decision_path(name, decision.position)),
         "impact of a run on all assets": (None, ["impact", asset(0), f"--run={newest_bad}", "--since=10000d"]),
+        "mend": (None, ["mend", asset(0)]),
         "status": (view("FROM asset_status"), ["status"], None, "/"),
         "history": (view(f"FROM asset_scores WHERE asset = '{name}'"), ["history", name], None, asset_path(name)),
         "query all scores": (view(query), ["sql", query], None, "/api/runs"),
@@ -130,7 +152,7 @@ def measure(ledger, client, call=None, command=None, operator=None, page=None):
 
     def warm(work):
         first = median_of(work, 1)
-        return median_of(work, 3) if first.clock < 1 else median_of(work, 1) if first.clock < 10 else first
+        return median_of(work, 3 if first.clock < 1 else 1)
 
     env = in_airflow.settings(ledger=ledger.location) | {"DQ_LEDGER": ledger.location}
     return (

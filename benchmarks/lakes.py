@@ -20,8 +20,11 @@ TINY_ROWS = 1000
 
 
 def made(rows):
-    """The orders in one file, and as two tables of that same file."""
-    plain, folder = tables.parquet("orders", rows), BENCH / f"lakes-{rows}"
+    return as_tables(tables.parquet("orders", rows), BENCH / f"lakes-{rows}")
+
+
+def as_tables(plain, folder):
+    """A Parquet file, and a Delta and an Iceberg table of that same file."""
     if not (folder / "complete").exists():
         from deltalake import convert_to_deltalake
         from pyarrow.parquet import read_schema
