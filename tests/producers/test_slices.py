@@ -167,6 +167,14 @@ def test_an_update_is_found_by_the_changed_column(orders):
     assert orders.check(9, changed="updated").blocked
 
 
+def test_a_gate_without_a_policy_shows_the_score_of_all_slices(ledger):
+    rules = {"name": "orders", "rules": [{"column": "id", "check": "not_null"}]}
+    rows = [{"day": "2024-01-01", "id": None}, {"day": "2024-01-02", "id": 1}]
+    run_checks(rules, rows, by="day", as_of="2024-01-03", asset="orders", ledger=ledger)
+    [run] = evaluate_gate("orders", ledger=ledger).window
+    assert (run.score, run.blocked) == (0.5, True)
+
+
 def test_a_repair_that_shows_no_change_heals_the_gate_and_the_window(orders):
     orders.add(7, email=None)
     orders.check(7)

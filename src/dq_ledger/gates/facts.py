@@ -184,6 +184,8 @@ def _tail(history: History, policy: QualityPolicy, at: int, moment: datetime, no
     newest = max(history.carry(at).rulesets.values(), key=lambda run: (run.as_of, run.last), default=None)
     # If any scored run will do, the one that the carry points to saves going back through a backfill.
     pointed_to = pool(history.events(newest.last, newest.last)) if newest and not policy.judges_window else []
+    if newest and any(run.first < run.position for run in pointed_to):  # It has more slices or tasks than that one.
+        pointed_to = pool(history.latest_of_run(newest.key, newest.last))
     if runs := [run for run in pointed_to if run.scored]:
         return Tail(runs, cut_short=False)
     horizon, batch = _horizon(policy, moment), 2 * policy.last - 1
