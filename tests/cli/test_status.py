@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 from support.histories import gate, record, results
 from support.views import file_of
 
@@ -45,3 +48,8 @@ def test_a_consumer_is_shown_as_held_until_its_gate_opens(dq, ledger):
 def test_an_empty_ledger_says_how_to_start(dq, ledger):
     assert f"{ledger.location} has no runs" in dq("status").out
     assert dq("status", "--json").json == []
+
+
+def test_the_version_is_that_of_the_changelog(dq):
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
+    assert dq("--version").out.strip() == re.search(r"^## (\S+)", changelog, re.MULTILINE)[1]

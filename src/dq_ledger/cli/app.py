@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
 from io import TextIOWrapper
+from typing import Annotated
 
 import typer
 
@@ -25,6 +26,22 @@ _COMMANDS = {
 }
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        output.say(version("airflow-dq-ledger"))
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version, and exit.")
+    ] = False,
+) -> None:
+    """The options that come before a command."""
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
         name="dq",
@@ -37,6 +54,7 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
+    app.callback()(_options)
     for names in _COMMANDS.values():
         for name in names:
             command = getattr(import_module(f"dq_ledger.cli.commands.{name}"), name)
