@@ -3,6 +3,7 @@
 import socket
 from contextlib import nullcontext
 from datetime import timedelta
+from random import Random
 from types import SimpleNamespace
 
 import pytest
@@ -18,6 +19,7 @@ from dq_ledger.gates import applying
 from dq_ledger.gates.deciding import assess, record_decision
 from dq_ledger.gates.mending import make_plan
 from dq_ledger.ledger.decisions import Reason
+from dq_ledger.ledger.holds import FailedTask, holds_of
 from dq_ledger.ledger.reader import Reader
 from dq_ledger.ledger.runs import CheckStart, RunKey
 from dq_ledger.query.gates import held
@@ -83,6 +85,22 @@ def test_the_event_of_a_mended_run_stands_in_only_for_the_run_that_it_had_starte
     for run in ("r1", "r2"):
         decide(ledger, f"of_{run}", after=[run], covers=[run])
     assert steps(ledger)[2:] == [("wait", "report", None), ("release", "report", "of_r2")]
+
+
+def test_the_views_leave_out_no_decision_that_holds_a_run(ledger):
+    random, expected = Random(7), set()
+    for asset in map("asset{}".format, range(60)):
+        decisions, failed, on_events, dated = [], [], random.random() < 0.6, random.random() < 0.3
+        for number in range(random.randint(1, 5)):
+            run = check(ledger, f"r{number}", BAD if random.random() < 0.4 else None, asset=asset)
+            if run.blocked:
+                failed.append(FailedTask(run.key, run.task_id, run.map_index, run.position, run.recorded_at))
+            for gate in ("gate", "other")[: random.choice([0, 1, 1, 2])]:
+                more = {"task_id": gate, "covers": (f"day{number}",) * dated, "steps": ()}
+                decisions.append(decide(ledger, f"c{number}", asset=asset, after=[run.run_id] * on_events, **more))
+        expected |= {(asset, hold.run_id, hold.task_id, hold.state) for hold in holds_of(decisions, failed, now())}
+    assert {state for *_, state in expected} == {"skipped", "not_started"}
+    assert {(hold.asset, hold.run_id, hold.task_id, hold.state) for hold in held(connect(ledger))} == expected
 
 
 def test_a_quiet_skip_is_held_only_once_its_check_has_failed(ledger):

@@ -30,12 +30,25 @@ _FAILED_TASKS = """
         AND (kind IN ('died', 'failed_load') OR since < $since) AND {of_assets}
     ORDER BY position
 """
-# Of a consumer that nothing can be holding, no decision is fetched. Of the others: the first, and all since it may be.
+# This only spares `holds_of` the decisions that cannot matter. A consumer is left out if its newest run passed each
+# gate, no run had work of its own, and no producer has failed since. Of the others, it fetches the first decision, and
+# all from the earliest that may still hold a run.
 _DECISIONS = """
     WITH decided AS NOT MATERIALIZED (
         FROM gate_decisions WHERE dag_id IS NOT NULL AND {of_assets}
     ), failing AS (
-        SELECT unnest($assets::VARCHAR[]) AS asset, unnest($times::TIMESTAMPTZ[]) AS failed_at
+        SELECT unnest($assets::VARCHAR[]) AS asset, unnest($times::TIMESTAMPTZ[]) AS failed_at,
+            unnest($positions::BIGINT[]) AS last_failed
+    ), consumer_runs AS (
+        SELECT asset, dag_id, task_id, run_id, min(position) AS first,
+            bool_and(coalesce(action IN ('pass', 'warn'), open)) AS passed, bool_or(len(covers) > 0) AS has_own_work,
+            max((evidence ->> 'position')::BIGINT) AS seen,
+            bool_or(event_starts_a_run OR json_array_length(evidence, 'runs') > 0) AS on_events
+        FROM decided GROUP BY ALL
+    ), unsettled AS (
+        SELECT asset, dag_id FROM consumer_runs LEFT JOIN failing USING (asset) GROUP BY asset, dag_id, task_id
+        HAVING NOT arg_max(passed, first) OR bool_or(has_own_work)
+            OR (bool_or(on_events) AND max(last_failed) > coalesce(arg_max(seen, first), 0))
     ), gates AS (
         SELECT asset, dag_id, min(position) AS first, least(
             min(position) FILTER (NOT open AND decided_at >= $since),
@@ -43,7 +56,7 @@ _DECISIONS = """
             min(position) FILTER (decided_at >= failed_at),
             max(position) FILTER (decided_at < failed_at)
         ) AS since
-        FROM decided LEFT JOIN failing USING (asset) LEFT JOIN (
+        FROM decided SEMI JOIN unsettled USING (asset, dag_id) LEFT JOIN failing USING (asset) LEFT JOIN (
             SELECT asset, dag_id, task_id, max(position) AS last_pass FROM decided
             WHERE action IN ('pass', 'warn') GROUP BY ALL
         ) USING (asset, dag_id, task_id)
@@ -69,8 +82,9 @@ def held(views: duckdb.DuckDBPyConnection, of_assets: str = "true") -> list[Hold
     for row in rows(_FAILED_TASKS):
         failed[row.pop("asset")].append(FailedTask(RunKey(row.pop("dag_id"), row.pop("run_id")), **row))
     earliest = [min(task.at for task in tasks) for tasks in failed.values()]
+    latest = [tasks[-1].position for tasks in failed.values()]
     decisions: dict[str, list[Decision]] = defaultdict(list)
-    for row in rows(_DECISIONS, assets=list(failed), times=earliest):
+    for row in rows(_DECISIONS, assets=list(failed), times=earliest, positions=latest):
         parsed = {name: orjson.loads(row[name]) for name in ("policy", "reasons", "evidence")}
         decisions[row["asset"]].append(Decision(**row | parsed, uid=""))
     found = (hold for asset, its in decisions.items() for hold in holds_of(its, failed[asset], moment))
